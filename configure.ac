@@ -1,0 +1,45 @@
+AC_PREREQ([2.69])
+AC_INIT([everbloom],
+        m4_esyscmd_s([sed -n 's/^#define EVB_VERSION "\(.*\)"/\1/p' include/everbloom.h]))
+
+dnl configure clears core dumps with "rm -f core", which fails on the folder of that name.
+m4_divert_text([INIT_PREPARE], [[
+rm () {
+  for evb_argument; do
+    shift
+    test "x$evb_argument" = xcore || set -- "$@" "$evb_argument"
+  done
+  command rm "$@"
+}]])
+
+AC_CONFIG_SRCDIR([include/everbloom.h])
+AC_CONFIG_AUX_DIR([build-aux])
+AC_CONFIG_MACRO_DIRS([build-aux/m4])
+AC_REQUIRE_AUX_FILE([tap-driver.sh])
+AM_INIT_AUTOMAKE([1.16 foreign subdir-objects tar-ustar -Wall -Wno-portability])
+AM_SILENT_RULES([yes])
+
+AC_PROG_CC
+AC_PROG_AWK
+AM_PROG_AR
+LT_INIT
+
+AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[_Static_assert(sizeof(void *) == 8 &&
+                                    __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "host");]])],
+  [], [AC_MSG_ERROR([everbloom needs a C11 compiler and a 64-bit little-endian host])])
+
+PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
+PKG_CHECK_MODULES([LMDB], [lmdb])
+PKG_CHECK_MODULES([JSON], [json-c])
+PKG_CHECK_MODULES([PNG], [libpng])
+PKG_CHECK_MODULES([CHECK], [check], [],
+                  [AC_MSG_WARN([check is missing, so "make check" will not build])])
+
+AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
+WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2"
+AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
+AC_SUBST([WARNINGS])
+
+AC_CONFIG_FILES([Makefile everbloom.pc])
+AC_OUTPUT

@@ -1,0 +1,433 @@
+/* everbloom: Bloom filters that grow, delete, merge, expire and persist.
+ *
+ * Read these rules first.
+ *
+ * Errors. A function that returns int returns a negative number on failure: minus an errno
+ * value, or one of enum evb_error. evb_last_error() then names the filter and the cause. Queries
+ * can fail too, because a stored filter is verified as it is first used, so test for "< 0" before
+ * taking a result as true. The library never prints, exits or installs a signal handler.
+ *
+ * Locations. A location is the path of a file, or "lmdb:PATH#NAME" for one of the filters in the
+ * LMDB environment at PATH. A filter created with no location lives in memory alone.
+ *
+ * Commits. The first change to a stored filter takes its writer lock, waiting for it if need be,
+ * and catches up with other writers. The handle keeps the lock until evb_commit(), evb_sync(),
+ * evb_abort() or evb_close(), so commit before you wait for anything, another handle on the same
+ * filter included. A commit is all or nothing and survives the death of the process; once synced
+ * it survives power loss too. A signal handler installed without SA_RESTART ends the wait for
+ * the lock with -EINTR.
+ *
+ * Readers. Queries take no lock. They see the filter as of the handle's last open, refresh or
+ * change; evb_refresh() brings in what others have committed since.
+ *
+ * Threads. Any number of threads may call the functions marked "Shared" on one handle at once.
+ * Every other function needs the handle to itself, but any thread may be the one. Separate
+ * handles are independent. After fork(), the child may only close the handles it inherited,
+ * which commits nothing; handles in memory alone stay usable.
+ *
+ * Structures that begin with `size` may gain fields in later releases. Start each one as
+ * EVB_INIT(type), which sets `size` and zeroes the rest.
+ */
+#ifndef EVERBLOOM_H
+#define EVERBLOOM_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+#pragma GCC visibility push(default)
+
+#define EVB_VERSION "1.0.0"
+
+#ifdef __cplusplus
+#define EVB_INIT(type)                                                                             \
+    ([] {                                                                                          \
+        type evb_{};                                                                               \
+        evb_.size = sizeof(type);                                                                  \
+        return evb_;                                                                               \
+    }())
+#else
+#define EVB_INIT(type)                                                                             \
+    {                                                                                              \
+        .size = sizeof(type)                                                                       \
+    }
+#endif
+
+/* ---- Errors ---- */
+
+enum evb_error {
+    EVB_EOPTION = -1001,    /* an option is out of range, or does not suit the variant */
+    EVB_ECONFLICT = -1002,  /* an option contradicts the existing filter */
+    EVB_ENOTFILTER = -1003, /* the location holds something that is not a filter */
+    EVB_EVERSION = -1004,   /* the filter was written in a later format */
+    EVB_EDAMAGED = -1005,   /* a checksum or an invariant fails */
+    EVB_EFULL = -1006,      /* one more key would break the rate of a filter that cannot grow */
+    EVB_ETOOBIG = -1007,    /* this machine cannot hold a filter of that size */
+    EVB_EMISMATCH = -1008,  /* the filters cannot be merged */
+    EVB_ERATE = -1009,      /* the merged filter would break the target rate */
+    EVB_EREPLACED = -1010,  /* an incompatible filter has taken the place of the open one */
+    EVB_EMISUSE = -1011,    /* the call does not suit this handle, or its state */
+    EVB_ELMDB = -1012,      /* LMDB failed; the message has its reason */
+    EVB_EMAPFULL = -1013    /* your own LMDB environment needs mdb_env_set_mapsize() */
+};
+
+/* One line about this thread's last failure. It lasts until the thread's next failure. */
+const char *evb_last_error(void);
+
+/* A fixed description of an error code. */
+const char *evb_strerror(int error);
+
+/* The library's version, and the kernel it runs: "avx512", "avx2" or "baseline". The environment
+ * variable EVERBLOOM_KERNEL picks another that the processor supports. All set the same bits. */
+const char *evb_version(void);
+const char *evb_kernel_name(void);
+
+/* ---- Opening and closing ---- */
+
+typedef struct evb_filter evb_filter;
+
+enum evb_variant {
+    EVB_CLASSIC = 1,          /* bits; refuses new keys when full */
+    EVB_COUNTING = 2,         /* 4-bit counters, so keys can be removed; refuses when full */
+    EVB_SCALABLE = 3,         /* bits; grows */
+    EVB_SCALABLE_COUNTING = 4 /* counters; grows */
+};
+
+enum evb_layout {
+    EVB_LINES = 1,   /* a key's cells lie in a few cache lines: fast */
+    EVB_TEXTBOOK = 2 /* k independent cells among m: up to 10% smaller, and slower */
+};
+
+/* "scalable-counting", "textbook" and so on; NULL for a number that is none of them. */
+const char *evb_variant_name(uint32_t variant);
+const char *evb_layout_name(uint32_t layout);
+
+enum evb_flags {
+    EVB_READ_ONLY = 1 << 0, /* open: refuse changes, and need no write permission */
+    EVB_CREATE = 1 << 1,    /* open: create the filter if it is missing */
+    EVB_REPLACE = 1 << 2,   /* create, save, merge: replace what is at the location */
+    EVB_NO_SYNC = 1 << 3,   /* sync only where keys that were synced before depend on it */
+    EVB_SALVAGE = 1 << 4,   /* open: to inspect, as far as it can be read; see evb_verify() */
+    EVB_HAS_SEED = 1 << 5,  /* `seed` is given even though it may be 0 */
+    EVB_GROW = 1 << 6,      /* merge: make the result scalable */
+    EVB_DRY_RUN = 1 << 7    /* merge: fill the report, and write nothing */
+};
+
+/* A field left at 0 takes its default in a new filter, and accepts whatever an existing filter
+ * has. NULL in place of the options leaves them all at 0. */
+typedef struct evb_options {
+    size_t size;
+    uint32_t flags;    /* enum evb_flags */
+    uint32_t variant;  /* default EVB_SCALABLE, or EVB_CLASSIC if `cells` is given */
+    uint32_t layout;   /* default EVB_LINES */
+    uint32_t shards;   /* how many such filters must merge within the rate, at most 65536;
+                          default 8 if the filter grows, else 1 */
+    uint64_t capacity; /* keys, at most 1e15; required if the filter cannot grow, else the keys
+                          before it first grows (with `ttl`, per TTL), default 1000000 */
+    double fpr;        /* ceiling on the false-positive rate, 1e-15 to 0.5; default 1e-6 */
+    uint64_t ttl;      /* seconds after which keys expire, at most 100 years; EVB_SCALABLE only */
+    uint64_t seed;     /* of the hash; filters merge only if they share it */
+    uint64_t cells;    /* m and k of a textbook filter that has no target rate and never */
+    uint64_t hashes;   /* refuses a key; give both or neither; k is at most 64 */
+    /* Milliseconds since 1970, for expiry; default the system's clock. Queries call it too. */
+    int64_t (*clock)(void *context);
+    /* Called now and then during a merge, a measurement or a verification, with the bytes done
+     * and in all. Returning non-zero stops the work with -ECANCELED. */
+    int (*progress)(void *context, uint64_t done, uint64_t total);
+    void *context; /* for both callbacks; must outlive the handle */
+} evb_options;
+
+/* Makes an empty filter at `location`, or in memory if that is NULL. Fails with -EEXIST if the
+ * location is taken, unless EVB_REPLACE is set. */
+int evb_create(const char *location, const evb_options *options, evb_filter **filter);
+
+/* Opens the filter at `location`; -ENOENT if there is none and EVB_CREATE is not set. A failed
+ * open changes nothing. Both functions set *filter to NULL on failure. */
+int evb_open(const char *location, const evb_options *options, evb_filter **filter);
+
+/* Commits, syncs, and frees the handle even if those fail. NULL is allowed. */
+int evb_close(evb_filter *filter);
+
+/* Deletes the filter at `location`, once its writer has committed. Refuses other files. */
+int evb_drop(const char *location);
+
+/* ---- One key ---- */
+
+/* Shared. 1 if the key is probably present, 0 if it is certainly absent. */
+int evb_contains(evb_filter *filter, const void *key, size_t size);
+
+/* Adds the key: 1 if it was new, 0 if it tested present. On a counting filter each repeat counts,
+ * and with a TTL each repeat renews the key. */
+int evb_add(evb_filter *filter, const void *key, size_t size);
+
+/* Adds the key only if it tests absent, and returns 1; else changes nothing and returns 0. */
+int evb_add_new(evb_filter *filter, const void *key, size_t size);
+
+enum evb_removal {
+    EVB_ABSENT = 0,    /* the key was not there */
+    EVB_REMOVED = 1,   /* one count was taken away */
+    EVB_AMBIGUOUS = 2, /* left in: two merged tiers claim it, and either may be mistaken */
+    EVB_STUCK = 3      /* left in: all its counters have reached 15, where they stay */
+};
+
+/* Takes one count of the key from a counting filter, and returns an enum evb_removal. Remove only
+ * keys that were added: removing a false positive takes counts that belong to other keys. */
+int evb_remove(evb_filter *filter, const void *key, size_t size);
+
+/* Shared. How often the key is in a counting filter, up to 15: never too low, sometimes too high.
+ * On a bit filter, 1 or 0. */
+int evb_count(evb_filter *filter, const void *key, size_t size);
+
+/* ---- Many keys ----
+ *
+ * Several times faster, because the memory for many keys is fetched at once. Keys are taken in
+ * order, and results[i] is what the call for one key would have returned. `results` may be NULL.
+ * The functions return 0; after a failure, the keys not reached have the result EVB_SKIPPED. */
+
+typedef struct evb_key {
+    const void *data;
+    size_t size;
+} evb_key;
+
+#define EVB_SKIPPED 255
+
+/* The first two are Shared. */
+int evb_contains_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results);
+int evb_count_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results);
+int evb_add_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results);
+int evb_add_new_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results);
+int evb_remove_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results);
+
+/* ---- Digests ----
+ *
+ * A filter uses nothing of a key but its digest, so hashing can be done ahead, on other threads. */
+
+typedef struct evb_digest {
+    uint64_t low, high;
+} evb_digest;
+
+/* Safe beside any other call on the handle except evb_close(). */
+void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests);
+
+enum evb_operation { EVB_OP_CONTAINS, EVB_OP_COUNT, EVB_OP_ADD, EVB_OP_ADD_NEW, EVB_OP_REMOVE };
+
+/* The batch functions, on digests that evb_hash() made for this filter. Shared for queries. */
+int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+              size_t count, uint8_t *results);
+
+/* evb_add_new_batch() in two steps, for a caller who must act on a key before it is marked.
+ *
+ * evb_stage() takes the writer lock and sets results[i] to 1 for each key that is new, counting a
+ * repeat within the call as old, but adds nothing. It decides the first so many keys, at least
+ * one and at most EVB_STAGE_MAX, and returns how many. evb_add_staged() then adds the first
+ * `count` of those found new, for which there is sure to be room, and forgets the others. Any
+ * other change, a commit or an abort forgets them all. */
+#define EVB_STAGE_MAX 8192
+int evb_stage(evb_filter *filter, const evb_digest *digests, size_t count, uint8_t *results);
+int evb_add_staged(evb_filter *filter, size_t count);
+
+/* ---- Commits ----
+ *
+ * On a filter in memory alone, all but evb_abort() succeed and do nothing. */
+
+/* Takes the writer lock now, so that queries stay true until the commit. */
+int evb_begin(evb_filter *filter);
+
+/* Stores the changes and releases the lock. On failure the handle keeps both: try again or abort.
+ * Now and then a commit also makes a checkpoint. */
+int evb_commit(evb_filter *filter);
+
+/* Commits, then waits until all that the handle has seen is on the disk. */
+int evb_sync(evb_filter *filter);
+
+/* Undoes the changes since the last commit, by reopening the filter, and releases the lock. */
+int evb_abort(evb_filter *filter);
+
+/* Brings in what other handles have committed. When there is nothing, it costs a system call. */
+int evb_refresh(evb_filter *filter);
+
+/* Commits, and folds the journal into a new image, so that the filter opens as fast as it can. */
+int evb_checkpoint(evb_filter *filter);
+
+/* ---- Copying and merging ----
+ *
+ * Of the options, these use flags, the callbacks and, in a merge, `fpr`: the result's target,
+ * which is otherwise the strictest among the inputs. */
+
+/* Writes the filter, as the handle sees it, to another location. */
+int evb_save(evb_filter *filter, const char *location, const evb_options *options);
+
+/* The same into a buffer, in the format of a file, which the caller must free(). */
+int evb_export(evb_filter *filter, void **bytes, size_t *size);
+
+/* Makes a filter in memory from an export or from the bytes of a file, verifying them all. */
+int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **filter);
+
+typedef struct evb_merge_report {
+    size_t size;
+    uint64_t tiers_read;   /* live tiers in the inputs */
+    uint64_t tiers_folded; /* of those, how many were folded into another */
+    uint64_t tiers_kept;   /* tiers in the result */
+    uint64_t bytes;        /* of cells in the result */
+    double keys;           /* as in evb_stats */
+    uint64_t keys_upper_bound;
+    double fpr;        /* measured; after EVB_ERATE, what the result would have had */
+    double fpr_target; /* 0 if none */
+    double fpr_needed; /* after EVB_ERATE, a round `fpr` that is accepted; 0 if none can be */
+} evb_merge_report;
+
+/* Writes the union of the filters at `inputs` to `output`, atomically, verifying what it reads.
+ * Inputs may have live writers. `output` may be one of them, and then loses no commit; any other
+ * existing output needs EVB_REPLACE. `report` may be NULL, as may `output` in a dry run. */
+int evb_merge(const char *output, const char *const *inputs, size_t count,
+              const evb_options *options, evb_merge_report *report);
+
+/* The union of open filters, as their handles see them, as a new filter in memory. */
+int evb_union(evb_filter *const *inputs, size_t count, const evb_options *options,
+              evb_merge_report *report, evb_filter **filter);
+
+/* ---- Looking inside ---- */
+
+/* What a filter says of itself; no cell is read for it. */
+typedef struct evb_info {
+    size_t size;
+    uint32_t variant, layout, shards;
+    uint32_t digest_bits; /* 64 or 128 */
+    uint64_t seed;
+    uint64_t capacity; /* as given at creation; 0 if none */
+    double fpr_target; /* 0 if none */
+    uint64_t ttl;      /* seconds; 0 if none */
+    uint64_t tiers;    /* expired tiers that no writer has dropped yet included */
+    uint64_t bytes;    /* of their cells */
+    uint64_t origins;  /* independently fed counting filters that went into this one */
+    /* The rest is 0 for a filter in memory alone. */
+    uint64_t format;        /* version of the stored format */
+    uint64_t commit;        /* number of the last commit seen */
+    uint64_t image_bytes;   /* header, tier table and cells */
+    uint64_t journal_bytes; /* whole commits after the image */
+    uint64_t journal_commits;
+    uint64_t synced_bytes; /* how much of the journal is known to be on the disk */
+    uint64_t torn_bytes;   /* an unfinished commit after the journal, which is ignored */
+} evb_info;
+
+/* Shared. */
+int evb_get_info(evb_filter *filter, evb_info *info);
+
+/* A filter's health, measured from the cells of the tiers that have not expired. */
+typedef struct evb_stats {
+    size_t size;
+    double keys;               /* estimated distinct keys */
+    uint64_t keys_upper_bound; /* 1 if tiers may share keys that were counted more than once */
+    uint64_t capacity;         /* keys the present tiers were sized for; 0 if they were not */
+    uint64_t room;             /* about how many more keys fit before the filter grows or refuses;
+                                  UINT64_MAX if it has no target */
+    double fpr;                /* the false-positive rate now */
+    double fpr_target;         /* 0 if none */
+    double fill;               /* share of the cells that are not zero */
+    uint64_t stuck;            /* counters at 15 */
+    uint64_t tiers;
+    uint64_t bytes; /* of cells */
+} evb_stats;
+
+/* Reads and verifies every cell. */
+int evb_get_stats(evb_filter *filter, evb_stats *stats);
+
+enum evb_tier_flags {
+    EVB_TIER_OPEN = 1 << 0,      /* new keys go here */
+    EVB_TIER_SEALED = 1 << 1,    /* closed by a merge */
+    EVB_TIER_UNORDERED = 1 << 2, /* counters from a merge; see EVB_AMBIGUOUS */
+    EVB_TIER_EXPIRED = 1 << 3    /* ignored by queries; the next writer drops it */
+};
+
+typedef struct evb_tier_info {
+    size_t size;
+    uint32_t id;        /* stays with the tier until a merge */
+    uint32_t flags;     /* enum evb_tier_flags */
+    uint32_t layout;    /* enum evb_layout */
+    uint32_t cell_bits; /* 1 or 4 */
+    uint32_t lines;     /* cache lines per key; 0 in the textbook layout */
+    uint32_t hashes;    /* cells per key */
+    uint64_t cells;
+    uint64_t bytes;
+    uint64_t capacity; /* keys it was sized for */
+    double budget;     /* its share of the target rate; 0 if there is no target */
+    int64_t expires;   /* milliseconds since 1970; 0 if never */
+    uint64_t offset;   /* of its cells in the image; 0 if they are not in one */
+    /* Set by evb_measure_tier() and evb_plan() alone. */
+    double keys, fpr, fill;
+    uint64_t stuck;
+} evb_tier_info;
+
+/* Tiers are numbered from 0, the oldest. evb_get_tier() is Shared; evb_measure_tier() also reads
+ * and verifies the tier's cells. */
+int evb_get_tier(evb_filter *filter, size_t index, evb_tier_info *tier);
+int evb_measure_tier(evb_filter *filter, size_t index, evb_tier_info *tier);
+
+/* What evb_create() would make, whether or not this machine could hold it: the filter, and its
+ * first tier with the keys, rate and fill expected at capacity. */
+int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier);
+
+typedef struct evb_cell {
+    uint64_t position; /* among the tier's cells */
+    uint64_t value;
+} evb_cell;
+
+/* Shared. The cells of a tier that a key maps to. Returns how many. */
+#define EVB_KEY_CELLS_MAX 64
+int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size,
+                  evb_cell cells[EVB_KEY_CELLS_MAX]);
+
+/* Shared. Loads a whole tier and points at its cells, until the next call that is not Shared.
+ * Cell i takes `cell_bits` bits from bit i * cell_bits, counting each byte from its low bit. */
+int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells);
+
+/* Checks every checksum of a stored filter. Calls `report`, unless NULL, for each damaged part
+ * with its place in the file and a description, and returns EVB_EDAMAGED if there was any.
+ *
+ * A handle opened with EVB_SALVAGE needs only a sound header. It is read-only and loads nothing
+ * ahead. If its open met damage, evb_get_info() and evb_get_tier() describe what came before the
+ * damage, evb_verify() reports it, and whatever reads cells fails. */
+typedef void evb_damage_fn(void *context, uint64_t offset, uint64_t size, const char *what);
+int evb_verify(evb_filter *filter, evb_damage_fn *report, void *context);
+
+/* ---- LMDB ---- */
+
+struct MDB_env;
+struct MDB_txn;
+
+/* Calls `each` with the name of every filter in the environment at `path`, in byte order. */
+int evb_lmdb_list(const char *path, void (*each)(void *context, const char *name), void *context);
+
+/* evb_open() in your own environment, which must outlive the handle. Open it with MDB_NOTLS, and
+ * leave one named database, "everbloom", for the library. The library never resizes your map.
+ *
+ * The writer lock comes before LMDB's: so that no two writers can wait for each other, call
+ * evb_begin() and then mdb_txn_begin(). Such a handle takes no change without evb_begin().
+ * Within your write transaction, call nothing but queries, changes and evb_lmdb_commit():
+ *
+ *     evb_begin(filter);
+ *     mdb_txn_begin(env, NULL, 0, &txn);
+ *     if (evb_add_new(filter, url, size) == 1)
+ *         mdb_put(txn, queue, ...);
+ *     evb_lmdb_commit(filter, txn);
+ *     mdb_txn_commit(txn);            or mdb_txn_abort(txn)
+ *     evb_lmdb_end(filter);
+ */
+int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *options,
+                  evb_filter **filter);
+
+/* Writes the changes since evb_begin() into your transaction; abort it if this fails. The filter
+ * takes no more changes until evb_lmdb_end(). */
+int evb_lmdb_commit(evb_filter *filter, struct MDB_txn *txn);
+
+/* Call it when your transaction is over, however it ended. Undoes in the handle whatever did not
+ * reach the environment, and releases the writer lock. */
+int evb_lmdb_end(evb_filter *filter);
+
+#pragma GCC visibility pop
+#ifdef __cplusplus
+}
+#endif
+#endif
