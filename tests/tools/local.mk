@@ -1,0 +1,3 @@
+EXTRA_DIST += tests/tools/lib.sh
+
+include tests/tools/reports.mk

@@ -1,0 +1,228 @@
+/* Starting and ending a tool, its options, and what it says on standard error. */
+#include "tools/cli.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+enum { PROGRESS_DELAY_MS = 1000, PROGRESS_PERIOD_MS = 250 };
+
+static const struct cli_tool *this_tool;
+static char letters[128];
+static int64_t next_progress;
+static bool progress_shown;
+
+void cli_start(const struct cli_tool *tool)
+{
+    this_tool = tool;
+    next_progress = cli_now() + PROGRESS_DELAY_MS;
+    signal(SIGXFSZ, SIG_IGN);
+
+    /* Opened the wrong way round, so that using one still fails. */
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd)
+            exit(EXIT_TROUBLE);
+
+    char *end = letters;
+    *end++ = ':';
+    for (const struct option *option = tool->options; option->name; option++) {
+        if (option->val >= CLI_FIRST_SHARED)
+            continue;
+        *end++ = (char)option->val;
+        if (option->has_arg)
+            *end++ = ':';
+    }
+}
+
+int cli_option(int argc, char **argv)
+{
+    int option = getopt_long(argc, argv, letters, this_tool->options, NULL);
+    switch (option) {
+    case CLI_HELP:
+        fputs(this_tool->help, stdout);
+        exit(cli_finish(EXIT_SUCCESS));
+    case CLI_VERSION:
+        printf("%s (everbloom) %s\n", this_tool->name, evb_version());
+        exit(cli_finish(EXIT_SUCCESS));
+    case ':':
+        cli_usage("option '%s' needs a value", argv[optind - 1]);
+    case '?':
+        if (optopt > 0 && optopt < CLI_FIRST_SHARED && !strchr(letters, optopt))
+            cli_usage("unknown option '-%c'", optopt);
+        if (optopt)
+            cli_usage("option '%s' takes no value", argv[optind - 1]);
+        cli_usage("unknown or ambiguous option '%s'", argv[optind - 1]);
+    default:
+        return option;
+    }
+}
+
+/* Control characters, which a file's name may hold, would break the line or drive a terminal. */
+__attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments,
+                                                      bool point_to_help)
+{
+    char line[8192];
+    vsnprintf(line, sizeof line, format, arguments);
+    for (char *c = line; *c; c++)
+        if (iscntrl((unsigned char)*c))
+            *c = '?';
+    cli_progress_clear();
+    if (point_to_help)
+        fprintf(stderr, "%s: %s; see '%s --help'\n", this_tool->name, line, this_tool->name);
+    else
+        fprintf(stderr, "%s: %s\n", this_tool->name, line);
+}
+
+void cli_note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, false);
+    va_end(arguments);
+}
+
+void cli_fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, false);
+    va_end(arguments);
+    exit(EXIT_TROUBLE);
+}
+
+void cli_usage(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    say(format, arguments, true);
+    va_end(arguments);
+    exit(EXIT_TROUBLE);
+}
+
+static const char *usual_way_out(int error)
+{
+    switch (error) {
+    case -ENOENT:
+        return "check the path";
+    case -EEXIST:
+        return "--force replaces it";
+    case -EACCES:
+    case -EROFS:
+        return "check the permissions of the filter and its folder";
+    case -ENOSPC:
+    case -EDQUOT:
+        return "free some space and run again";
+    case -EFBIG:
+        return "raise the file-size limit and run again";
+    case EVB_EOPTION:
+        return "see --help";
+    case EVB_ECONFLICT:
+        return "leave the option out, or name a new filter";
+    case EVB_ENOTFILTER:
+        return "check the order of the arguments";
+    case EVB_EVERSION:
+        return "upgrade everbloom";
+    case EVB_EDAMAGED:
+        return "restore a copy (bloom-inspect --verify locates the damage)";
+    case EVB_EFULL:
+        return "'bloom-merge --grow -o FILTER FILTER' lets it grow";
+    case EVB_ETOOBIG:
+        return "lower --capacity or loosen --fpr";
+    case EVB_EREPLACED:
+        return "run again to use the new one";
+    default:
+        return NULL;
+    }
+}
+
+void cli_note_library(int error, const char *way_out)
+{
+    if (!way_out)
+        way_out = usual_way_out(error);
+    cli_note("%s%s%s", evb_last_error(), way_out ? "; " : "", way_out ? way_out : "");
+}
+
+void cli_fail_library(int error, const char *way_out)
+{
+    cli_note_library(error, way_out);
+    exit(EXIT_TROUBLE);
+}
+
+int cli_check(int result)
+{
+    if (result < 0)
+        cli_fail_library(result, NULL);
+    return result;
+}
+
+void *cli_allocated(void *memory)
+{
+    if (!memory)
+        cli_fail("out of memory");
+    return memory;
+}
+
+void cli_flush(void)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        cli_fail("standard output: %s", strerror(errno));
+}
+
+int cli_finish(int status)
+{
+    cli_progress_clear();
+    cli_flush();
+    if (fclose(stdout) != 0)
+        cli_fail("standard output: %s", strerror(errno));
+    return status;
+}
+
+int64_t cli_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+bool cli_progress_due(void)
+{
+    int64_t now = cli_now();
+    if (now < next_progress)
+        return false;
+    bool terminal = isatty(STDERR_FILENO);
+    next_progress = terminal ? now + PROGRESS_PERIOD_MS : INT64_MAX;
+    return terminal;
+}
+
+void cli_progress(const char *format, ...)
+{
+    char line[64];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "\r%s: %s\033[K", this_tool->name, line);
+    progress_shown = true;
+}
+
+void cli_progress_clear(void)
+{
+    if (progress_shown)
+        fputs("\r\033[K", stderr);
+    progress_shown = false;
+}
+
+int cli_progress_bytes(void *context, uint64_t done, uint64_t total)
+{
+    if (cli_progress_due())
+        cli_progress("%s, %s of %s", (const char *)context, cli_format_bytes(done).text,
+                     cli_format_bytes(total).text);
+    return 0;
+}
