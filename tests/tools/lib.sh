@@ -87,17 +87,18 @@ run_case() {
     local title=${1#*_} status
     title="${title//_/ }${3:+ ($3)}"
     mkdir "$scratch/$((++case_number))"
+    cd "$scratch/$case_number" || exit
+    STORE=$2
+    # shellcheck disable=SC2034 # for the cases
+    F=$(filter seen)
     (
         set -eE
         trap 'echo "line $LINENO: failed: $BASH_COMMAND" >&2' ERR
         trap end_jobs EXIT
-        cd "$scratch/$case_number"
-        STORE=$2
-        # shellcheck disable=SC2034 # for the cases
-        F=$(filter seen)
         "$1"
     ) </dev/null >"$scratch/log" 2>&1
     status=$?
+    cd "$OLDPWD" || exit
     if [[ -e $scratch/skipped ]]; then
         echo "ok $case_number - $title # SKIP $(cat "$scratch/skipped")"
         rm "$scratch/skipped"
