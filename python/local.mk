@@ -1,0 +1,12 @@
+EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/packages python/setup.py \
+	python/extension/binding.h python/extension/calls.c python/extension/handle.c \
+	python/extension/keys.c python/extension/module.c python/extension/types.c \
+	python/src/everbloom/__init__.py python/src/everbloom/_native.pyi \
+	python/src/everbloom/_options.py python/src/everbloom/_types.py \
+	python/src/everbloom/dask.py python/src/everbloom/py.typed python/src/everbloom/scrapy.py \
+	python/tests/conftest.py python/tests/test_dask.py python/tests/test_filter.py \
+	python/tests/test_scrapy.py python/tests/test_sharing.py
+
+.PHONY: check-python
+check-python: $(bin_PROGRAMS)
+	PATH='$(abs_builddir)/tools':"$$PATH" $(srcdir)/python/check

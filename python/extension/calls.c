@@ -1,0 +1,125 @@
+/* Calling the library from Python: errors become exceptions, and Ctrl-C gets through. */
+#include "binding.h"
+
+#include <errno.h>
+#include <time.h>
+
+/* Taking the GIL back can cost a thread switch, so long work looks for signals only this often. */
+#define SIGNAL_CHECK_SECONDS 0.1
+
+static _Thread_local PyThreadState *long_work;
+static _Thread_local double checked_at;
+
+PyObject *python_type(const char *name)
+{
+    PyObject *module = PyImport_ImportModule("everbloom._types");
+    PyObject *type = module ? PyObject_GetAttrString(module, name) : NULL;
+    Py_XDECREF(module);
+    return type;
+}
+
+static const char *exception_name(int error)
+{
+    switch (error) {
+    case EVB_EOPTION:
+    case EVB_ECONFLICT:
+    case EVB_ETOOBIG:
+        return "OptionError";
+    case EVB_ENOTFILTER:
+    case EVB_EVERSION:
+    case EVB_EDAMAGED:
+        return "FormatError";
+    case EVB_EFULL:
+        return "FullError";
+    case EVB_EMISMATCH:
+    case EVB_ERATE:
+        return "MergeError";
+    case EVB_EMISUSE:
+        return "MisuseError";
+    default:
+        return "Error";
+    }
+}
+
+static int raise_error(int error, const char *message)
+{
+    PyObject *text = PyUnicode_DecodeFSDefault(message);
+    if (!text)
+        return -1;
+    if (error == -ENOMEM) {
+        PyErr_SetObject(PyExc_MemoryError, text);
+    } else if (error > EVB_EOPTION) {
+        PyObject *arguments = Py_BuildValue("iO", -error, text);
+        if (arguments)
+            PyErr_SetObject(PyExc_OSError, arguments);
+        Py_XDECREF(arguments);
+    } else {
+        PyObject *type = python_type(exception_name(error));
+        if (type)
+            PyErr_SetObject(type, text);
+        Py_XDECREF(type);
+    }
+    Py_DECREF(text);
+    return -1;
+}
+
+int raise_misuse(const char *message)
+{
+    return raise_error(EVB_EMISUSE, message);
+}
+
+int raise_if_failed(int result)
+{
+    if (PyErr_Occurred()) /* by a signal handler, during long work */
+        return -1;
+    return result < 0 ? raise_error(result, evb_last_error()) : result;
+}
+
+double seconds_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+PyThreadState *begin_long_work(void)
+{
+    checked_at = seconds_now();
+    return long_work = PyEval_SaveThread();
+}
+
+void end_long_work(PyThreadState *thread)
+{
+    long_work = NULL;
+    PyEval_RestoreThread(thread);
+}
+
+static int stop_on_signal(void *Py_UNUSED(context), uint64_t Py_UNUSED(done),
+                          uint64_t Py_UNUSED(total))
+{
+    if (!long_work || seconds_now() - checked_at < SIGNAL_CHECK_SECONDS)
+        return 0;
+    end_long_work(long_work);
+    int stop = PyErr_Occurred() || PyErr_CheckSignals();
+    begin_long_work();
+    return stop;
+}
+
+evb_options options_with(uint32_t flags)
+{
+    evb_options options = EVB_INIT(evb_options);
+    options.flags = flags;
+    options.progress = stop_on_signal;
+    return options;
+}
+
+int call_without_gil(int (*work)(void *argument), void *argument)
+{
+    int result;
+    do {
+        PyThreadState *thread = begin_long_work();
+        result = work(argument);
+        end_long_work(thread);
+    } while (result == -EINTR && PyErr_CheckSignals() == 0);
+    return raise_if_failed(result);
+}

@@ -1,0 +1,308 @@
+/* The methods that take keys. */
+#include "binding.h"
+
+/* A filter in memory takes a batch in pieces whose strings stay in the processor's cache. */
+#define PIECE_KEYS 1024
+#define PREFETCH_KEYS 16
+/* update() commits this many keys at a time. */
+#define UPDATE_KEYS 65536
+
+static PyObject *const truths[] = {Py_False, Py_True};
+static PyObject *removals[EVB_STUCK + 1], *counts[16];
+
+struct operation {
+    int (*one)(evb_filter *, const void *, size_t);
+    int (*batch)(evb_filter *, const evb_key *, size_t, uint8_t *);
+    enum access access;
+    PyObject *const *answers; /* by the library's result */
+};
+
+static const struct operation contains = {evb_contains, evb_contains_batch, ACCESS_QUERY, truths},
+                              count = {evb_count, evb_count_batch, ACCESS_QUERY, counts},
+                              add = {evb_add, evb_add_batch, ACCESS_CHANGE, truths},
+                              add_new = {evb_add_new, evb_add_new_batch, ACCESS_CHANGE, truths},
+                              removal = {evb_remove, evb_remove_batch, ACCESS_CHANGE, removals};
+
+int keys_init(void)
+{
+    PyObject *type = python_type("Removal");
+    if (!type)
+        return -1;
+    for (int i = 0; i <= EVB_STUCK && !PyErr_Occurred(); i++)
+        removals[i] = PyObject_CallFunction(type, "i", i);
+    Py_DECREF(type);
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(counts) && !PyErr_Occurred(); i++)
+        counts[i] = PyLong_FromSize_t(i);
+    return PyErr_Occurred() ? -1 : 0;
+}
+
+/* Only immutable types are keys, so their bytes can be read without the GIL. */
+static inline int read_key(PyObject *object, evb_key *key)
+{
+    Py_ssize_t size;
+    if (PyUnicode_Check(object) && PyUnicode_IS_COMPACT_ASCII(object)) {
+        key->data = (PyASCIIObject *)object + 1;
+        size = PyUnicode_GET_LENGTH(object);
+    } else if (PyBytes_Check(object)) {
+        key->data = PyBytes_AS_STRING(object);
+        size = PyBytes_GET_SIZE(object);
+    } else if (!PyUnicode_Check(object)) {
+        PyErr_Format(PyExc_TypeError, "a key is str or bytes, not %s", Py_TYPE(object)->tp_name);
+        return -1;
+    } else {
+        key->data = PyUnicode_AsUTF8AndSize(object, &size);
+        if (!key->data)
+            return -1;
+    }
+    key->size = (size_t)size;
+    return 0;
+}
+
+struct call {
+    const struct operation *operation;
+    const evb_key *keys;
+    size_t count;
+    uint8_t *results;
+};
+
+/* ---- One key ---- */
+
+static int call_one(evb_filter *handle, void *argument)
+{
+    const struct call *call = argument;
+    return call->operation->one(handle, call->keys->data, call->keys->size);
+}
+
+/* Out of line, so that the direct path needs no stack frame for it. */
+static __attribute__((noinline)) int run_claimed(Filter *self, const struct operation *operation,
+                                                 PyObject *object)
+{
+    evb_key key;
+    struct call call = {operation, &key, 1, NULL};
+    return read_key(object, &key) < 0 ? -1 : filter_run(self, operation->access, call_one, &call);
+}
+
+static inline int run_one(PyObject *self, const struct operation *operation, PyObject *object)
+{
+    evb_filter *direct = ((Filter *)self)->direct;
+    evb_key key;
+    if (!direct)
+        return run_claimed((Filter *)self, operation, object);
+    if (read_key(object, &key) < 0)
+        return -1;
+    int result = operation->one(direct, key.data, key.size);
+    return result < 0 ? raise_if_failed(result) : result;
+}
+
+static inline PyObject *answer_one(PyObject *self, const struct operation *operation, PyObject *key)
+{
+    int result = run_one(self, operation, key);
+    return result < 0 ? NULL : Py_NewRef(operation->answers[result]);
+}
+
+int filter_contains(PyObject *self, PyObject *key)
+{
+    return run_one(self, &contains, key);
+}
+
+PyObject *filter_add(PyObject *self, PyObject *key)
+{
+    return answer_one(self, &add, key);
+}
+
+PyObject *filter_add_new(PyObject *self, PyObject *key)
+{
+    return answer_one(self, &add_new, key);
+}
+
+PyObject *filter_remove(PyObject *self, PyObject *key)
+{
+    return answer_one(self, &removal, key);
+}
+
+PyObject *filter_count(PyObject *self, PyObject *key)
+{
+    return answer_one(self, &count, key);
+}
+
+/* ---- Many keys ---- */
+
+static int call_batch(evb_filter *handle, void *argument)
+{
+    const struct call *call = argument;
+    return call->operation->batch(handle, call->keys, call->count, call->results);
+}
+
+static int read_keys(PyObject *const *objects, size_t size, evb_key *keys)
+{
+    for (size_t i = 0; i < size; i++) {
+        if (i + PREFETCH_KEYS < size) {
+            __builtin_prefetch(objects[i + PREFETCH_KEYS]);
+            __builtin_prefetch((char *)objects[i + PREFETCH_KEYS] + 64);
+        }
+        if (read_key(objects[i], &keys[i]) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Keeps the GIL and runs no Python code, so the caller's own list can be read in place. */
+static int run_direct(evb_filter *handle, const struct operation *operation,
+                      PyObject *const *objects, size_t size, uint8_t *results)
+{
+    evb_key keys[PIECE_KEYS];
+    for (size_t done = 0; done < size; done += PIECE_KEYS) {
+        size_t piece = Py_MIN(size - done, PIECE_KEYS);
+        if (read_keys(objects + done, piece, keys) < 0 ||
+            raise_if_failed(operation->batch(handle, keys, piece, results + done)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Reads every key first: the writer lock is short, and the batch is one commit. */
+static int run_whole(Filter *self, const struct operation *operation, PyObject *const *objects,
+                     size_t size, uint8_t *results)
+{
+    evb_key *keys = PyMem_New(evb_key, size);
+    if (!keys) {
+        PyErr_NoMemory();
+        return -1;
+    }
+    struct call call = {operation, keys, size, results};
+    int result = read_keys(objects, size, keys);
+    if (result == 0)
+        result = filter_run(self, operation->access, call_batch, &call);
+    PyMem_Free(keys);
+    if (result < 0 && self->location && !self->in_transaction)
+        memset(results, EVB_SKIPPED, size); /* undone */
+    return result;
+}
+
+static PyObject *answer_list(const struct operation *operation, const uint8_t *results, size_t size)
+{
+    PyObject *list = PyList_New((Py_ssize_t)size);
+    PyObject **items = list ? PySequence_Fast_ITEMS(list) : NULL;
+    for (size_t i = 0; items && i < size; i++)
+        items[i] = Py_NewRef(operation->answers[results[i]]);
+    return list;
+}
+
+/* Tells the caller, in the exception's `results`, of the keys that a failed batch did take. */
+static void attach_results(const struct operation *operation, const uint8_t *results, size_t size)
+{
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    const uint8_t *end = memchr(results, EVB_SKIPPED, size);
+    PyObject *list = answer_list(operation, results, end ? (size_t)(end - results) : size);
+    if (list)
+        PyObject_SetAttrString(value, "results", list);
+    Py_XDECREF(list);
+    PyErr_Restore(type, value, traceback);
+}
+
+static int refuse_single_key(PyObject *keys)
+{
+    if (!PyUnicode_Check(keys) && !PyBytes_Check(keys))
+        return 0;
+    PyErr_SetString(PyExc_TypeError, "expected an iterable of keys, not one key");
+    return -1;
+}
+
+static PyObject *answer_many(PyObject *object, const struct operation *operation, PyObject *keys)
+{
+    Filter *self = (Filter *)object;
+    if (refuse_single_key(keys) < 0)
+        return NULL;
+    /* Without the GIL, only a tuple is sure to keep its keys. */
+    PyObject *sequence =
+        self->direct && PyList_CheckExact(keys) ? Py_NewRef(keys) : PySequence_Tuple(keys);
+    if (!sequence)
+        return NULL;
+    size_t size = (size_t)PySequence_Fast_GET_SIZE(sequence);
+    PyObject *const *objects = PySequence_Fast_ITEMS(sequence);
+    PyObject *answers = NULL;
+    uint8_t *results = PyMem_Malloc(size);
+    if (results) {
+        memset(results, EVB_SKIPPED, size);
+        int result = self->direct ? run_direct(self->direct, operation, objects, size, results)
+                                  : run_whole(self, operation, objects, size, results);
+        if (result < 0)
+            attach_results(operation, results, size);
+        else
+            answers = answer_list(operation, results, size);
+    } else {
+        PyErr_NoMemory();
+    }
+    PyMem_Free(results);
+    Py_DECREF(sequence);
+    return answers;
+}
+
+PyObject *filter_contains_many(PyObject *self, PyObject *keys)
+{
+    return answer_many(self, &contains, keys);
+}
+
+PyObject *filter_add_many(PyObject *self, PyObject *keys)
+{
+    return answer_many(self, &add, keys);
+}
+
+PyObject *filter_add_new_many(PyObject *self, PyObject *keys)
+{
+    return answer_many(self, &add_new, keys);
+}
+
+PyObject *filter_remove_many(PyObject *self, PyObject *keys)
+{
+    return answer_many(self, &removal, keys);
+}
+
+PyObject *filter_count_many(PyObject *self, PyObject *keys)
+{
+    return answer_many(self, &count, keys);
+}
+
+/* Adds the iterator's next keys, those before a failure too. Returns 1 if there may be more. */
+static int update_piece(PyObject *self, PyObject *iterator, Py_ssize_t limit)
+{
+    PyObject *piece = PyList_New(0), *object;
+    if (!piece)
+        return -1;
+    while (PyList_GET_SIZE(piece) < limit && (object = PyIter_Next(iterator))) {
+        evb_key key;
+        bool failed = read_key(object, &key) < 0 || PyList_Append(piece, object) < 0;
+        Py_DECREF(object);
+        if (failed)
+            break;
+    }
+    PyObject *type, *value, *traceback;
+    PyErr_Fetch(&type, &value, &traceback);
+    PyObject *answers = answer_many(self, &add, piece);
+    if (answers) {
+        PyErr_Restore(type, value, traceback);
+    } else {
+        Py_XDECREF(type);
+        Py_XDECREF(value);
+        Py_XDECREF(traceback);
+    }
+    bool more = PyList_GET_SIZE(piece) == limit;
+    Py_XDECREF(answers);
+    Py_DECREF(piece);
+    return PyErr_Occurred() || PyErr_CheckSignals() ? -1 : more;
+}
+
+PyObject *filter_update(PyObject *self, PyObject *keys)
+{
+    PyObject *iterator = refuse_single_key(keys) < 0 ? NULL : PyObject_GetIter(keys);
+    if (!iterator)
+        return NULL;
+    int more;
+    do
+        more = update_piece(self, iterator, ((Filter *)self)->location ? UPDATE_KEYS : PIECE_KEYS);
+    while (more > 0);
+    Py_DECREF(iterator);
+    return more < 0 ? NULL : Py_NewRef(Py_None);
+}

@@ -1,0 +1,180 @@
+/* everbloom._native: the ways to get a Filter. The package checks the arguments' ranges. */
+#include "binding.h"
+
+struct request {
+    const char *location;
+    evb_options options;
+    const void *inputs;
+    size_t count;
+    evb_filter *handle;
+};
+
+/* Runs `work`, and wraps the handle that it makes. */
+static PyObject *make_filter(int (*work)(void *), struct request *request, PyObject *location)
+{
+    if (call_without_gil(work, request) >= 0)
+        return filter_new(request->handle, location, request->options.flags);
+    evb_close(request->handle);
+    return NULL;
+}
+
+static int open_location(void *argument)
+{
+    struct request *request = argument;
+    return evb_open(request->location, &request->options, &request->handle);
+}
+
+static int create_location(void *argument)
+{
+    struct request *request = argument;
+    return evb_create(request->location, &request->options, &request->handle);
+}
+
+static PyObject *open_filter(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
+{
+    static char *names[] = {"location", "flags", "new",  "variant", "layout", "shards", "capacity",
+                            "fpr",      "ttl",   "seed", "bits",    "hashes", NULL};
+    struct request request = {.options = options_with(0)};
+    evb_options *options = &request.options;
+    PyObject *location;
+    int create = 0;
+    if (!PyArg_ParseTupleAndKeywords(
+            arguments, keywords, "OI|$pIIIkdkkkk", names, &location, &options->flags, &create,
+            &options->variant, &options->layout, &options->shards, &options->capacity,
+            &options->fpr, &options->ttl, &options->seed, &options->cells, &options->hashes))
+        return NULL;
+    if (location == Py_None)
+        return make_filter(create_location, &request, NULL);
+    if (!PyArg_Parse(location, "y", &request.location) ||
+        (create && refuse_own_lock(request.location, NULL) < 0))
+        return NULL;
+    return make_filter(create ? create_location : open_location, &request, location);
+}
+
+static int import_bytes(void *argument)
+{
+    struct request *request = argument;
+    return evb_import(request->inputs, request->count, &request->options, &request->handle);
+}
+
+static PyObject *from_bytes(PyObject *Py_UNUSED(module), PyObject *bytes)
+{
+    char *data;
+    Py_ssize_t size;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0)
+        return NULL;
+    struct request request = {.options = options_with(0), .inputs = data, .count = (size_t)size};
+    return make_filter(import_bytes, &request, NULL);
+}
+
+static int merge_locations(void *argument)
+{
+    struct request *request = argument;
+    return evb_merge(request->location, request->inputs, request->count, &request->options, NULL);
+}
+
+static PyObject *merge(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct request request = {.options = options_with(0)};
+    PyObject *inputs;
+    if (!PyArg_ParseTuple(arguments, "yO!Id", &request.location, &PyTuple_Type, &inputs,
+                          &request.options.flags, &request.options.fpr))
+        return NULL;
+    request.count = (size_t)PyTuple_GET_SIZE(inputs);
+    const char **locations = PyMem_New(const char *, request.count);
+    if (!locations)
+        return PyErr_NoMemory();
+    request.inputs = locations;
+    bool sound = refuse_own_lock(request.location, NULL) == 0;
+    for (size_t i = 0; sound && i < request.count; i++)
+        sound = PyArg_Parse(PyTuple_GET_ITEM(inputs, i), "y", &locations[i]);
+    sound = sound && call_without_gil(merge_locations, &request) >= 0;
+    PyMem_Free(locations);
+    return sound ? Py_NewRef(Py_None) : NULL;
+}
+
+static int unite_handles(void *argument)
+{
+    struct request *request = argument;
+    evb_filter *const *handles = request->inputs;
+    for (size_t i = 0; i < request->count; i++) {
+        int result = evb_refresh(handles[i]);
+        if (result < 0)
+            return result;
+    }
+    return evb_union(handles, request->count, &request->options, NULL, &request->handle);
+}
+
+/* The filters come in the order of their addresses, so two unions cannot wait for each other. */
+static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct request request = {.options = options_with(0)};
+    PyObject *inputs, *order, *result = NULL;
+    if (!PyArg_ParseTuple(arguments, "O!O!Id", &PyTuple_Type, &inputs, &PyTuple_Type, &order,
+                          &request.options.flags, &request.options.fpr))
+        return NULL;
+    request.count = (size_t)PyTuple_GET_SIZE(inputs);
+    evb_filter **handles = PyMem_New(evb_filter *, request.count);
+    if (!handles)
+        return PyErr_NoMemory();
+    request.inputs = handles;
+    Py_ssize_t claimed = 0;
+    while (claimed < PyTuple_GET_SIZE(order) &&
+           filter_claim((Filter *)PyTuple_GET_ITEM(order, claimed)) == 0)
+        claimed++;
+    if (claimed == PyTuple_GET_SIZE(order)) {
+        for (size_t i = 0; i < request.count; i++)
+            handles[i] = ((Filter *)PyTuple_GET_ITEM(inputs, i))->handle;
+        result = make_filter(unite_handles, &request, NULL);
+    }
+    while (claimed-- > 0)
+        filter_release((Filter *)PyTuple_GET_ITEM(order, claimed));
+    PyMem_Free(handles);
+    return result;
+}
+
+/* Adds a dict from the names that `name_of` gives to their numbers. */
+static int add_names(PyObject *module, const char *title, const char *(*name_of)(uint32_t))
+{
+    PyObject *names = PyDict_New();
+    int result = names ? PyModule_AddObjectRef(module, title, names) : -1;
+    for (uint32_t i = 1; result == 0 && name_of(i); i++) {
+        PyObject *number = PyLong_FromLong(i);
+        result = number ? PyDict_SetItemString(names, name_of(i), number) : -1;
+        Py_XDECREF(number);
+    }
+    Py_XDECREF(names);
+    return result;
+}
+
+static PyMethodDef functions[] = {
+    {"open", (PyCFunction)(void (*)(void))open_filter, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"from_bytes", from_bytes, METH_O, NULL},
+    {"merge", merge, METH_VARARGS, NULL},
+    {"unite", unite, METH_VARARGS, NULL},
+    {0},
+};
+
+static PyModuleDef definition = {
+    PyModuleDef_HEAD_INIT,
+    .m_name = "everbloom._native",
+    .m_size = -1,
+    .m_methods = functions,
+};
+
+PyMODINIT_FUNC PyInit__native(void);
+PyMODINIT_FUNC PyInit__native(void)
+{
+    PyObject *module = PyModule_Create(&definition);
+    if (module &&
+        (watch_forks() || keys_init() || PyModule_AddType(module, &filter_type) ||
+         PyModule_AddType(module, &transaction_type) ||
+         PyModule_AddStringConstant(module, "VERSION", evb_version()) ||
+         add_names(module, "VARIANTS", evb_variant_name) ||
+         add_names(module, "LAYOUTS", evb_layout_name) ||
+         PyModule_AddIntMacro(module, EVB_READ_ONLY) || PyModule_AddIntMacro(module, EVB_CREATE) ||
+         PyModule_AddIntMacro(module, EVB_REPLACE) || PyModule_AddIntMacro(module, EVB_NO_SYNC) ||
+         PyModule_AddIntMacro(module, EVB_HAS_SEED) || PyModule_AddIntMacro(module, EVB_GROW)))
+        Py_CLEAR(module);
+    return module;
+}

@@ -1,0 +1,123 @@
+"""Bloom filters that grow, delete, merge, expire and persist.
+
+    with everbloom.open("seen.bloom") as seen:
+        if seen.add(url):
+            fetch(url)
+"""
+
+import atexit
+import contextlib
+import os
+import tempfile
+import weakref
+from datetime import timedelta
+from typing import Iterable
+
+from . import _native
+from ._native import Filter, Transaction
+from ._options import Location, absolute, numbers
+from ._types import (
+    Error, FormatError, FullError, MergeError, MisuseError, OptionError, Removal, Stats,
+)
+
+__all__ = [
+    "Error", "Filter", "FormatError", "FullError", "Location", "MergeError", "MisuseError",
+    "OptionError", "Removal", "Stats", "Transaction", "from_bytes", "merge", "open",
+]
+__version__ = _native.VERSION
+
+_MODES = {
+    "c": _native.EVB_CREATE, "r": _native.EVB_READ_ONLY, "w": 0, "x": 0, "n": _native.EVB_REPLACE,
+}
+_stored: "weakref.WeakSet[Filter]" = weakref.WeakSet()
+
+
+def open(
+    location: Location | None = None,
+    mode: str = "c",
+    *,
+    variant: str | None = None,
+    capacity: float | str | None = None,
+    fpr: float | str | None = None,
+    shards: int | None = None,
+    seed: int | None = None,
+    ttl: float | str | timedelta | None = None,
+    layout: str | None = None,
+    bits: float | str | None = None,
+    hashes: int | None = None,
+    sync: bool = True,
+) -> Filter:
+    """Open the filter at a path or at "lmdb:PATH#NAME", or make one in memory.
+
+    Mode "c" creates the filter if it is missing. "w" and "r" (read-only) need it to exist, "x"
+    needs it not to, and "n" replaces it. The options are bloom-create's; one that contradicts
+    an existing filter raises OptionError.
+    """
+    if mode not in _MODES:
+        raise OptionError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
+    if location is None and mode in ("r", "w"):
+        raise OptionError(f"mode {mode!r} needs a location")
+    options = numbers(variant=variant, capacity=capacity, fpr=fpr, shards=shards, seed=seed,
+                      ttl=ttl, layout=layout, bits=bits, hashes=hashes)
+    flags = (0 if seed is None else _native.EVB_HAS_SEED) | (0 if sync else _native.EVB_NO_SYNC)
+    if location is None:
+        return _native.open(None, flags, **options)
+    return _reopen(absolute(location), flags | _MODES[mode], new=mode in ("x", "n"), **options)
+
+
+def _reopen(location: bytes, flags: int, **options: float) -> Filter:
+    """Pickles of stored filters name this function."""
+    result = _native.open(location, flags, **options)
+    _stored.add(result)
+    return result
+
+
+def from_bytes(data: bytes) -> Filter:
+    """A filter in memory, from Filter.to_bytes() or from the contents of a filter's file."""
+    return _native.from_bytes(data)
+
+
+def merge(
+    inputs: Iterable[Filter | Location],
+    output: Location | None = None,
+    *,
+    fpr: float | str | None = None,
+    grow: bool = False,
+    force: bool = False,
+) -> Filter:
+    """The union of filters, open or stored: in memory, or written to `output` and opened.
+
+    `output` may be one of the inputs; to replace any other filter, pass `force`. `fpr` accepts a
+    looser rate than the inputs' own, and `grow` makes the result scalable.
+    """
+    if isinstance(inputs, (str, bytes)):
+        raise TypeError("expected an iterable of filters or locations, not one location")
+    flags = (_native.EVB_GROW if grow else 0) | (_native.EVB_REPLACE if force else 0)
+    rate = numbers(fpr=fpr).get("fpr", 0)
+    with contextlib.ExitStack() as stack:
+        if output is None:
+            filters = tuple(each if isinstance(each, Filter)
+                            else stack.enter_context(open(each, "r")) for each in inputs)
+            return _native.unite(filters, tuple(sorted(set(filters), key=id)), flags, rate)
+        locations = tuple(_location_of(each, stack) for each in inputs)
+        _native.merge(absolute(output), locations, flags, rate)
+    return open(output, "w")
+
+
+def _location_of(source: Filter | Location, stack: contextlib.ExitStack) -> bytes:
+    """Only a merge of locations keeps its output's live commits, so memory goes through a file."""
+    if not isinstance(source, Filter):
+        return absolute(source)
+    if source.location is not None:
+        return absolute(source.location)
+    path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "memory.bloom")
+    source.save(path)
+    return absolute(path)
+
+
+@atexit.register
+def _sync_all() -> None:
+    """Filters stay open, for exit handlers that run later."""
+    with contextlib.ExitStack() as stack:
+        for each in list(_stored):
+            stack.callback(each._sync_if_idle)

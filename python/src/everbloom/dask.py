@@ -1,0 +1,73 @@
+"""Build one filter from many partitions with Dask."""
+
+import codecs
+import io
+import os
+from functools import partial
+from typing import Any, Iterable, Iterator
+
+from dask.bag.core import Bag, from_sequence
+
+import everbloom
+from ._options import Location, absolute, numbers
+
+_FAN_IN = 8
+_DEFAULT_SHARDS = 8
+_MOST_SHARDS = 65536
+_LONGEST_LINE = 64 << 20
+
+
+def from_bag(bag: Bag, **options: Any) -> everbloom.Filter:
+    """A filter in memory that holds every key of the bag. Options are everbloom.open()'s.
+
+    Each partition fills a filter on a worker, and those are merged as a tree.
+    """
+    options = {name: value for name, value in options.items() if value is not None}
+    checked = numbers(**options)
+    if options.get("variant") not in ("classic", "counting") and "bits" not in options:
+        # The parts of a growing filter divide its share of the rate between them. Those of a
+        # fixed one are each sized for the union, and fold into one tier.
+        shards = int(checked.get("shards", _DEFAULT_SHARDS))
+        most = max(1, _MOST_SHARDS // shards)
+        if bag.npartitions > most:
+            bag = bag.repartition(npartitions=most)  # type: ignore[no-untyped-call]
+        options["shards"] = shards * bag.npartitions
+    result: everbloom.Filter = bag.reduction(  # type: ignore[no-untyped-call]
+        partial(_fill, options), everbloom.merge, split_every=_FAN_IN).compute()
+    return result
+
+
+def from_files(paths: Iterable[Location], **options: Any) -> everbloom.Filter:
+    """from_bag() on the lines of files that every worker can read, taken as bloom-add would."""
+    if isinstance(paths, (str, bytes)):
+        raise TypeError("expected an iterable of paths, not one path")
+    names = [os.fsdecode(absolute(path)) for path in paths]
+    if not names:
+        return everbloom.open(**options)
+    files = from_sequence(names, partition_size=1)  # type: ignore[no-untyped-call]
+    return from_bag(files.map(_keys_in).flatten(), **options)
+
+
+def _fill(options: dict[str, Any], keys: Iterable[str | bytes]) -> everbloom.Filter:
+    part = everbloom.open(**options)
+    part.update(keys)
+    return part
+
+
+def _keys_in(path: str) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        start = file.peek(3)
+        if start.startswith(b"\x1f\x8b"):
+            raise ValueError(f"{path}: is gzip data; decompress it, or read it into a bag")
+        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        encoding, errors = ("utf-16", "strict") if wide else ("utf-8-sig", "surrogateescape")
+        text = io.TextIOWrapper(file, encoding, errors, newline="\n")
+        for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE + 1), ""), 1):
+            key = line.rstrip("\n\r ").encode("utf-8", "surrogateescape")
+            if not line.endswith("\n"):
+                if number == 1 and b"\r" in key:
+                    raise ValueError(f"{path}: has CR-only line ends; convert them to LF")
+                if len(line) > _LONGEST_LINE:
+                    raise ValueError(f"{path}: line {number} is longer than 64 MiB")
+            if key:
+                yield key

@@ -1,0 +1,65 @@
+"""A real cluster of worker processes, on loopback."""
+
+import gzip
+from pathlib import Path
+
+import dask.bag
+import pytest
+from distributed import Client, LocalCluster
+
+import everbloom
+from everbloom.dask import from_bag, from_files
+
+
+@pytest.fixture(scope="module", autouse=True)
+def cluster(tmp_path_factory):
+    with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1",
+                      dashboard_address=None, scheduler_kwargs={"dashboard": False},
+                      local_directory=tmp_path_factory.mktemp("workers")) as workers:
+        with Client(workers):
+            yield
+
+
+@pytest.mark.parametrize("partitions, options", [
+    (1, {}),
+    (100, {}),
+    (100, {"capacity": 50}),
+    (20, {"capacity": 50, "shards": 30000}),
+    (20, {"capacity": 50, "variant": "scalable-counting"}),
+    (20, {"capacity": 50, "ttl": "1d"}),
+    (20, {"capacity": 40000, "variant": "classic"}),
+])
+def test_every_key_within_the_rate(urls, partitions, options):
+    keys = urls(40000)
+    union = from_bag(dask.bag.from_sequence(keys, npartitions=partitions), fpr=0.01, **options)
+    assert all(union.contains_many(keys))
+    assert union.stats()["fpr"] <= union.stats()["fpr_target"] == 0.01
+    assert sum(union.contains_many(urls(100000, "absent"))) <= 1000 + 4 * 1000**0.5
+
+
+def test_an_empty_bag():
+    assert from_bag(dask.bag.range(10, 3).map(str).filter(str.isalpha)).stats()["keys"] == 0
+
+
+def test_a_fixed_filter_that_is_too_small_is_refused(urls):
+    with pytest.raises(everbloom.MergeError):
+        from_bag(dask.bag.from_sequence(urls(4000), npartitions=4), variant="classic",
+                 capacity=1000)
+
+
+def test_files_as_people_save_them():
+    files = {"plain": b"a\n\n\xff\0\nb", "windows": b"\xef\xbb\xbfc \r\nd\r\r\n", "empty": b"",
+             "wide": "caf\xe9\r\n".encode("utf-16")}
+    for name, data in files.items():
+        Path(name).write_bytes(data)
+    union = from_files(files)
+    assert all(union.contains_many(["a", b"\xff\0", "b", "c", "d", "caf\xe9"]))
+    assert union.stats()["keys"] == 6
+
+
+@pytest.mark.parametrize("data, cause", [(gzip.compress(b"a\n"), "gzip"), (b"a\rb\r", "CR-only")],
+                         ids=["gzip", "cr"])
+def test_files_that_are_not_lines(data, cause):
+    Path("input").write_bytes(data)
+    with pytest.raises(ValueError, match=cause):
+        from_files(["input"])
