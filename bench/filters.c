@@ -1,0 +1,171 @@
+/* Times everbloom or libbloom on one case. For example: filters -k url -n 5e7 classic batch */
+#include "measure.h"
+
+#include <bloom.h>
+#include <err.h>
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define SHARDS 8
+
+static evb_options options = EVB_INIT(evb_options);
+
+static int must(int result)
+{
+    if (result < 0)
+        errx(2, "%s", evb_last_error());
+    return result;
+}
+
+/* ---- everbloom ---- */
+
+static void *create(const struct workload *workload)
+{
+    bool grows = options.variant == EVB_SCALABLE || options.variant == EVB_SCALABLE_COUNTING;
+    evb_filter *filter;
+    options.capacity = grows ? workload->capacity : workload->count;
+    options.fpr = workload->fpr;
+    must(evb_create(NULL, &options, &filter));
+    return filter;
+}
+
+static void add_batch(void *filter, const struct key_set *set)
+{
+    must(evb_add_batch(filter, set->keys, set->count, NULL));
+}
+
+static void contains_batch(void *filter, const struct key_set *set, uint8_t *results)
+{
+    must(evb_contains_batch(filter, set->keys, set->count, results));
+}
+
+static void remove_batch(void *filter, const struct key_set *set)
+{
+    must(evb_remove_batch(filter, set->keys, set->count, NULL));
+}
+
+static void add_singly(void *filter, const struct key_set *set)
+{
+    for (const evb_key *key = set->keys, *end = key + set->count; key < end; key++)
+        must(evb_add(filter, key->data, key->size));
+}
+
+static void contains_singly(void *filter, const struct key_set *set, uint8_t *results)
+{
+    for (const evb_key *key = set->keys, *end = key + set->count; key < end; key++)
+        *results++ = (uint8_t)must(evb_contains(filter, key->data, key->size));
+}
+
+static void remove_singly(void *filter, const struct key_set *set)
+{
+    for (const evb_key *key = set->keys, *end = key + set->count; key < end; key++)
+        must(evb_remove(filter, key->data, key->size));
+}
+
+static double bits(void *filter)
+{
+    evb_info info = EVB_INIT(evb_info);
+    must(evb_get_info(filter, &info));
+    return 8.0 * (double)info.bytes;
+}
+
+static void destroy(void *filter)
+{
+    must(evb_close(filter));
+}
+
+/* The union of shards that have each taken their part of the keys already. */
+static void *create_merged(const struct workload *workload)
+{
+    evb_filter *shards[SHARDS], *merged;
+    for (size_t i = 0; i < SHARDS; i++) {
+        size_t first = workload->count * i / SHARDS, end = workload->count * (i + 1) / SHARDS;
+        shards[i] = create(workload);
+        must(evb_add_batch(shards[i], workload->added.keys + first, end - first, NULL));
+    }
+    must(evb_union(shards, SHARDS, NULL, NULL, &merged));
+    for (size_t i = 0; i < SHARDS; i++)
+        destroy(shards[i]);
+    return merged;
+}
+
+static void add_nothing(void *filter, const struct key_set *set)
+{
+    (void)filter, (void)set;
+}
+
+/* ---- libbloom ---- */
+
+static void *libbloom_create(const struct workload *workload)
+{
+    static struct bloom filter;
+    if (bloom_init(&filter, (int)workload->count, workload->fpr))
+        errx(2, "libbloom refuses that size");
+    return &filter;
+}
+
+static void libbloom_add(void *filter, const struct key_set *set)
+{
+    for (const evb_key *key = set->keys, *end = key + set->count; key < end; key++)
+        bloom_add(filter, key->data, (int)key->size);
+}
+
+static void libbloom_contains(void *filter, const struct key_set *set, uint8_t *results)
+{
+    for (const evb_key *key = set->keys, *end = key + set->count; key < end; key++)
+        *results++ = (uint8_t)bloom_check(filter, key->data, (int)key->size);
+}
+
+static double libbloom_bits(void *filter)
+{
+    return ((struct bloom *)filter)->bits;
+}
+
+static void libbloom_destroy(void *filter)
+{
+    bloom_free(filter);
+}
+
+static struct subject choose(const char *name, const char *calls)
+{
+    static const struct subject batch = {create,       add_batch, contains_batch,
+                                         remove_batch, bits,      destroy},
+                                single = {create,        add_singly, contains_singly,
+                                          remove_singly, bits,       destroy},
+                                libbloom = {libbloom_create,   libbloom_add,
+                                            libbloom_contains, NULL,
+                                            libbloom_bits,     libbloom_destroy};
+    if (strcmp(name, "libbloom") == 0)
+        return libbloom;
+    if (strcmp(calls, "batch") != 0 && strcmp(calls, "single") != 0)
+        errx(2, "%s: calls are batch or single", calls);
+    struct subject subject = strcmp(calls, "batch") == 0 ? batch : single;
+    if (strcmp(name, "merged") == 0) {
+        options.variant = EVB_SCALABLE;
+        subject.create = create_merged;
+        subject.add = add_nothing;
+    } else if (strcmp(name, "textbook") == 0) {
+        options.variant = EVB_CLASSIC;
+        options.layout = EVB_TEXTBOOK;
+    }
+    for (uint32_t variant = 1; evb_variant_name(variant); variant++)
+        if (strcmp(name, evb_variant_name(variant)) == 0)
+            options.variant = variant;
+    if (!options.variant)
+        errx(2, "%s: no such filter", name);
+    if (options.variant != EVB_COUNTING && options.variant != EVB_SCALABLE_COUNTING)
+        subject.remove = NULL;
+    return subject;
+}
+
+int main(int argc, char **argv)
+{
+    static struct workload workload;
+    char **names =
+        read_options(argc, argv, 1, "VARIANT|textbook|merged|libbloom [batch|single]", &workload);
+    struct subject subject = choose(names[0], names[1] ? names[1] : "batch");
+    generate_keys(&workload);
+    measure(&subject, &workload, names[0]);
+    return 0;
+}

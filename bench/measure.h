@@ -1,0 +1,47 @@
+/* Times a filter in memory. everbloom and its peers all go through this code. */
+#ifndef EVB_BENCH_MEASURE_H
+#define EVB_BENCH_MEASURE_H
+
+#include "keys.h"
+
+#include <everbloom.h>
+
+/* Keys lie end to end in `bytes`, so integers can be read there as an array. */
+struct key_set {
+    evb_key *keys;
+    char *bytes;
+    size_t count;
+};
+
+struct workload {
+    enum key_kind kind;    /* -k url|domain|integer */
+    size_t count;          /* -n: keys to add */
+    double fpr;            /* -p */
+    size_t capacity;       /* -c: where a filter that grows starts; default count / 100 */
+    size_t probes;         /* -a: absent keys, at least, for the measured rate */
+    double bits_limit;     /* -b: bits per key that a peer may choose to use */
+    int repeats;           /* -r: each time is the best of so many */
+    struct key_set added;  /* filled by generate_keys(), like the next two */
+    struct key_set hits;   /* an even sample of the added keys */
+    struct key_set misses; /* as many absent keys */
+};
+
+struct subject {
+    void *(*create)(const struct workload *workload);
+    void (*add)(void *filter, const struct key_set *keys);
+    void (*contains)(void *filter, const struct key_set *keys, uint8_t *results);
+    void (*remove)(void *filter, const struct key_set *keys); /* NULL if it cannot */
+    double (*bits)(void *filter);
+    void (*destroy)(void *filter);
+};
+
+/* Returns the arguments after the options, of which there must be at least `least`. */
+char **read_options(int argc, char **argv, int least, const char *usage, struct workload *workload);
+void generate_keys(struct workload *workload);
+double nanoseconds(void);
+
+/* Prints one JSON object: nanoseconds per key, bits per key and the measured rate. Adding includes
+ * making the filter, since some fault their memory in then and others on first use. */
+void measure(const struct subject *subject, const struct workload *workload, const char *name);
+
+#endif

@@ -1,0 +1,88 @@
+"""Runs everbloom and its peers in turn on the same keys, and prints Markdown tables.
+
+Run it from the build folder, as `make bench BENCH='ARGUMENTS'` does.
+"""
+
+import argparse
+import os
+import platform
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Callable
+
+import library_cases as library
+import tool_cases as tools
+from session import HEADING, Cases, Session
+
+DEFAULT_GROUPS: dict[str, Callable[[Session], Cases]] = {
+    "dedup": tools.dedup, "tools": tools.add_check_merge, "open": tools.big_file,
+    "other": tools.other, "classic": library.classic, "single": library.single,
+    "merged": library.merged, "space": library.space, "rates": library.rates,
+    "python": library.python,
+}
+GROUPS = {**DEFAULT_GROUPS, "large": tools.large, "single-rest": library.single_rest}
+
+
+def read_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("groups", nargs="*", metavar="GROUP[:PATTERN]", default=[*DEFAULT_GROUPS],
+                        help=f"{', '.join(GROUPS)} or all; the default leaves out large and "
+                        "single-rest. PATTERN is a regular expression that picks cases by name")
+    parser.add_argument("--list", action="store_true", help="name the cases, and run none")
+    parser.add_argument("--scale", type=float, default=1,
+                        help="multiply every size by this; 0.002 makes a quick trial")
+    parser.add_argument("--reuse-peers", action="store_true",
+                        help="take the peers' figures from the last run that measured them")
+    arguments = parser.parse_args()
+    if "all" in arguments.groups:
+        arguments.groups = [*GROUPS]
+    for group in arguments.groups:
+        if group.partition(":")[0] not in GROUPS:
+            parser.error(f"no group is called {group}")
+    return arguments
+
+
+def describe(session: Session) -> None:
+    models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    print(f"{models[0] if models else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
+          f"{memory:.0f} GiB, Linux {platform.release()}.")
+    if session.scale != 1:
+        print(f"Every size is {session.scale:g} times what its row says; the targets do not apply.")
+    if session.reuse_peers:
+        print("The peers' figures may come from an earlier run.")
+
+
+def main() -> int:
+    arguments = read_arguments()
+    session = Session(Path.cwd(), arguments.scale, arguments.reuse_peers)
+    started, failures = time.monotonic(), 0
+    describe(session)
+    for choice in arguments.groups:
+        name, _, pattern = choice.partition(":")
+        cases = {case: work for case, work in GROUPS[name](session) if re.search(pattern, case)}
+        if arguments.list:
+            print(f"{name}: {' '.join(cases)}")
+            continue
+        if not cases:
+            sys.exit(f"no case matches {choice}; --list names them")
+        about = " ".join(str(GROUPS[name].__doc__).split())
+        print(f"\n## {name}\n\n{about}\n\n{HEADING}", flush=True)
+        for case, work in cases.items():
+            try:
+                work()
+            except subprocess.CalledProcessError as error:
+                print(f"{name}:{case} FAILED: {error} {error.output.strip()}", file=sys.stderr)
+                failures += 1
+        session.clear()
+    if not arguments.list:
+        print(f"\n{sum(session.verdicts)} of {len(session.verdicts)} targets met, and {failures} "
+              f"cases failed to run, in {time.monotonic() - started:.0f} s.")
+    return 1 if failures else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
