@@ -1,0 +1,54 @@
+/* From a digest to its cells. This is part of the stored format, and can never change.
+ *
+ * A key makes `probes` probes of a tier. In the line layout a probe is one cell in each word of
+ * one line; in the textbook layout it is one cell anywhere. Every choice is drawn afresh from the
+ * digest, because double hashing within a line has an error floor. Tiers are not salted: they hold
+ * different keys, and two of one shape must be able to fold. */
+#ifndef CORE_DIGEST_H
+#define CORE_DIGEST_H
+
+#include <everbloom.h>
+#include <stdbool.h>
+
+#define EVB_INLINE static inline __attribute__((always_inline))
+
+typedef unsigned __int128 evb_u128;
+
+/* Maps all 64-bit numbers evenly onto 0 .. range - 1. */
+EVB_INLINE uint64_t evb_scale(uint64_t number, uint64_t range)
+{
+    return (uint64_t)((evb_u128)number * range >> 64);
+}
+
+/* The nth of a sequence of well-mixed numbers. */
+EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)
+{
+    uint64_t x = start + nth * UINT64_C(0x9e3779b97f4a7c15);
+    evb_u128 product = (evb_u128)x * (x ^ UINT64_C(0xb7e151628aed2a6b));
+    return (uint64_t)product ^ (uint64_t)(product >> 64);
+}
+
+EVB_INLINE uint64_t evb_probe_line(evb_digest digest, unsigned probe, uint64_t lines)
+{
+    return evb_scale(probe ? evb_draw(digest.low, 2 * probe) : digest.low, lines);
+}
+
+/* The low bits of byte i choose the cell in word i of the line. */
+EVB_INLINE uint64_t evb_probe_choices(evb_digest digest, unsigned probe)
+{
+    return evb_draw(digest.low ^ digest.high, 2 * probe + 1);
+}
+
+EVB_INLINE uint64_t evb_textbook_position(evb_digest digest, unsigned probe, uint64_t cells)
+{
+    return evb_scale(evb_draw(digest.low ^ (probe & 1 ? digest.high : 0), probe + 1), cells);
+}
+
+/* The journal packs digests, leaving out the high half unless they are wide. */
+EVB_INLINE evb_digest evb_unpack_digest(const uint64_t *packed, size_t index, bool wide)
+{
+    return wide ? (evb_digest){packed[2 * index], packed[2 * index + 1]}
+                : (evb_digest){packed[index], 0};
+}
+
+#endif

@@ -1,0 +1,38 @@
+/* The hot loops. kernel_template.h holds their one source; each kernel_*.c compiles it for an
+ * instruction set, and evb_kernel() chooses among them. */
+#ifndef CORE_KERNEL_H
+#define CORE_KERNEL_H
+
+#include "core/tier.h"
+
+/* What a pass over some lines has counted. */
+struct evb_tally {
+    uint64_t lines;
+    uint64_t used;     /* cells that are not zero */
+    uint64_t stuck;    /* counters at their limit */
+    evb_u128 products; /* over lines, the sum of the product of each word's used cells */
+};
+
+struct evb_kernel {
+    const char *name;
+    struct evb_tier_ops bits, counters;
+    evb_digest (*hash_one)(uint64_t seed, bool wide, const void *key, size_t size);
+    void (*hash)(uint64_t seed, bool wide, const evb_key *keys, size_t count, evb_digest *digests);
+    uint64_t (*checksum)(uint64_t seed, const void *bytes, size_t size);
+    /* Adds to the tally. */
+    void (*measure)(unsigned cell_bits, const uint64_t *words, uint64_t lines,
+                    struct evb_tally *tally);
+    /* The union of a and b: OR for bits, the saturating sum for counters. `out` may be either. */
+    void (*fold)(unsigned cell_bits, uint64_t *out, const uint64_t *a, const uint64_t *b,
+                 uint64_t lines);
+};
+
+extern const struct evb_kernel evb_kernel_baseline, evb_kernel_avx2, evb_kernel_avx512;
+
+/* The kernels that this processor can run, best first, and how many they are. */
+enum { EVB_KERNELS_MAX = 3 };
+size_t evb_kernels(const struct evb_kernel *kernels[EVB_KERNELS_MAX]);
+
+const struct evb_kernel *evb_kernel(void);
+
+#endif

@@ -1,0 +1,12 @@
+/* The kernel for x86-64 with AVX2. */
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define KERNEL evb_kernel_avx2
+#define KERNEL_NAME "avx2"
+#define TARGET "avx2,bmi,bmi2,popcnt"
+#define XXH_VECTOR XXH_AVX2
+#define LANES 4
+#define ZERO_LANES(v) _mm256_movemask_pd((__m256d)((v) == 0))
+#include "core/kernel_template.h"
+#endif

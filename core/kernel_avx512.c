@@ -1,0 +1,12 @@
+/* The kernel for x86-64 with AVX-512. */
+#ifdef __x86_64__
+#include <immintrin.h>
+
+#define KERNEL evb_kernel_avx512
+#define KERNEL_NAME "avx512"
+#define TARGET "avx512f,avx512dq,avx2,bmi,bmi2,popcnt"
+#define XXH_VECTOR XXH_AVX512
+#define LANES 8
+#define ZERO_LANES(v) _mm512_testn_epi64_mask((__m512i)(v), (__m512i)(v))
+#include "core/kernel_template.h"
+#endif

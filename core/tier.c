@@ -1,0 +1,116 @@
+#include "core/tier.h"
+
+#include "core/error.h"
+#include "core/kernel.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+bool evb_shape_valid(const struct evb_shape *shape)
+{
+    static const uint8_t zero[sizeof shape->zero];
+    if ((shape->cell_bits != 1 && shape->cell_bits != 4) || shape->cells == 0 ||
+        shape->cells > EVB_CELLS_MAX || shape->probes == 0 ||
+        memcmp(shape->zero, zero, sizeof zero) != 0)
+        return false;
+    if (shape->layout == EVB_TEXTBOOK)
+        return shape->probes <= EVB_KEY_CELLS_MAX;
+    return shape->layout == EVB_LINES && shape->probes <= EVB_LINE_PROBES_MAX &&
+           shape->cells * shape->cell_bits == evb_shape_bytes(shape) * 8;
+}
+
+struct evb_tier evb_tier_make(const struct evb_shape *shape, const struct evb_ledger *ledger)
+{
+    const struct evb_kernel *kernel = evb_kernel();
+    const struct evb_tier_ops *lines = shape->cell_bits == 1 ? &kernel->bits : &kernel->counters;
+    return (struct evb_tier){.lines = evb_shape_lines(shape),
+                             .ops = shape->layout == EVB_LINES ? lines : &evb_textbook_ops,
+                             .shape = *shape,
+                             .ledger = *ledger};
+}
+
+int evb_tier_allocate(struct evb_tier *tier)
+{
+    tier->words = evb_pages_allocate(evb_shape_bytes(&tier->shape));
+    if (!tier->words)
+        return evb_fail(-ENOMEM, "out of memory for a tier of %" PRIu64 " bytes",
+                        evb_shape_bytes(&tier->shape));
+    return 0;
+}
+
+void evb_tier_free(struct evb_tier *tier)
+{
+    evb_pages_free(tier->words, evb_shape_bytes(&tier->shape));
+    free(tier->backing);
+}
+
+uint64_t evb_tier_line(const struct evb_tier *tier, evb_digest digest, unsigned probe)
+{
+    if (tier->shape.layout == EVB_LINES)
+        return evb_probe_line(digest, probe, tier->lines);
+    uint64_t position = evb_textbook_position(digest, probe, tier->shape.cells);
+    return position * tier->shape.cell_bits / (EVB_LINE_BYTES * 8);
+}
+
+unsigned evb_tier_probe(const struct evb_tier *tier, evb_digest digest, evb_cell *cells)
+{
+    unsigned count = 0, bits = tier->shape.cell_bits, per_word = 64 / bits;
+    for (unsigned probe = 0; probe < tier->shape.probes; probe++) {
+        if (tier->shape.layout == EVB_TEXTBOOK) {
+            cells[count++].position = evb_textbook_position(digest, probe, tier->shape.cells);
+            continue;
+        }
+        uint64_t word = evb_probe_line(digest, probe, tier->lines) * EVB_LINE_WORDS;
+        uint64_t choices = evb_probe_choices(digest, probe);
+        for (unsigned i = 0; i < EVB_LINE_WORDS; i++, choices >>= 8)
+            cells[count++].position = (word + i) * per_word + choices % per_word;
+    }
+    for (unsigned i = 0; i < count; i++) {
+        uint64_t bit = cells[i].position * bits;
+        cells[i].value = tier->words[bit / 64] >> bit % 64 & ((1U << bits) - 1);
+    }
+    return count;
+}
+
+/* Huge pages need aligned addresses, so a large mapping is cut out of a larger one. */
+void *evb_pages_allocate(uint64_t bytes)
+{
+    uint64_t slack = bytes >= EVB_HUGE_PAGE ? EVB_HUGE_PAGE : 0;
+    bytes = roundup(bytes, (uint64_t)getpagesize());
+    char *start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE,
+                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    if (slack) {
+        uint64_t before = -(uintptr_t)start % EVB_HUGE_PAGE;
+        if (before)
+            munmap(start, before);
+        start += before;
+        munmap(start + bytes, slack - before);
+        madvise(start, bytes, MADV_HUGEPAGE);
+    }
+    return start;
+}
+
+void evb_pages_free(void *pages, uint64_t bytes)
+{
+    if (pages)
+        munmap(pages, bytes);
+}
+
+uint64_t evb_machine_memory(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+}
+
+int evb_machine_holds(uint64_t bytes)
+{
+    uint64_t memory = evb_machine_memory();
+    if (bytes > memory)
+        return evb_fail(EVB_ETOOBIG,
+                        "a tier of %.1f GiB does not fit in this machine's %.1f GiB of memory",
+                        (double)bytes / (1 << 30), (double)memory / (1 << 30));
+    return 0;
+}
