@@ -1,0 +1,7 @@
+libinternal_la_SOURCES += \
+	variants/changes.c variants/changes.h \
+	variants/config.c variants/config.h \
+	variants/growth.c variants/growth.h \
+	variants/keys.c variants/keys.h \
+	variants/merge.c variants/merge.h \
+	variants/stack.c variants/stack.h

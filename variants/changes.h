@@ -1,0 +1,63 @@
+/* What has been done to a stack since its last commit, as journal records that lack only their
+ * checksums. Records name the tier and state every decision, so that replaying them takes no
+ * probing, no policy and no floating point, and can be done for any part of a tier alone. */
+#ifndef VARIANTS_CHANGES_H
+#define VARIANTS_CHANGES_H
+
+#include "core/tier.h"
+
+enum evb_record_kind {
+    EVB_RECORD_ADD = 1, /* packed digests */
+    EVB_RECORD_REMOVE,  /* packed digests */
+    EVB_RECORD_TIER,    /* struct evb_entry: a new tier, or a tier's new ledger */
+    EVB_RECORD_DROP,    /* nothing */
+    EVB_RECORD_ORIGIN,  /* a 64-bit id */
+    EVB_RECORD_COMMIT   /* nothing */
+};
+
+enum { EVB_RECORD_MAX = 256 << 10 }; /* bytes after the head */
+
+/* These two are stored as they stand here. */
+struct evb_record {
+    uint64_t checksum;
+    uint32_t tier;
+    uint32_t kind : 8, size : 24;
+};
+
+struct evb_entry {
+    struct evb_shape shape;
+    struct evb_ledger ledger;
+};
+
+struct evb_changes {
+    char *bytes;
+    size_t size, capacity;
+    size_t last; /* where the last record starts, if size is not 0 */
+    bool any;    /* something has changed */
+    bool off;    /* keep no records: there is no store, or a checkpoint will stand for them */
+};
+
+int evb_changes_grow(struct evb_changes *changes, size_t bytes);
+
+/* Makes sure of room for so many digests and records, so that no change to the cells can be
+ * followed by a failure to note it. */
+static inline int evb_changes_reserve(struct evb_changes *changes, size_t digests, size_t records)
+{
+    size_t bytes = digests * sizeof(evb_digest) +
+                   records * (sizeof(struct evb_record) + sizeof(struct evb_entry));
+    if (changes->off || changes->capacity - changes->size >= bytes)
+        return 0;
+    return evb_changes_grow(changes, bytes);
+}
+
+void evb_changes_note(struct evb_changes *changes, enum evb_record_kind kind, uint32_t tier,
+                      const void *payload, size_t size);
+void evb_changes_note_tier(struct evb_changes *changes, struct evb_tier *tier);
+void evb_changes_note_digests(struct evb_changes *changes, enum evb_record_kind kind, uint32_t tier,
+                              bool wide, const evb_digest *digests, const uint16_t *index,
+                              size_t count);
+
+/* Forgets the records, and gives their memory back unless it is little. */
+void evb_changes_clear(struct evb_changes *changes);
+
+#endif

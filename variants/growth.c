@@ -1,0 +1,190 @@
+#include "variants/growth.h"
+
+#include "core/error.h"
+#include "core/sizing.h"
+
+#include <math.h>
+
+/* Each new tier takes this share of what is left of the allowance. */
+#define SHARE 0.15
+/* A slice is sized for this much more than the last one took. */
+#define HEADROOM 1.25
+enum {
+    SLICES = 8,           /* in a TTL */
+    FAST_GROWTH = 8 << 20 /* a tier smaller than this is followed by one 4x its size, not 2x */
+};
+
+static double sum_of_budgets(const struct evb_stack *stack, uint32_t sealed)
+{
+    double sum = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        if ((stack->tiers[i].ledger.flags & EVB_SEALED) == sealed)
+            sum += stack->tiers[i].ledger.budget;
+    return sum;
+}
+
+double evb_allowance(const struct evb_stack *stack)
+{
+    double left = evb_usable_rate(&stack->config) - sum_of_budgets(stack, EVB_SEALED);
+    return left / stack->config.shards;
+}
+
+static int64_t slice_length(const struct evb_stack *stack)
+{
+    return (int64_t)stack->config.ttl * (1000 / SLICES);
+}
+
+/* When a key added now must expire: a TTL after the end of its slice. If the clock has stepped
+ * back, the latest slice goes on, so that no key's life is cut short when it steps forward. */
+static int64_t expiry(const struct evb_stack *stack, int64_t now)
+{
+    if (!stack->config.ttl)
+        return 0;
+    int64_t slice = slice_length(stack), expires = (now / slice + 1 + SLICES) * slice;
+    for (size_t i = 0; i < stack->count; i++)
+        expires = MAX(expires, stack->tiers[i].ledger.expires);
+    return expires;
+}
+
+static uint64_t next_capacity(const struct evb_stack *stack, int64_t expires)
+{
+    double least = (double)stack->config.capacity, grown = 0, last_slice = 0;
+    bool merged = sum_of_budgets(stack, EVB_SEALED) > 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct evb_tier *tier = &stack->tiers[i];
+        const struct evb_ledger *ledger = &tier->ledger;
+        if (ledger->expires == expires) {
+            /* A merge can seal a tier that is nearly empty, which is no reason to outgrow it. */
+            uint64_t used = ledger->keys >= ledger->capacity / 2 ? ledger->capacity : ledger->keys;
+            bool fast = !merged && evb_shape_bytes(&tier->shape) < FAST_GROWTH;
+            grown = fmax(grown, (double)used * (fast ? 4 : 2));
+        } else if (ledger->expires == expires - slice_length(stack)) {
+            last_slice += (double)ledger->keys;
+        }
+    }
+    if (stack->config.ttl)
+        least = fmax(least / SLICES, last_slice * HEADROOM);
+    return (uint64_t)fmin(fmax(ceil(fmax(least, grown)), 1), (double)EVB_CAPACITY_MAX);
+}
+
+static double next_budget(const struct evb_stack *stack)
+{
+    double left = evb_allowance(stack) - sum_of_budgets(stack, 0);
+    return evb_grows(&stack->config) ? left * SHARE : left;
+}
+
+static struct evb_entry next_tier(const struct evb_stack *stack, int64_t now)
+{
+    struct evb_entry entry = {.ledger = {.id = stack->next_id, .expires = expiry(stack, now)}};
+    struct evb_ledger *ledger = &entry.ledger;
+    ledger->capacity = next_capacity(stack, ledger->expires);
+    ledger->budget = next_budget(stack);
+    entry.shape = evb_size(stack->config.layout, evb_cell_bits(&stack->config), ledger->capacity,
+                           ledger->budget);
+    ledger->room = evb_room(&entry.shape, 0, ledger->budget);
+    return entry;
+}
+
+struct evb_entry evb_first_tier(const struct evb_stack *stack, const evb_options *options,
+                                int64_t now)
+{
+    if (stack->config.target != 0)
+        return next_tier(stack, now);
+    return (struct evb_entry){.shape = {.cells = options->cells,
+                                        .layout = EVB_TEXTBOOK,
+                                        .cell_bits = evb_cell_bits(&stack->config),
+                                        .probes = options->hashes},
+                              .ledger = {.capacity = options->capacity, .room = UINT64_MAX}};
+}
+
+static struct evb_tier *current_tier(const struct evb_stack *stack, int64_t now)
+{
+    struct evb_tier *open = evb_stack_open_tier(stack);
+    return open && open->ledger.expires == expiry(stack, now) ? open : NULL;
+}
+
+uint64_t evb_room_now(const struct evb_stack *stack, int64_t now)
+{
+    const struct evb_tier *open = current_tier(stack, now);
+    return open ? open->ledger.room : 0;
+}
+
+static double keys_held(const struct evb_stack *stack)
+{
+    double keys = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        keys += (double)MIN(stack->tiers[i].ledger.keys, 2 * stack->tiers[i].ledger.capacity);
+    return keys;
+}
+
+static int grow(struct evb_stack *stack, int64_t now)
+{
+    const struct evb_config *config = &stack->config;
+    if (!evb_grows(config))
+        return evb_fail(EVB_EFULL,
+                        "the filter is full: made for %" PRIu64
+                        " keys, it cannot take another and keep its rate of %g",
+                        config->capacity, config->target);
+    if (!(next_budget(stack) > 1e-40) || stack->next_id == UINT32_MAX)
+        return evb_fail(EVB_EFULL, "the filter is full: nothing is left of its rate of %g",
+                        config->target);
+    struct evb_entry entry = next_tier(stack, now);
+    TRY(evb_machine_holds(evb_shape_bytes(&entry.shape)));
+    if (evb_collision_rate(config->wide, keys_held(stack) + (double)entry.ledger.capacity) >
+        config->target - evb_usable_rate(config))
+        return evb_fail(EVB_EFULL,
+                        "the filter is full: more keys would share 64-bit digests too "
+                        "often to keep its rate of %g",
+                        config->target);
+    TRY(evb_changes_reserve(&stack->changes, 0, 1));
+    TRY(evb_stack_push(stack, &entry.shape, &entry.ledger));
+    struct evb_tier *tier = &stack->tiers[stack->count - 1];
+    int result = evb_tier_allocate(tier);
+    if (result < 0)
+        evb_stack_erase(stack, tier);
+    else
+        evb_changes_note_tier(&stack->changes, tier);
+    return result;
+}
+
+int evb_make_room(struct evb_stack *stack, int64_t now)
+{
+    struct evb_tier *open = current_tier(stack, now);
+    if (open && !(open->ledger.flags & EVB_FULL)) {
+        struct evb_tally tally;
+        TRY(evb_stack_measure(stack, open, &tally));
+        double rate = evb_measured_rate(&open->shape, &tally);
+        open->ledger.room = evb_room(&open->shape, rate, open->ledger.budget);
+        open->changed = stack->changes.any = true;
+        if (open->ledger.room)
+            return 0;
+        open->ledger.flags |= EVB_FULL;
+    }
+    return grow(stack, now);
+}
+
+static int drop(struct evb_stack *stack, struct evb_tier *tier)
+{
+    TRY(evb_changes_reserve(&stack->changes, 0, 1));
+    evb_changes_note(&stack->changes, EVB_RECORD_DROP, tier->ledger.id, NULL, 0);
+    evb_stack_erase(stack, tier);
+    return 1;
+}
+
+int evb_drop_expired(struct evb_stack *stack, int64_t now)
+{
+    for (size_t i = stack->count; i--;)
+        if (!evb_tier_live(&stack->tiers[i], now))
+            TRY(drop(stack, &stack->tiers[i]));
+    return 0;
+}
+
+/* The ledger only says when to look: removing a false positive makes it too low. */
+int evb_drop_if_empty(struct evb_stack *stack, struct evb_tier *tier)
+{
+    if (tier->ledger.keys || tier == evb_stack_open_tier(stack))
+        return 0;
+    struct evb_tally tally;
+    TRY(evb_stack_measure(stack, tier, &tally));
+    return tally.used ? 0 : drop(stack, tier);
+}

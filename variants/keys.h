@@ -1,0 +1,45 @@
+/* Which tiers a key is looked for in, added to and removed from.
+ *
+ * A key is added to the oldest tier that claims it, or else to the open one, and removed from the
+ * oldest that claims it. Closed tiers never gain cells, so the oldest claimant does hold the key.
+ * Tiers out of a merge lack that order; a key that two of them claim is never removed.
+ *
+ * Functions for a block take at most EVB_BLOCK keys. */
+#ifndef VARIANTS_KEYS_H
+#define VARIANTS_KEYS_H
+
+#include "variants/stack.h"
+
+/* Newest first, because most keys are in the largest tiers. */
+static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest digest, int64_t now)
+{
+    for (size_t i = stack->count; i--;) {
+        const struct evb_tier *tier = &stack->tiers[i];
+        if (evb_tier_live(tier, now) && tier->ops->count(tier, digest))
+            return true;
+    }
+    return false;
+}
+
+/* Does any operation on a block. It may stop early, and returns how many keys it did: at least
+ * one, or else a failure. */
+int evb_stack_apply(struct evb_stack *stack, enum evb_operation operation,
+                    const evb_digest *digests, size_t count, uint8_t *results, int64_t now);
+
+/* Adds one key, for less than a block of one costs, and returns whether it was new. */
+int evb_stack_add_one(struct evb_stack *stack, enum evb_operation operation, evb_digest digest,
+                      int64_t now);
+
+/* Keys found new, and not added yet. */
+struct evb_staging {
+    size_t count;
+    evb_digest digests[EVB_STAGE_MAX];
+    uint16_t slots[4 * EVB_STAGE_MAX]; /* a hash table of 1 + their indexes */
+};
+
+/* As evb_stage() and evb_add_staged(). */
+int evb_stack_stage(struct evb_stack *stack, struct evb_staging *staging, const evb_digest *digests,
+                    size_t count, uint8_t *results, int64_t now);
+int evb_stack_add_staged(struct evb_stack *stack, const struct evb_staging *staging, size_t count);
+
+#endif

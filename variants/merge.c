@@ -1,0 +1,361 @@
+#include "variants/merge.h"
+
+#include "core/error.h"
+#include "core/sizing.h"
+#include "variants/growth.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+/* A piece is tried against this many of the latest folds of its shape, a chunk of memory each. */
+enum { CANDIDATES = 64 };
+
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+static int check_pair(const struct evb_merge_input *first, const struct evb_merge_input *other)
+{
+    const struct evb_config *a = &first->stack->config, *b = &other->stack->config;
+#define DIFFER(format, ...)                                                                        \
+    evb_fail(EVB_EMISMATCH, "cannot merge %s and %s: " format, first->name, other->name,           \
+             __VA_ARGS__)
+    if (a->seed != b->seed)
+        return DIFFER("their seeds differ, %" PRIu64 " and %" PRIu64, a->seed, b->seed);
+    if (evb_counts(a) != evb_counts(b))
+        return DIFFER("their cell widths differ, %u-bit (%s) and %u-bit (%s)", evb_cell_bits(a),
+                      evb_variant_name(a->variant), evb_cell_bits(b), evb_variant_name(b->variant));
+    if (a->wide != b->wide)
+        return DIFFER("their digest widths differ, %d and %d bits (a rate below 1e-8, or none, "
+                      "takes 128)",
+                      64 << a->wide, 64 << b->wide);
+    if (a->ttl != b->ttl)
+        return DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
+                      evb_ttl_words(b->ttl).text);
+    return 0;
+}
+
+static int configure(struct evb_merge *merge, const evb_options *options)
+{
+    const struct evb_config *first = &merge->inputs[0].stack->config;
+    struct evb_config config = *first;
+    bool grows = options->flags & EVB_GROW;
+    uint32_t growing_shards = 0;
+    for (size_t i = 0; i < merge->input_count; i++) {
+        const struct evb_config *other = &merge->inputs[i].stack->config;
+        TRY(check_pair(&merge->inputs[0], &merge->inputs[i]));
+        if (config.target == 0 || (other->target != 0 && other->target < config.target))
+            config.target = other->target;
+        config.capacity = MAX(config.capacity, other->capacity);
+        config.shards = MAX(config.shards, other->shards);
+        if (evb_grows(other)) {
+            grows = true;
+            growing_shards = MAX(growing_shards, other->shards);
+            config.layout = other->layout;
+        }
+    }
+    if (options->fpr != 0)
+        config.target = options->fpr;
+    if (grows) {
+        config.variant = evb_counts(first) ? EVB_SCALABLE_COUNTING : EVB_SCALABLE;
+        config.shards = growing_shards ? growing_shards : MAX(config.shards, EVB_DEFAULT_SHARDS);
+        config.capacity = config.capacity ? config.capacity : EVB_DEFAULT_CAPACITY;
+        if (config.target == 0)
+            return evb_fail(EVB_EOPTION, "a filter that grows needs a target rate, and no input "
+                                         "has one");
+    }
+    if (!evb_config_valid(&config))
+        return evb_fail(EVB_EOPTION, "the inputs' 64-bit digests cannot keep a rate of %g",
+                        config.target);
+    merge->result.config = config;
+    merge->copy = merge->input_count == 1 && config.variant == first->variant &&
+                  config.target == first->target;
+    return 0;
+}
+
+static int compare_numbers(const void *a, const void *b)
+{
+    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
+}
+
+static const char *next_with_origin(const struct evb_merge *merge, size_t *input, uint64_t origin)
+{
+    while (*input < merge->input_count) {
+        const struct evb_merge_input *next = &merge->inputs[(*input)++];
+        for (size_t i = 0; i < next->stack->origin_count; i++)
+            if (next->stack->origins[i] == origin)
+                return next->name;
+    }
+    return "itself";
+}
+
+static int gather_origins(struct evb_merge *merge)
+{
+    struct evb_stack *result = &merge->result;
+    for (size_t i = 0; i < merge->input_count; i++) {
+        const struct evb_stack *stack = merge->inputs[i].stack;
+        TRY(evb_stack_add_origins(result, stack->origins, stack->origin_count));
+    }
+    if (result->origin_count)
+        qsort(result->origins, result->origin_count, sizeof *result->origins, compare_numbers);
+    for (size_t i = 1; i < result->origin_count; i++) {
+        if (result->origins[i] != result->origins[i - 1])
+            continue;
+        size_t input = 0;
+        const char *one = next_with_origin(merge, &input, result->origins[i]);
+        return evb_fail(EVB_EMISMATCH,
+                        "cannot merge %s and %s: they share an origin, as a copy or an earlier "
+                        "merge does, so its keys would be counted twice",
+                        one, next_with_origin(merge, &input, result->origins[i]));
+    }
+    return 0;
+}
+
+/* Tiers that expire at different times never fold, or keys would outlive their TTL. */
+static int compare_kinds(const struct evb_tier *a, const struct evb_tier *b)
+{
+    if (a->ledger.expires != b->ledger.expires)
+        return COMPARE(a->ledger.expires, b->ledger.expires);
+    if (a->lines != b->lines)
+        return COMPARE(a->lines, b->lines);
+    return memcmp(&a->shape, &b->shape, sizeof a->shape);
+}
+
+static int compare_pieces(const void *one, const void *other)
+{
+    const struct evb_piece *a = one, *b = other;
+    int order = compare_kinds(a->tier, b->tier);
+    if (order)
+        return order;
+    return a->input != b->input ? COMPARE(a->input, b->input)
+                                : COMPARE(a->tier->ledger.id, b->tier->ledger.id);
+}
+
+static int gather_pieces(struct evb_merge *merge, int64_t now)
+{
+    size_t total = 1;
+    for (size_t i = 0; i < merge->input_count; i++)
+        total += merge->inputs[i].stack->count;
+    merge->pieces = calloc(total, sizeof *merge->pieces);
+    if (!merge->pieces)
+        return evb_no_memory();
+    for (size_t i = 0; i < merge->input_count; i++) {
+        const struct evb_stack *stack = merge->inputs[i].stack;
+        for (size_t j = 0; j < stack->count; j++)
+            if (evb_tier_live(&stack->tiers[j], now))
+                merge->pieces[merge->piece_count++] = (struct evb_piece){i, &stack->tiers[j], 0};
+    }
+    /* One input's tiers keep their order, on which removal depends. */
+    if (merge->input_count > 1)
+        qsort(merge->pieces, merge->piece_count, sizeof *merge->pieces, compare_pieces);
+    return 0;
+}
+
+int evb_merge_start(struct evb_merge *merge, const evb_options *options, int64_t now)
+{
+    TRY(configure(merge, options));
+    TRY(gather_origins(merge));
+    return gather_pieces(merge, now);
+}
+
+static int stack_piece(struct evb_merge *merge, struct evb_piece *piece)
+{
+    struct evb_ledger ledger = piece->tier->ledger;
+    piece->into = ledger.id = (uint32_t)merge->result.count;
+    return evb_stack_push(&merge->result, &piece->tier->shape, &ledger);
+}
+
+static void fold_piece(struct evb_piece *piece, struct evb_tier *tier)
+{
+    piece->into = tier->ledger.id;
+    tier->ledger.flags |= piece->tier->ledger.flags;
+    tier->ledger.keys += piece->tier->ledger.keys;
+    tier->ledger.budget = fmin(tier->ledger.budget, piece->tier->ledger.budget);
+}
+
+/* The first chunks of the latest folds of one kind, and one more for trying a fold. */
+struct samples {
+    uint64_t *words;
+    double rates[CANDIDATES];
+};
+
+static uint64_t *sample_at(const struct samples *samples, size_t slot)
+{
+    return samples->words + slot * (EVB_CHUNK_BYTES / sizeof(uint64_t));
+}
+
+/* Folds two samples into `out`, and returns its rate. */
+static double fold_sample(const struct evb_tier *tier, uint64_t *out, const uint64_t *a,
+                          const uint64_t *b)
+{
+    struct evb_tally tally = {0};
+    uint64_t lines = MIN(tier->lines, EVB_CHUNK_LINES);
+    if (b)
+        evb_kernel()->fold(tier->shape.cell_bits, out, a, b, lines);
+    else
+        memcpy(out, a, lines * EVB_LINE_BYTES);
+    evb_kernel()->measure(tier->shape.cell_bits, out, lines, &tally);
+    return evb_measured_rate(&tier->shape, &tally);
+}
+
+/* The most that a fold may measure. A fixed filter that keeps no share for other shards is meant
+ * to hold the union, so its tiers always try to become one. */
+static double fold_limit(const struct evb_merge *merge, const struct evb_ledger *a,
+                         const struct evb_ledger *b, double summed_rates, bool thrifty)
+{
+    const struct evb_config *config = &merge->result.config;
+    if (thrifty)
+        return summed_rates;
+    if (!evb_grows(config) && config->shards == 1)
+        return INFINITY;
+    if ((a->flags | b->flags) & EVB_SEALED)
+        return summed_rates;
+    return fmax(summed_rates, fmin(a->budget, b->budget));
+}
+
+/* Folds the piece into the tier, from `first` on, that it adds least to, or else stacks it. */
+static int place(struct evb_merge *merge, struct evb_piece *piece, size_t first,
+                 struct samples *samples, bool thrifty)
+{
+    struct evb_stack *result = &merge->result;
+    const uint64_t *words;
+    TRY(merge->sample(merge, piece, &words));
+    uint64_t *trial = sample_at(samples, CANDIDATES);
+    double own = fold_sample(piece->tier, trial, words, NULL), least = INFINITY;
+    size_t best = result->count;
+    for (size_t i = result->count; i-- > first && result->count - i <= CANDIDATES;) {
+        double other = samples->rates[i % CANDIDATES];
+        double rate = fold_sample(piece->tier, trial, words, sample_at(samples, i % CANDIDATES));
+        if (rate - fmax(own, other) < least &&
+            rate <= fold_limit(merge, &result->tiers[i].ledger, &piece->tier->ledger, own + other,
+                               thrifty)) {
+            least = rate - fmax(own, other);
+            best = i;
+        }
+    }
+    bool folds = best < result->count;
+    uint64_t *kept = sample_at(samples, best % CANDIDATES);
+    samples->rates[best % CANDIDATES] = fold_sample(piece->tier, kept, words, folds ? kept : NULL);
+    if (!folds)
+        return stack_piece(merge, piece);
+    fold_piece(piece, &result->tiers[best]);
+    return 0;
+}
+
+static int place_all(struct evb_merge *merge, struct samples *samples, bool thrifty)
+{
+    struct evb_piece *pieces = merge->pieces;
+    for (size_t start = 0, end; start < merge->piece_count; start = end) {
+        for (end = start + 1; merge->input_count > 1 && end < merge->piece_count; end++)
+            if (compare_kinds(pieces[start].tier, pieces[end].tier) != 0)
+                break;
+        size_t first = merge->result.count;
+        for (size_t i = start; i < end; i++)
+            TRY(end - start == 1 ? stack_piece(merge, &pieces[i])
+                                 : place(merge, &pieces[i], first, samples, thrifty));
+    }
+    return 0;
+}
+
+/* Moves the tier that may stay open to the end: the latest and largest that can take keys. */
+static void choose_open_tier(struct evb_stack *result)
+{
+    uint32_t closed = evb_grows(&result->config) ? EVB_SEALED | EVB_FULL : EVB_SEALED;
+    for (size_t i = result->count; i--;) {
+        struct evb_tier tier = result->tiers[i];
+        if (tier.ledger.flags & closed)
+            continue;
+        memmove(&result->tiers[i], &result->tiers[i + 1], (result->count - 1 - i) * sizeof tier);
+        result->tiers[result->count - 1] = tier;
+        return;
+    }
+}
+
+int evb_merge_plan(struct evb_merge *merge, bool thrifty)
+{
+    merge->result.count = merge->result.next_id = 0;
+    uint64_t bytes = (uint64_t)(CANDIDATES + 1) * EVB_CHUNK_BYTES;
+    struct samples samples = {.words = evb_pages_allocate(bytes)};
+    if (!samples.words)
+        return evb_no_memory();
+    int result = place_all(merge, &samples, thrifty);
+    evb_pages_free(samples.words, bytes);
+    if (merge->input_count > 1)
+        choose_open_tier(&merge->result);
+    return result;
+}
+
+/* A filter that grows must have something left to grow with. */
+bool evb_merge_keeps(const struct evb_config *config, double rate)
+{
+    return config->target == 0 ||
+           rate <= evb_usable_rate(config) * (evb_grows(config) ? 0.9999 : 1);
+}
+
+double evb_merge_target_for(struct evb_config config, double rate)
+{
+    /* One significant digit; dividing by the power of ten gives what a parser makes of it. */
+    for (int exponent = 15; exponent >= 1; exponent--) {
+        for (int digit = 1; digit <= 9; digit++) {
+            config.target = digit / pow(10, exponent);
+            if (config.target <= EVB_RATE_MAX && evb_merge_keeps(&config, rate * 1.01))
+                return config.target;
+        }
+    }
+    return 0;
+}
+
+static bool has_twin(const struct evb_stack *stack, const struct evb_tier *tier)
+{
+    for (const struct evb_tier *other = stack->tiers; other < tier; other++)
+        if (compare_kinds(other, tier) == 0 && other->ledger.keys)
+            return true;
+    return false;
+}
+
+/* Opens the last tier again, with a budget that the new allowance covers, if it has room in that.
+ * A tier with an unfolded twin stays sealed: shards that take the result back would fill it again,
+ * and could not fold it the next time either. A fixed filter has no other tier to turn to. */
+static void reopen(struct evb_stack *result, double old_budget)
+{
+    struct evb_tier *tier = &result->tiers[result->count - 1];
+    struct evb_ledger sealed = tier->ledger, *ledger = &tier->ledger;
+    ledger->flags &= ~EVB_SEALED;
+    if (result->config.target == 0) {
+        ledger->room = UINT64_MAX;
+        return;
+    }
+    bool grows = evb_grows(&result->config);
+    double allowance = evb_allowance(result);
+    ledger->budget = grows ? fmin(old_budget, allowance / 2) : fmax(allowance, sealed.budget);
+    ledger->room = evb_room(&tier->shape, sealed.budget, ledger->budget);
+    if (grows && (!ledger->room || has_twin(result, tier)))
+        *ledger = sealed;
+}
+
+void evb_merge_settle(struct evb_merge *merge, const struct evb_tally *tallies)
+{
+    struct evb_stack *result = &merge->result;
+    if (merge->copy || !result->count)
+        return;
+    struct evb_ledger last = result->tiers[result->count - 1].ledger;
+    for (size_t i = 0; i < result->count; i++) {
+        struct evb_tier *tier = &result->tiers[i];
+        struct evb_ledger *ledger = &tier->ledger;
+        ledger->flags = (ledger->flags & EVB_UNORDERED) | EVB_SEALED;
+        if (!evb_counts(&result->config))
+            ledger->keys = (uint64_t)ceil(evb_measured_keys(&tier->shape, &tallies[i]));
+        else if (merge->input_count > 1)
+            ledger->flags |= EVB_UNORDERED;
+        ledger->room = 0;
+        ledger->budget =
+            result->config.target != 0 ? evb_measured_rate(&tier->shape, &tallies[i]) : 0;
+    }
+    if (!(last.flags & EVB_SEALED) || !evb_grows(&result->config))
+        reopen(result, last.budget);
+}
+
+void evb_merge_free(struct evb_merge *merge)
+{
+    free(merge->pieces);
+    evb_stack_clear(&merge->result);
+}
