@@ -1,0 +1,18 @@
+libinternal_la_SOURCES += \
+	storage/commit.c \
+	storage/copy.c \
+	storage/file_store.c \
+	storage/filter.h \
+	storage/follow.c \
+	storage/image.c storage/image.h storage/image_writer.c \
+	storage/inspect.c \
+	storage/journal.c storage/journal.h \
+	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_store.c \
+	storage/load.c \
+	storage/lock.c storage/lock.h \
+	storage/memory_store.c \
+	storage/merging.c \
+	storage/open.c \
+	storage/operations.c \
+	storage/store.c storage/store.h \
+	storage/survey.c storage/survey.h

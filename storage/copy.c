@@ -1,0 +1,97 @@
+/* Writing a whole filter somewhere new, and reading one from bytes. */
+#include "storage/survey.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static int claim(struct evb_output *output, bool replace)
+{
+    struct evb_store *store = output->store;
+    struct evb_header header;
+    uint64_t size, durable = 0;
+    int result = store->ops->follow(store, &size);
+    if (result == -ENOENT)
+        return 0;
+    TRY(result);
+    if (!replace)
+        return evb_fail(-EEXIST, "it exists already");
+    output->replace = true;
+    /* Keys that were synced stay safe through a replacement that may hold them. */
+    if (evb_header_read(store, &header, &durable) == 0 && durable)
+        output->sync = true;
+    return 0;
+}
+
+int evb_output_claim(struct evb_output *output, const evb_options *options, bool replace)
+{
+    struct evb_store *store = output->store;
+    output->sync = !(options->flags & EVB_NO_SYNC);
+    /* A refusal need not wait for the lock. */
+    if (!replace)
+        TRY(claim(output, false));
+    TRY(store->ops->lock(store));
+    int result = claim(output, replace);
+    if (result < 0)
+        store->ops->unlock(store);
+    return result;
+}
+
+int evb_output_release(struct evb_output *output, int result)
+{
+    struct evb_store *store = output->store;
+    if (result == 0 && output->sync)
+        result = store->ops->sync(store);
+    store->ops->unlock(store);
+    return result;
+}
+
+static int save(evb_filter *filter, struct evb_store *store, const evb_options *options)
+{
+    struct evb_output output = {.store = store};
+    if (filter->store && strcmp(filter->store->identity, store->identity) == 0)
+        return evb_fail(EVB_EMISUSE, "the filter is stored there already: commit it instead");
+    TRY(evb_output_claim(&output, options, options->flags & EVB_REPLACE));
+    return evb_output_release(&output, evb_write_image(filter, &output, 0, NULL));
+}
+
+int evb_save(evb_filter *filter, const char *location, const evb_options *given)
+{
+    evb_options options;
+    struct evb_store *store;
+    TRY(evb_at(location, evb_options_read(given, &options)));
+    TRY(evb_at(location, evb_store_open(location, EVB_TO_CREATE, &store)));
+    int result = save(filter, store, &options);
+    store->ops->close(store, false);
+    return evb_at(location, result);
+}
+
+int evb_export(evb_filter *filter, void **bytes, size_t *size)
+{
+    struct evb_memory_store memory = evb_memory_store(NULL, 0);
+    struct evb_output output = {.store = &memory.store};
+    int result = evb_write_image(filter, &output, 0, NULL);
+    *bytes = memory.bytes;
+    *size = result < 0 ? 0 : memory.size;
+    return evb_at(filter->location, result);
+}
+
+int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **out)
+{
+    struct evb_memory_store memory = evb_memory_store(bytes, size);
+    evb_filter *filter;
+    *out = NULL;
+    TRY(evb_filter_new(NULL, options, &filter));
+    filter->store = &memory.store;
+    filter->lazy = false;
+    int result = evb_reload(filter);
+    filter->store = NULL;
+    if (result < 0) {
+        evb_filter_free(filter);
+        return result;
+    }
+    free(filter->image.table);
+    filter->image = (struct evb_image){0};
+    filter->stack.changes.off = true;
+    *out = filter;
+    return 0;
+}

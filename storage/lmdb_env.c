@@ -1,0 +1,303 @@
+#include "storage/lmdb_env.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DATABASE "everbloom"
+#define LMDB_MAGIC 0xBEEFC0DE
+enum { MAGIC_OFFSET = 16, MAP_SLACK = 64 << 20, PAD_PAGES = 24 };
+
+static struct evb_env *envs;
+static pthread_mutex_t envs_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_envs(void)
+{
+    pthread_mutex_lock(&envs_mutex);
+}
+
+static void unlock_envs(void)
+{
+    pthread_mutex_unlock(&envs_mutex);
+}
+
+__attribute__((constructor)) static void guard_fork(void)
+{
+    pthread_atfork(lock_envs, unlock_envs, unlock_envs);
+}
+
+int evb_lmdb_check(int code, const char *action)
+{
+    if (code == 0)
+        return 0;
+    if (code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID)
+        return evb_fail(EVB_EDAMAGED, "damaged: cannot %s: %s", action, mdb_strerror(code));
+    bool map = code == MDB_MAP_FULL || code == MDB_MAP_RESIZED;
+    return evb_fail(code > 0 ? -code
+                    : map    ? EVB_EMAPFULL
+                             : EVB_ELMDB,
+                    "cannot %s: %s", action, mdb_strerror(code));
+}
+
+struct usage {
+    uint64_t page, used, map, file;
+};
+
+static int measure(struct evb_env *env, struct usage *usage, int *fd)
+{
+    MDB_envinfo info;
+    MDB_stat tree;
+    struct stat status;
+    mdb_env_info(env->mdb, &info);
+    mdb_env_stat(env->mdb, &tree);
+    mdb_env_get_fd(env->mdb, fd);
+    if (fstat(*fd, &status) < 0)
+        return evb_fail_errno("read the environment's size");
+    *usage = (struct usage){tree.ms_psize, (info.me_last_pgno + 1) * tree.ms_psize, info.me_mapsize,
+                            (uint64_t)status.st_size};
+    return 0;
+}
+
+/* LMDB would open a truncated file and then die of SIGBUS. A sound file can be short too, if a
+ * transaction freed its last pages before writing them; evb_env_pad() sees that ours never are. */
+static int check_length(struct evb_env *env)
+{
+    struct usage usage;
+    int fd;
+    TRY(measure(env, &usage, &fd));
+    if (usage.file < usage.used)
+        return evb_fail(EVB_EDAMAGED,
+                        "damaged: the environment is cut short, to %" PRIu64 " of %" PRIu64
+                        " bytes",
+                        usage.file, usage.used);
+    return 0;
+}
+
+int evb_env_pad(struct evb_env *env)
+{
+    struct usage usage;
+    int fd;
+    TRY(measure(env, &usage, &fd));
+    uint64_t padded = usage.used + PAD_PAGES * usage.page;
+    if (usage.file < padded && ftruncate(fd, (off_t)padded) < 0)
+        return evb_fail_errno("write");
+    return 0;
+}
+
+static int grow_map(struct evb_env *env, uint64_t bytes)
+{
+    struct usage usage;
+    int fd;
+    pthread_rwlock_wrlock(&env->resizing);
+    int result = measure(env, &usage, &fd);
+    if (result == 0 && usage.map < usage.used + bytes + MAP_SLACK) {
+        uint64_t size = (2 * (usage.used + bytes) / MAP_SLACK + 2) * MAP_SLACK;
+        result = evb_lmdb_check(mdb_env_set_mapsize(env->mdb, size), "grow the map");
+    }
+    pthread_rwlock_unlock(&env->resizing);
+    return result;
+}
+
+static bool map_has_room(struct evb_env *env, uint64_t bytes)
+{
+    MDB_envinfo info;
+    MDB_stat tree;
+    mdb_env_info(env->mdb, &info);
+    mdb_env_stat(env->mdb, &tree);
+    return (info.me_last_pgno + 1) * tree.ms_psize + bytes + MAP_SLACK <= info.me_mapsize;
+}
+
+static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **txn)
+{
+    bytes += bytes / 8; /* for pages left part empty */
+    for (;;) {
+        pthread_rwlock_rdlock(&env->resizing);
+        int code = mdb_txn_begin(env->mdb, NULL, flags, txn), dead = 0;
+        if (code == 0 && (flags || env->borrowed || map_has_room(env, bytes)))
+            return 0;
+        if (code == 0)
+            mdb_txn_abort(*txn);
+        pthread_rwlock_unlock(&env->resizing);
+        if (code == MDB_READERS_FULL && mdb_reader_check(env->mdb, &dead) == 0 && dead)
+            continue;
+        if (code && (code != MDB_MAP_RESIZED || env->borrowed))
+            return evb_lmdb_check(code, "begin a transaction");
+        TRY(grow_map(env, bytes));
+    }
+}
+
+int evb_env_read(struct evb_env *env, MDB_txn **txn)
+{
+    return begin(env, MDB_RDONLY, 0, txn);
+}
+
+/* A dead reader would keep every page that is freed from being used again. */
+int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn)
+{
+    mdb_reader_check(env->mdb, NULL);
+    return begin(env, 0, bytes, txn);
+}
+
+int evb_env_end(struct evb_env *env, MDB_txn *txn, int result)
+{
+    if (result < 0)
+        mdb_txn_abort(txn);
+    else
+        result = evb_lmdb_check(mdb_txn_commit(txn), "commit");
+    pthread_rwlock_unlock(&env->resizing);
+    return result;
+}
+
+static int open_database(struct evb_env *env, bool create)
+{
+    MDB_txn *txn;
+    TRY(create ? evb_env_write(env, 0, &txn) : evb_env_read(env, &txn));
+    int code = mdb_dbi_open(txn, DATABASE, create ? MDB_CREATE : 0, &env->dbi);
+    TRY(evb_env_end(env, txn,
+                    code == MDB_NOTFOUND ? evb_fail(-ENOENT, "no such filter")
+                                         : evb_lmdb_check(code, "open the database " DATABASE)));
+    env->has_dbi = true;
+    return 0;
+}
+
+/* LMDB would make an empty file into an environment, and leave a lock file beside any other. */
+static int check_magic(const char *path)
+{
+    uint32_t magic = 0;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return evb_fail_errno("open");
+    ssize_t got = pread(fd, &magic, sizeof magic, MAGIC_OFFSET);
+    close(fd);
+    if (got != sizeof magic || magic != LMDB_MAGIC)
+        return evb_fail(EVB_ENOTFILTER, "not an LMDB environment, or its first page is damaged");
+    return 0;
+}
+
+/* Each commit syncs its pages but not its root: any less, and a power loss could ruin every filter
+ * in the environment. An environment that we may not write to is read without its lock file. */
+static int open_mdb(struct evb_env *env, const char *path, unsigned flags, enum evb_access access)
+{
+    TRY(evb_lmdb_check(mdb_env_create(&env->mdb), "open"));
+    mdb_env_set_maxdbs(env->mdb, 1);
+    int code = mdb_env_open(env->mdb, path, flags | MDB_NOTLS | MDB_NOMETASYNC, 0666), fd;
+    if (code == 0) {
+        mdb_env_get_fd(env->mdb, &fd);
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+        return check_length(env);
+    }
+    mdb_env_close(env->mdb);
+    env->mdb = NULL;
+    if ((code != EACCES && code != EROFS) || access != EVB_TO_READ || flags & MDB_NOLOCK)
+        return evb_lmdb_check(code, "open");
+    return open_mdb(env, path, flags | MDB_RDONLY | (flags & MDB_RDONLY ? MDB_NOLOCK : 0), access);
+}
+
+static void destroy(struct evb_env *env)
+{
+    /* In a child, closing would clear the parent's readers. */
+    if (env->mdb && !env->borrowed && env->owner == getpid())
+        mdb_env_close(env->mdb);
+    free(env->data_path);
+    free(env);
+}
+
+static int identify(struct evb_env *env, const char *data_path)
+{
+    struct stat status;
+    env->data_path = realpath(data_path, NULL);
+    if (!env->data_path || stat(data_path, &status) < 0)
+        return evb_fail_errno("open");
+    env->device = status.st_dev;
+    env->inode = status.st_ino;
+    return 0;
+}
+
+static int open_env(struct evb_env *env, const char *path, const char *data_path, bool single,
+                    enum evb_access access)
+{
+    struct stat status;
+    /* In a folder, an empty data file is what a creator leaves for a moment, or if it is killed. */
+    bool exists = stat(data_path, &status) == 0 && (single || status.st_size > 0);
+    if (exists)
+        TRY(check_magic(data_path));
+    else if (access != EVB_TO_CREATE)
+        return evb_fail(-ENOENT, "no such LMDB environment");
+    else if (mkdir(path, 0777) < 0 && errno != EEXIST)
+        return evb_fail_errno("create the environment's folder");
+    return open_mdb(env, path, single ? MDB_NOSUBDIR : 0, access);
+}
+
+static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access access,
+                        struct evb_env **found)
+{
+    char data_path[PATH_MAX];
+    struct stat status;
+    if (borrowed)
+        mdb_env_get_path(borrowed, &path);
+    if (!path)
+        return evb_fail(EVB_EMISUSE, "the LMDB environment is not open");
+    bool single = stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+    if (snprintf(data_path, sizeof data_path, "%s%s", path, single ? "" : "/data.mdb") >= PATH_MAX)
+        return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
+    bool exists = stat(data_path, &status) == 0;
+    for (struct evb_env *env = envs; exists && env; env = env->next) {
+        if (env->owner != getpid() || env->device != status.st_dev || env->inode != status.st_ino)
+            continue;
+        if (borrowed && borrowed != env->mdb)
+            return evb_fail(EVB_EMISUSE, "this process has opened the environment twice");
+        *found = env;
+        return 0;
+    }
+
+    struct evb_env *env = malloc(sizeof *env);
+    if (!env)
+        return evb_no_memory();
+    *env = (struct evb_env){.mdb = borrowed,
+                            .borrowed = borrowed,
+                            .resizing = PTHREAD_RWLOCK_INITIALIZER,
+                            .owner = getpid(),
+                            .next = envs};
+    int result = borrowed ? 0 : open_env(env, path, data_path, single, access);
+    if (result == 0)
+        result = identify(env, data_path);
+    if (result < 0)
+        destroy(env);
+    else
+        *found = envs = env;
+    return result;
+}
+
+int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
+                    struct evb_env **env)
+{
+    *env = NULL;
+    lock_envs();
+    int result = find_or_open(path, borrowed, access, env);
+    if (result == 0) {
+        (*env)->users++;
+        if (!(*env)->has_dbi)
+            result = open_database(*env, false);
+        if (result == -ENOENT && access == EVB_TO_CREATE)
+            result = open_database(*env, true);
+    }
+    unlock_envs();
+    return result;
+}
+
+void evb_env_release(struct evb_env *env)
+{
+    lock_envs();
+    if (env && --env->users == 0) {
+        struct evb_env **link = &envs;
+        while (*link != env)
+            link = &(*link)->next;
+        *link = env->next;
+        destroy(env);
+    }
+    unlock_envs();
+}

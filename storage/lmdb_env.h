@@ -1,0 +1,43 @@
+/* LMDB environments. Opening one twice in a process breaks its locks, so handles share them. */
+#ifndef STORAGE_LMDB_ENV_H
+#define STORAGE_LMDB_ENV_H
+
+#include "storage/store.h"
+
+#include <lmdb.h>
+#include <pthread.h>
+
+struct evb_env {
+    MDB_env *mdb;
+    MDB_dbi dbi; /* of the database "everbloom" */
+    char *data_path;
+    dev_t device;
+    ino_t inode;
+    bool borrowed; /* the caller's: never resized or closed */
+    /* The map may move only while this process has no transaction in it. */
+    pthread_rwlock_t resizing;
+    bool has_dbi;
+    pid_t owner;
+    size_t users;
+    struct evb_env *next;
+};
+
+/* The environment at `path`, or else the caller's. -ENOENT unless it has, or may be given, our
+ * database; in that case *env is still set if the environment itself exists. */
+int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
+                    struct evb_env **env);
+void evb_env_release(struct evb_env *env);
+
+int evb_env_read(struct evb_env *env, MDB_txn **txn);
+/* The map is first grown to take `bytes` more, so that no transaction has to be redone. */
+int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn);
+/* Ends a transaction, aborting it if `result` is a failure, and returns the outcome. */
+int evb_env_end(struct evb_env *env, MDB_txn *txn, int result);
+
+/* Call it in a write transaction that deletes; see check_length(). */
+int evb_env_pad(struct evb_env *env);
+
+/* 0 if LMDB's code is, or else the failure to ACTION. */
+int evb_lmdb_check(int code, const char *action);
+
+#endif

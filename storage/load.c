@@ -1,0 +1,231 @@
+/* Bringing cells into memory. A chunk is read, verified and given its part of the journal when a
+ * key first needs it, so one key costs little in a filter of any size, and the answers are the
+ * same as if all had been loaded. Once that has cost half as much as loading everything would,
+ * everything is loaded, and the keys' path never comes here again. */
+#include "storage/filter.h"
+
+#include <string.h>
+#include <sys/mman.h>
+
+enum {
+    CHUNK_WORDS = EVB_CHUNK_BYTES / sizeof(uint64_t),
+    /* Costs, in bytes of image that could be loaded in the same time. */
+    PROBE_COST = 128,
+    JOURNAL_SCAN_COST = 2, /* for each byte, to pick out a few chunks' digests */
+    JOURNAL_LOAD_COST = 6  /* to replay them all */
+};
+
+static bool is_cold(const struct evb_tier *tier)
+{
+    return tier->backing && tier->backing->cold;
+}
+
+void evb_replay(const evb_filter *filter, const struct evb_tier *tier,
+                const struct evb_window *window, const struct evb_record *record)
+{
+    tier->ops->replay(tier, window, (const uint64_t *)(record + 1),
+                      record->size / (filter->wide ? 16 : 8), filter->wide,
+                      record->kind == EVB_RECORD_REMOVE);
+}
+
+static bool has_digests(const struct evb_record *record)
+{
+    return record->kind == EVB_RECORD_ADD || record->kind == EVB_RECORD_REMOVE;
+}
+
+/* A tier that will hardly be written is mapped, and so shared with other processes. Any other is
+ * read into huge pages, since copying on write, a small page at a time, is far slower. */
+static int give_memory(evb_filter *filter, struct evb_tier *tier, struct evb_place place)
+{
+    struct evb_store *store = filter->store;
+    uint64_t bytes = evb_shape_bytes(&tier->shape);
+    TRY(evb_tier_allocate(tier));
+    bool written =
+        tier->backing->backlog * tier->shape.probes > bytes / EVB_PAGE / 4 ||
+        (!(filter->options.flags & EVB_READ_ONLY) &&
+         (evb_counts(&filter->stack.config) || tier == evb_stack_open_tier(&filter->stack)));
+    if (place.entry && store->ops->map && (!written || bytes > evb_machine_memory() / 4 * 3))
+        tier->backing->mapped = store->ops->map(store, place.offset, tier->words, bytes);
+    return 0;
+}
+
+static int read_wanted(evb_filter *filter, struct evb_tier *tier)
+{
+    struct evb_place place = evb_image_find(&filter->image, tier->ledger.id);
+    if (!tier->words)
+        TRY(give_memory(filter, tier, place));
+    for (uint64_t chunk = 0; chunk < evb_shape_chunks(&tier->shape); chunk++) {
+        uint64_t *words = tier->words + chunk * CHUNK_WORDS;
+        if (tier->backing->chunks[chunk] != EVB_WANTED)
+            continue;
+        TRY(tier->backing->mapped ? evb_chunk_verify(place, chunk, words)
+                                  : evb_chunk_read(filter->store, place, chunk, words));
+    }
+    return 0;
+}
+
+static int replay_wanted(void *context, const struct evb_record *record, uint64_t end)
+{
+    (void)end;
+    evb_filter *filter = context;
+    struct evb_tier *tier =
+        has_digests(record) ? evb_stack_find(&filter->stack, record->tier) : NULL;
+    if (tier && tier->backing && tier->backing->wanted) {
+        bool all = tier->backing->wanted == evb_shape_chunks(&tier->shape);
+        struct evb_window window = {tier->words, 0, tier->lines, all ? NULL : tier->backing->chunks,
+                                    EVB_WANTED};
+        evb_replay(filter, tier, &window, record);
+    }
+    return 0;
+}
+
+/* After a failure, a chunk goes back to what it was, since it may hold part of the journal. */
+static void settle_wanted(struct evb_tier *tier, bool loaded)
+{
+    struct evb_backing *backing = tier->backing;
+    for (uint64_t chunk = 0; backing && backing->wanted; chunk++) {
+        if (backing->chunks[chunk] != EVB_WANTED)
+            continue;
+        backing->chunks[chunk] = loaded ? EVB_READY : EVB_COLD;
+        backing->cold -= loaded;
+        backing->wanted--;
+        if (!loaded && tier->words)
+            madvise(tier->words + chunk * CHUNK_WORDS, evb_chunk_bytes(&tier->shape, chunk),
+                    MADV_DONTNEED);
+    }
+}
+
+static int load_wanted(evb_filter *filter)
+{
+    struct evb_stack *stack = &filter->stack;
+    struct evb_mark start = filter->mark;
+    uint64_t end = 0;
+    int result = 0;
+    for (size_t i = 0; i < stack->count && result == 0; i++) {
+        const struct evb_backing *backing = stack->tiers[i].backing;
+        if (!backing || !backing->wanted)
+            continue;
+        result = read_wanted(filter, &stack->tiers[i]);
+        if (backing->backlog && backing->backlog_start.offset < start.offset)
+            start = backing->backlog_start;
+        end = MAX(end, backing->backlog_end);
+    }
+    if (result == 0)
+        result = evb_journal_read(filter->store, &start, end, replay_wanted, filter);
+    bool ready = true;
+    for (size_t i = 0; i < stack->count; i++) {
+        settle_wanted(&stack->tiers[i], result == 0);
+        ready &= !is_cold(&stack->tiers[i]);
+    }
+    atomic_store_explicit(&filter->ready, ready, memory_order_release);
+    return result;
+}
+
+static void want(struct evb_backing *backing, uint64_t chunk)
+{
+    if (backing->chunks[chunk] == EVB_COLD) {
+        backing->chunks[chunk] = EVB_WANTED;
+        backing->wanted++;
+    }
+}
+
+static void want_tier(struct evb_tier *tier)
+{
+    for (uint64_t chunk = 0; is_cold(tier) && chunk < evb_shape_chunks(&tier->shape); chunk++)
+        want(tier->backing, chunk);
+}
+
+static void want_all(evb_filter *filter)
+{
+    for (size_t i = 0; i < filter->stack.count; i++)
+        want_tier(&filter->stack.tiers[i]);
+}
+
+static void want_keys(evb_filter *filter, const evb_digest *digests, size_t count)
+{
+    uint64_t chunks = 0, backlog = 0, scanned = 0;
+    for (size_t i = 0; i < filter->stack.count; i++) {
+        struct evb_tier *tier = &filter->stack.tiers[i];
+        if (!is_cold(tier))
+            continue;
+        struct evb_backing *backing = tier->backing;
+        for (size_t key = 0; key < count && backing->wanted < backing->cold; key++)
+            for (unsigned probe = 0; probe < tier->shape.probes; probe++)
+                want(backing, evb_tier_line(tier, digests[key], probe) / EVB_CHUNK_LINES);
+        filter->spent +=
+            backing->wanted * EVB_CHUNK_BYTES + count * tier->shape.probes * PROBE_COST;
+        chunks += evb_shape_chunks(&tier->shape);
+        backlog += backing->backlog * sizeof(uint64_t);
+        scanned += backing->wanted ? backing->backlog * sizeof(uint64_t) : 0;
+    }
+    filter->spent += scanned * JOURNAL_SCAN_COST;
+    if (2 * filter->spent >= chunks * EVB_CHUNK_BYTES + backlog * JOURNAL_LOAD_COST)
+        want_all(filter);
+}
+
+static int load(evb_filter *filter, struct evb_tier *tier, const evb_digest *digests, size_t count)
+{
+    if (atomic_load_explicit(&filter->ready, memory_order_acquire))
+        return 0;
+    TRY(evb_check_sound(filter));
+    pthread_mutex_lock(&filter->loading);
+    if (tier)
+        want_tier(tier);
+    else if (digests)
+        want_keys(filter, digests, count);
+    else
+        want_all(filter);
+    int result = load_wanted(filter);
+    pthread_mutex_unlock(&filter->loading);
+    return result;
+}
+
+int evb_load_keys(evb_filter *filter, const evb_digest *digests, size_t count)
+{
+    return load(filter, NULL, digests, count);
+}
+
+int evb_load_tier(struct evb_stack *stack, struct evb_tier *tier)
+{
+    return load((evb_filter *)stack, tier, NULL, 0);
+}
+
+int evb_load_all(evb_filter *filter)
+{
+    return load(filter, NULL, NULL, 0);
+}
+
+struct reading {
+    const evb_filter *filter;
+    const struct evb_tier *tier;
+    struct evb_window window;
+};
+
+static int replay_window(void *context, const struct evb_record *record, uint64_t end)
+{
+    (void)end;
+    struct reading *reading = context;
+    if (has_digests(record) && record->tier == reading->tier->ledger.id)
+        evb_replay(reading->filter, reading->tier, &reading->window, record);
+    return 0;
+}
+
+int evb_read_chunks(evb_filter *filter, const struct evb_tier *tier, uint64_t first, uint64_t count,
+                    uint64_t *buffer, const uint64_t **words)
+{
+    *words = is_cold(tier) ? buffer : tier->words + first * CHUNK_WORDS;
+    if (!is_cold(tier))
+        return 0;
+    struct evb_place place = evb_image_find(&filter->image, tier->ledger.id);
+    for (uint64_t i = 0; i < count; i++) {
+        int stored = evb_chunk_read(filter->store, place, first + i, buffer + i * CHUNK_WORDS);
+        TRY(stored);
+        if (!stored)
+            memset(buffer + i * CHUNK_WORDS, 0, evb_chunk_bytes(&tier->shape, first + i));
+    }
+    struct reading reading = {
+        filter, tier, {buffer, first * EVB_CHUNK_LINES, count * EVB_CHUNK_LINES, NULL, 0}};
+    struct evb_mark start = tier->backing->backlog_start;
+    return evb_journal_read(filter->store, &start, tier->backing->backlog_end, replay_window,
+                            &reading);
+}

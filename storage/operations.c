@@ -1,0 +1,213 @@
+/* The public operations on keys: hash, load what the digests need, and hand them to the stack. */
+#include "storage/filter.h"
+#include "variants/growth.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool is_ready(const evb_filter *filter)
+{
+    return atomic_load_explicit(&filter->ready, memory_order_acquire);
+}
+
+static bool is_query(enum evb_operation operation)
+{
+    return operation == EVB_OP_CONTAINS || operation == EVB_OP_COUNT;
+}
+
+static int draw_origin(struct evb_stack *stack)
+{
+    uint64_t origin;
+    TRY(evb_random(&origin));
+    TRY(evb_changes_reserve(&stack->changes, 0, 1));
+    TRY(evb_stack_add_origins(stack, &origin, 1));
+    evb_changes_note(&stack->changes, EVB_RECORD_ORIGIN, 0, &origin, sizeof origin);
+    return 0;
+}
+
+/* All that must come before the stack sees some digests. */
+static int prepare(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+                   size_t count, int64_t *now)
+{
+    struct evb_stack *stack = &filter->stack;
+    if ((unsigned)operation > EVB_OP_REMOVE)
+        return evb_fail(EVB_EMISUSE, "there is no operation %d", operation);
+    if (operation == EVB_OP_REMOVE && !evb_counts(&stack->config))
+        return evb_fail(EVB_EMISUSE,
+                        "keys cannot be removed from a %s filter, only from a counting or "
+                        "scalable-counting one",
+                        evb_variant_name(stack->config.variant));
+    if (!is_query(operation))
+        TRY(evb_start_changes(filter));
+    *now = evb_now(filter);
+    if (!is_query(operation)) {
+        if (stack->config.ttl)
+            TRY(evb_drop_expired(stack, *now));
+        if (operation != EVB_OP_REMOVE && evb_counts(&stack->config) && !stack->origin_count)
+            TRY(draw_origin(stack));
+        if (stack->changes.size > filter->bulk_bytes)
+            evb_consider_bulk(filter);
+    }
+    return is_ready(filter) ? 0 : evb_load_keys(filter, digests, count);
+}
+
+/* Takes digests, or else keys. */
+static int run(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+               const evb_key *keys, size_t count, uint8_t *results)
+{
+    evb_digest hashed[EVB_BLOCK];
+    uint8_t unwanted[EVB_BLOCK];
+    for (size_t done = 0, end = 0; done < count;) {
+        if (done == end) {
+            end = MIN(count, done + EVB_BLOCK);
+            if (!digests)
+                evb_hash(filter, keys + done, end - done, hashed);
+        }
+        const evb_digest *block = digests ? digests + done : hashed + done % EVB_BLOCK;
+        int64_t now;
+        int result = prepare(filter, operation, block, end - done, &now);
+        if (result == 0)
+            result = evb_stack_apply(&filter->stack, operation, block, end - done,
+                                     results ? results + done : unwanted, now);
+        if (result < 0) {
+            if (results)
+                memset(results + done, EVB_SKIPPED, count - done);
+            return evb_at(filter->location, result);
+        }
+        done += (size_t)result;
+    }
+    return 0;
+}
+
+void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests)
+{
+    filter->kernel->hash(filter->seed, filter->wide, keys, count, digests);
+}
+
+int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+              size_t count, uint8_t *results)
+{
+    return run(filter, operation, digests, NULL, count, results);
+}
+
+int evb_contains_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_CONTAINS, NULL, keys, count, results);
+}
+
+int evb_count_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_COUNT, NULL, keys, count, results);
+}
+
+int evb_add_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_ADD, NULL, keys, count, results);
+}
+
+int evb_add_new_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_ADD_NEW, NULL, keys, count, results);
+}
+
+int evb_remove_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_REMOVE, NULL, keys, count, results);
+}
+
+/* ---- One key. The common cases go round the set-up of a block. ---- */
+
+EVB_INLINE evb_digest hash_one(const evb_filter *filter, const void *key, size_t size)
+{
+    return filter->kernel->hash_one(filter->seed, filter->wide, key, size);
+}
+
+__attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operation operation,
+                                             evb_digest digest)
+{
+    int64_t now;
+    uint8_t result = 0;
+    TRY(evb_at(filter->location, prepare(filter, operation, &digest, 1, &now)));
+    if (operation == EVB_OP_CONTAINS)
+        return evb_stack_contains(&filter->stack, digest, now);
+    if (operation == EVB_OP_ADD || operation == EVB_OP_ADD_NEW) {
+        filter->adding = is_ready(filter) && !filter->stack.config.ttl && !filter->staging;
+        return evb_at(filter->location, evb_stack_add_one(&filter->stack, operation, digest, now));
+    }
+    TRY(evb_at(filter->location,
+               evb_stack_apply(&filter->stack, operation, &digest, 1, &result, now)));
+    return result;
+}
+
+int evb_contains(evb_filter *filter, const void *key, size_t size)
+{
+    evb_digest digest = hash_one(filter, key, size);
+    if (!is_ready(filter) || filter->stack.config.ttl)
+        return run_one(filter, EVB_OP_CONTAINS, digest);
+    return evb_stack_contains(&filter->stack, digest, EVB_TIMELESS);
+}
+
+EVB_INLINE int add_one(evb_filter *filter, enum evb_operation operation, evb_digest digest)
+{
+    if (!filter->adding || filter->stack.changes.size > filter->bulk_bytes)
+        return run_one(filter, operation, digest);
+    return evb_at(filter->location,
+                  evb_stack_add_one(&filter->stack, operation, digest, EVB_TIMELESS));
+}
+
+int evb_add(evb_filter *filter, const void *key, size_t size)
+{
+    return add_one(filter, EVB_OP_ADD, hash_one(filter, key, size));
+}
+
+int evb_add_new(evb_filter *filter, const void *key, size_t size)
+{
+    return add_one(filter, EVB_OP_ADD_NEW, hash_one(filter, key, size));
+}
+
+int evb_remove(evb_filter *filter, const void *key, size_t size)
+{
+    return run_one(filter, EVB_OP_REMOVE, hash_one(filter, key, size));
+}
+
+int evb_count(evb_filter *filter, const void *key, size_t size)
+{
+    return run_one(filter, EVB_OP_COUNT, hash_one(filter, key, size));
+}
+
+/* ---- Staging ---- */
+
+static int stage(evb_filter *filter, const evb_digest *digests, size_t count, uint8_t *results)
+{
+    int64_t now;
+    if (!count)
+        return 0;
+    TRY(prepare(filter, EVB_OP_ADD_NEW, digests, count, &now));
+    if (!filter->staging)
+        filter->staging = calloc(1, sizeof *filter->staging);
+    if (!filter->staging)
+        return evb_no_memory();
+    filter->adding = false;
+    return evb_stack_stage(&filter->stack, filter->staging, digests, count, results, now);
+}
+
+int evb_stage(evb_filter *filter, const evb_digest *digests, size_t count, uint8_t *results)
+{
+    return evb_at(filter->location, stage(filter, digests, MIN(count, EVB_STAGE_MAX), results));
+}
+
+static int add_staged(evb_filter *filter, size_t count)
+{
+    size_t staged = filter->staging ? filter->staging->count : 0;
+    if (count > staged)
+        return evb_fail(EVB_EMISUSE, "%zu keys are staged, not %zu", staged, count);
+    if (!staged)
+        return 0;
+    filter->staging->count = 0;
+    return evb_stack_add_staged(&filter->stack, filter->staging, count);
+}
+
+int evb_add_staged(evb_filter *filter, size_t count)
+{
+    return evb_at(filter->location, add_staged(filter, count));
+}
