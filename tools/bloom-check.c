@@ -1,0 +1,86 @@
+/* bloom-check: selects lines by whether their keys are in a filter, as grep does by pattern. */
+#include "tools/options.h"
+#include "tools/output.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct option options[] = {{"invert-match", no_argument, NULL, 'v'},
+                                        {"count", no_argument, NULL, 'c'},
+                                        {"quiet", no_argument, NULL, 'q'},
+                                        KEY_OPTIONS,
+                                        CLI_LAST_OPTIONS};
+
+static const struct cli_tool tool = {
+    "bloom-check",
+    "Usage: bloom-check [OPTION]... FILTER [FILE]...\n"
+    "Print each line whose key is probably in FILTER.\n"
+    "\n"
+    "The filter is only read. Keys that others commit meanwhile are seen at once.\n"
+    "\n" HELP_INPUT "\n"
+    "Options:\n"
+    "  -v, --invert-match     select the lines whose keys are certainly absent\n"
+    "  -c, --count            print only how many lines were selected\n"
+    "  -q, --quiet            print nothing, and stop at the first selected line\n" HELP_KEYS
+        CLI_HELP_LAST_OPTIONS "\n"
+    "Exit status is 0 if a line was selected, 1 if none was, and 2 after an error.\n"
+    "\n"
+    "Examples:\n"
+    "  $ bloom-check -v seen.bloom urls.txt > unseen.txt\n"
+    "  $ echo https://example.org/ | bloom-check -q seen.bloom && echo seen\n",
+    options};
+
+static size_t print_lines(const struct batch *batch, const uint8_t *present, uint8_t wanted)
+{
+    size_t selected = output_select(batch, present, wanted);
+    for (struct sent sent; (sent = output_send()).lines < selected; output_ready(-1))
+        if (sent.error)
+            output_fail(sent.error);
+    return selected;
+}
+
+static size_t count_lines(const struct batch *batch, const uint8_t *present, uint8_t wanted)
+{
+    size_t selected = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        selected += present[i] == wanted;
+    return selected;
+}
+
+int main(int argc, char **argv)
+{
+    cli_start(&tool);
+    struct settings settings = SETTINGS_INIT;
+    bool invert = false, count = false, quiet = false;
+    for (int option; (option = next_own_option(argc, argv, &settings)) != -1;) {
+        invert |= option == 'v';
+        count |= option == 'c';
+        quiet |= option == 'q';
+    }
+    require_filter(&settings);
+    settings.input.prints = !count && !quiet;
+    settings.options.flags |= EVB_READ_ONLY;
+
+    evb_filter *filter;
+    feed_check(&settings.input, settings.location);
+    cli_check(evb_open(settings.location, &settings.options, &filter));
+    output_open(0);
+    feed_start(&settings.input, filter);
+
+    uint64_t selected = 0;
+    struct batch batch;
+    while (feed_wait(&batch)) {
+        uint8_t present[EVB_STAGE_MAX];
+        cli_check(evb_refresh(filter));
+        cli_check(evb_apply(filter, EVB_OP_CONTAINS, batch.digests, batch.count, present));
+        selected += (settings.input.prints ? print_lines : count_lines)(&batch, present, !invert);
+        if (quiet && selected)
+            return cli_finish(EXIT_SUCCESS);
+    }
+    cli_check(evb_close(filter));
+    feed_finish();
+    if (count && !quiet)
+        printf("%" PRIu64 "\n", selected);
+    return cli_finish(selected ? EXIT_SUCCESS : EXIT_SOME_MISSING);
+}

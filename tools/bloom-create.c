@@ -1,0 +1,114 @@
+/* bloom-create: makes an empty filter, or works out what one would be like. */
+#include "tools/options.h"
+#include "tools/report.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON };
+
+static const struct option options[] = {{"force", no_argument, NULL, OPTION_FORCE},
+                                        {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
+                                        {"json", no_argument, NULL, OPTION_JSON},
+                                        CREATION_OPTIONS,
+                                        NO_SYNC_OPTION,
+                                        CLI_LAST_OPTIONS};
+
+static const struct cli_tool tool = {
+    "bloom-create",
+    "Usage: bloom-create [OPTION]... FILTER\n"
+    "  or:  bloom-create --dry-run [OPTION]...\n"
+    "Make an empty filter, or work out its size, shape and rate.\n"
+    "\n" CLI_HELP_FILTER "\n"
+    "Options:\n" HELP_CREATION "      --force            replace FILTER if it exists\n"
+    "      --dry-run          make nothing, and print size, shape and rate\n"
+    "      --json             print them as JSON\n" HELP_NO_SYNC CLI_HELP_LAST_OPTIONS "\n"
+    "Exit status is 0 when done, and 2 after an error.\n"
+    "\n"
+    "Examples:\n"
+    "  $ bloom-create seen.bloom --variant scalable-counting -p 1e-4\n"
+    "  $ bloom-create --dry-run --variant classic -n 5M -p 0.1%\n"
+    "  $ bloom-create --dry-run --bits 8M --hashes 6 -n 1M\n",
+    options};
+
+static double bits_per_key(const evb_tier_info *tier)
+{
+    return tier->capacity ? (double)tier->cells * tier->cell_bits / (double)tier->capacity : 0;
+}
+
+static void print_json(const evb_info *info, const evb_tier_info *tier)
+{
+    json_object *plan = report_object();
+    report_text(plan, "variant", evb_variant_name(info->variant));
+    report_text(plan, "layout", evb_layout_name(info->layout));
+    report_count_or_null(plan, "capacity", info->capacity);
+    report_real_or_null(plan, "fpr", tier->fpr);
+    report_real_or_null(plan, "fpr_target", info->fpr_target);
+    report_real_or_null(plan, "fill", tier->fill);
+    report_count(plan, "bytes", tier->bytes);
+    report_real_or_null(plan, "bits_per_key", bits_per_key(tier));
+    report_count(plan, "cells", tier->cells);
+    report_count(plan, "cell_bits", tier->cell_bits);
+    report_count(plan, "hashes", tier->hashes);
+    report_count_or_null(plan, "lines", tier->lines);
+    report_count(plan, "digest_bits", info->digest_bits);
+    report_count(plan, "shards", info->shards);
+    report_count_or_null(plan, "ttl", info->ttl);
+    report_print(plan);
+}
+
+static void print_text(const evb_info *info, const evb_tier_info *tier)
+{
+    bool grows = info->variant == EVB_SCALABLE || info->variant == EVB_SCALABLE_COUNTING;
+    report_heading(evb_variant_name(info->variant));
+    if (tier->capacity) {
+        report_row("capacity", "%s key%s%s", cli_format_count(tier->capacity).text,
+                   report_plural(tier->capacity), grows ? ", and then it grows" : "");
+        report_row("size", "%s, %.1f bits per key", cli_format_bytes(tier->bytes).text,
+                   bits_per_key(tier));
+        report_row("rate", "%.3g at capacity", tier->fpr);
+    } else {
+        report_row("size", "%s", cli_format_bytes(tier->bytes).text);
+        report_row("rate", "depends on the number of keys; give it with -n");
+    }
+    if (info->fpr_target > 0)
+        report_row("target", "%.3g", info->fpr_target);
+    if (info->shards > 1)
+        report_row("shards", "%" PRIu32 " such filters merge within the target", info->shards);
+    report_row("cells", "%s %s, %" PRIu32 " per key", cli_format_count(tier->cells).text,
+               tier->cell_bits == 1 ? "bits" : "4-bit counters", tier->hashes);
+    if (tier->lines)
+        report_row("layout", "lines, %" PRIu32 " per key", tier->lines);
+    else
+        report_row("layout", "%s", evb_layout_name(tier->layout));
+    if (info->ttl)
+        report_row("ttl", "%s", cli_format_duration(info->ttl).text);
+}
+
+int main(int argc, char **argv)
+{
+    cli_start(&tool);
+    struct settings settings = SETTINGS_INIT;
+    bool dry_run = false, json = false;
+    for (int option; (option = next_own_option(argc, argv, &settings)) != -1;) {
+        settings.options.flags |= option == OPTION_FORCE ? EVB_REPLACE : 0;
+        dry_run |= option == OPTION_DRY_RUN;
+        json |= option == OPTION_JSON;
+    }
+    if (argc - optind > 1)
+        cli_usage("extra operand '%s'; bloom-add takes lists of keys", argv[optind + 1]);
+
+    if (!dry_run) {
+        require_filter(&settings);
+        evb_filter *filter;
+        cli_check(evb_create(settings.location, &settings.options, &filter));
+        cli_check(evb_close(filter));
+    }
+    if (dry_run || json) {
+        evb_info info = EVB_INIT(evb_info);
+        evb_tier_info tier = EVB_INIT(evb_tier_info);
+        cli_check(evb_plan(&settings.options, &info, &tier));
+        (json ? print_json : print_text)(&info, &tier);
+    }
+    return cli_finish(EXIT_SUCCESS);
+}
