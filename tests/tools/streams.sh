@@ -1,0 +1,241 @@
+#!/bin/bash
+# Tools in pipelines that pause, stall, fail or are killed.
+# shellcheck source=tests/tools/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+# start COMMAND...: runs it as $pid, reading from descriptor 3 and writing to descriptor 4.
+start() {
+    rm -f to from
+    mkfifo to from
+    env --default-signal "$@" <to >from &
+    pid=$!
+    exec 3>to 4<from
+}
+
+# answers LINE EXPECTED
+answers() {
+    local reply
+    echo "$1" >&3
+    read -r -t 60 reply <&4
+    equal "$reply" "$2"
+}
+
+ends_with() {
+    local status=0
+    wait "$pid" || status=$?
+    equal "$status" "$1"
+}
+
+marked() {
+    bloom-check -q "$F" <<<"$1"
+}
+
+# Leaves bloom-dedup with more to print than a pipe holds, and waits until it has committed.
+start_stalled() {
+    bloom-create "$F" -n 1000 -p 1e-9
+    start bloom-dedup "$F" "$1"
+    eventually marked "$(head -1 "$1")"
+}
+
+stores_one_line_in_gives_one_line_out_and_a_commit() {
+    start bloom-dedup "$F"
+    answers a a
+    answers $'a\nb' b
+    eventually marked b
+    timeout 60 bloom-add "$F" <<<c
+    answers $'c\nd' d
+    exec 3>&-
+    ends_with 0
+}
+
+stores_add_commits_when_its_input_pauses() {
+    bloom-create "$F"
+    start bloom-add "$F"
+    echo a >&3
+    eventually marked a
+    kill -KILL "$pid"
+    ends_with 137
+    marked a
+}
+
+stores_check_follows_a_live_writer() {
+    bloom-create "$F"
+    start bloom-check -v "$F"
+    answers a a
+    bloom-add "$F" <<<a
+    answers $'a\nb' b
+}
+
+stores_a_filter_can_stand_twice_in_one_pipeline() {
+    keys 1 100000 >list
+    bloom-create "$F" -p 1e-9
+    timeout 60 bloom-dedup "$F" list | sed 's/$/x/' | timeout 60 bloom-dedup "$F" |
+        cmp - <(sed 's/$/x/' list)
+}
+
+stores_a_stalled_consumer_blocks_no_other_writer() {
+    keys 1 20000 >list
+    start_stalled list
+    keys 15001 25000 | timeout 60 bloom-dedup "$F" | cmp - <(keys 15001 25000)
+    cmp - <(keys 1 15000) <&4
+    ends_with 0
+}
+
+stores_a_stall_inside_a_long_line_blocks_no_other_writer() {
+    { echo first && head -c 300000 /dev/zero | tr '\0' x && printf '\ntaken\nlast\n'; } >list
+    start_stalled list
+    timeout 60 bloom-add "$F" <<<taken
+    equal "$(bloom-check -vc "$F" list)" 2
+    cmp - <(grep -v taken list) <&4
+    ends_with 0
+    equal "$(bloom-check -c "$F" list)" 4
+}
+
+stores_an_endless_input_blocks_no_other_writer() {
+    bloom-create "$F"
+    yes | bloom-dedup "$F" >/dev/null &
+    pid=$!
+    eventually marked y
+    equal "$(timeout 60 bloom-dedup "$F" <<<$'y\nz')" z
+    kill "$pid"
+    ends_with 143
+}
+
+stores_writers_that_share_a_pipe_print_each_line_once() {
+    keys 1 40000 >list
+    for _ in 1 2 3 4; do bloom-dedup "$F" -n 1000 -p 1e-9 list & done | sort >printed
+    sort list | cmp - printed
+}
+
+stores_a_signal_commits_exactly_the_lines_written() {
+    keys 1 20000 >list
+    for signal in INT TERM HUP; do
+        F=$(filter $signal)
+        start_stalled list
+        kill -$signal "$pid"
+        ends_with $((128 + $(kill -l $signal)))
+        cmp - <(bloom-check "$F" list) <&4
+    done
+}
+
+stores_a_signal_in_full_flow_commits_exactly_the_lines_written() {
+    keys 1 1e9 | bloom-dedup "$F" -p 1e-9 >printed &
+    pid=$!
+    eventually test -s printed
+    kill "$pid"
+    ends_with 143
+    keys 1 $(($(wc -l <printed) + 20000)) | bloom-check "$F" | cmp - printed
+}
+
+test_a_signal_ends_the_wait_for_input_unless_it_is_ignored() {
+    start env --ignore-signal=HUP bloom-dedup "$F"
+    answers a a
+    kill -HUP "$pid"
+    answers b b
+    kill -INT "$pid"
+    ends_with 130
+    marked b
+}
+
+stores_lines_that_never_reached_head_are_not_marked() {
+    keys 1 100000 >list
+    env --default-signal bloom-dedup "$F" -p 1e-9 list | head -1 >/dev/null
+    equal "${PIPESTATUS[0]}" 141
+    count=$(bloom-check -c "$F" list)
+    holds "$count >= 1 && $count < 10000"
+    bloom-check "$F" list | cmp - <(head -"$count" list)
+
+    env --ignore-signal=PIPE bloom-dedup "$F" list 2>err | head -1 >/dev/null
+    equal "${PIPESTATUS[0]}" 2
+    has err 'standard output: Broken pipe'
+}
+
+stores_kill_9_swallows_no_line() {
+    keys 1 50000 >list
+    bloom-create "$F" -n 1000 -p 1e-9
+    for lines in 1 9000 20000; do
+        start bloom-dedup "$F" list
+        dd bs=32 count=$lines iflag=fullblock status=none <&4
+        kill -KILL "$pid"
+        cat <&4
+        ends_with 137
+    done >printed
+    bloom-dedup "$F" list >>printed
+    awk '!s[$0]++' printed | cmp - list
+}
+
+test_appending_after_half_a_line_starts_a_new_one() {
+    printf 'a\nhal' >printed
+    bloom-dedup "$F" <<<half >>printed
+    bloom-dedup "$F" <<<b >>printed
+    equal "$(cat printed)" $'a\nhal\nhalf\nb'
+}
+
+into_full() { "$@" >/dev/full; }
+into_closed() { "$@" >&-; }
+
+stores_a_failed_write_is_an_error_and_marks_nothing() {
+    keys 1 1000 >list
+    refuses 'standard output: No space left' into_full bloom-dedup "$F" list
+    refuses 'standard output: Bad file' into_closed bloom-dedup "$F" list
+    exits 1 bloom-check "$F" list
+    refuses 'standard output: No space left' into_full bloom-check -v "$F" list
+    refuses 'standard output: No space left' into_full bloom-check -c "$F" list
+    refuses 'standard output: No space left' into_full bloom-create --dry-run
+}
+
+# limited KIB COMMAND...
+limited() {
+    (ulimit -f "$1" && exec "${@:2}")
+}
+
+stores_a_size_limit_on_the_output_marks_only_whole_lines() {
+    keys 1 50000 >list
+    refuses 'standard output: File too large' limited 1025 bloom-dedup "$F" -n 50k -p 1e-7 list
+    bloom-check "$F" list | cmp - <(head -"$(wc -l <out)" list)
+}
+
+stores_a_size_limit_on_the_filter_keeps_the_last_commit() {
+    keys 1 1000 | bloom-add "$F" -n 1000
+    refuses 'seen' limited 256 bloom-add "$F" < <(keys 1001 200000)
+    equal "$(keys 1 1000 | bloom-check -c "$F")" 1000
+    equal "$(bloom-dedup "$F" <<<new)" new
+}
+
+test_descriptors_that_another_process_made_non_blocking_work() {
+    keys 1 50000 >list
+    keys 1 50000 | {
+        dd iflag=nonblock oflag=nonblock count=0 status=none
+        bloom-dedup "$F" -p 1e-9
+    } | cmp - list
+}
+
+on_terminal() {
+    SHELL=/bin/sh script -qec "$1" /dev/null
+}
+
+test_a_stalled_terminal_blocks_no_other_writer() {
+    keys 1 20000 >list
+    bloom-create "$F" -p 1e-9
+    mkfifo from
+    on_terminal "bloom-dedup '$F' list 2>/dev/null" >from &
+    exec 4<from
+    eventually marked "$(head -1 list)"
+    keys 15001 20000 | timeout 60 bloom-add "$F"
+    tr -d '\r' <&4 | cmp - <(keys 1 15000)
+}
+
+test_progress_shows_on_a_terminal_alone() {
+    mkfifo quiet shown
+    bloom-add "$F" quiet 2>err &
+    exec 3>quiet
+    on_terminal "bloom-add '$F' shown" >screen 3>&- &
+    exec 4>shown
+    keys 1 1234 | tee /dev/fd/3 >&4
+    eventually grep -q 'bloom-add: 1,234 lines read' screen
+    exec 3>&- 4>&-
+    wait
+    equal "$(cat err)" ''
+}
+
+run_tests
