@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     PAUSE_MS = 2,  /* input that takes longer than this has paused */
@@ -14,8 +13,7 @@ enum {
     SYNC_MS = 1000,
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
-    SYNCED_OUTPUT_TURN_MS = 1000,
-    HANDOVER_NS = 100000
+    SYNCED_OUTPUT_TURN_MS = 1000
 };
 
 static volatile sig_atomic_t stop_signal;
@@ -111,11 +109,8 @@ void writer_lock(void)
     obey_signal();
     if (writer.locked && cli_now() < writer.turn_ends)
         return;
-    if (writer.locked && writer.stored) {
+    if (writer.locked)
         rest();
-        /* The lock has no queue: a waiter that is not given time to wake would never get it. */
-        nanosleep(&(struct timespec){.tv_nsec = HANDOVER_NS}, NULL);
-    }
     int result;
     while ((result = evb_begin(writer.filter)) == -EINTR)
         obey_signal();
@@ -140,7 +135,8 @@ int writer_check(int result)
     if (result >= 0)
         return result;
     /* One line is enough: if the commit fails too, the lines are only repeated by the next run. */
-    cli_note_library(result, NULL);
+    bool full_in_memory = result == EVB_EFULL && !writer.stored;
+    cli_note_library(result, full_in_memory ? "raise --capacity, or leave out --variant" : NULL);
     output_settle();
     if (evb_commit(writer.filter) == 0 && writer.unsynced)
         evb_sync(writer.filter);

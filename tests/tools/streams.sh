@@ -210,6 +210,36 @@ test_descriptors_that_another_process_made_non_blocking_work() {
     } | cmp - list
 }
 
+need_strace() {
+    strace -o /dev/null true || skip 'strace cannot run here'
+    export ASAN_OPTIONS=detect_leaks=0 # the leak checker is a tracer too
+}
+
+# Each call on the output or the filter in the file `trace`, as in "write:printed".
+calls() {
+    sed -nE 's/^([a-z]+)[0-9]*\([0-9]+<[^>]*\/(printed|seen)[^>]*>.*/\1:\2/p' trace | uniq | xargs
+}
+
+test_a_file_of_output_is_synced_before_its_keys_are_committed() {
+    need_strace
+    bloom-create "$F"
+    local traced=(strace -y -o trace -e 'trace=write,pwrite64,fdatasync,fsync' bloom-dedup "$F")
+    "${traced[@]}" <<<a >printed
+    has <(calls) '^write:printed fdatasync:printed pwrite:seen fdatasync:seen'
+    "${traced[@]}" --no-sync <<<b >printed
+    equal "$(calls)" 'write:printed pwrite:seen'
+}
+
+test_a_commit_is_synced_while_the_input_is_idle() {
+    need_strace
+    bloom-create "$F"
+    start strace -y -o trace -e trace=fdatasync bloom-dedup "$F"
+    answers a a
+    eventually grep -q 'fdatasync.*seen' trace
+    exec 3>&-
+    ends_with 0
+}
+
 on_terminal() {
     SHELL=/bin/sh script -qec "$1" /dev/null
 }
