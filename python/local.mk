@@ -1,4 +1,5 @@
 EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/packages python/setup.py \
+	python/README.md \
 	python/extension/binding.h python/extension/calls.c python/extension/handle.c \
 	python/extension/keys.c python/extension/module.c python/extension/types.c \
 	python/src/everbloom/__init__.py python/src/everbloom/_native.pyi \

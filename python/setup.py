@@ -38,6 +38,8 @@ setup(
     name="everbloom",
     version=re.findall(r'#define EVB_VERSION "(.*)"', HEADER)[0],
     description="Bloom filters that grow, delete, merge, expire and persist",
+    long_description=(HERE / "README.md").read_text(),
+    long_description_content_type="text/markdown",
     license="MIT",
     python_requires=">=3.10",
     extras_require={"scrapy": ["scrapy>=2.7"], "dask": ["dask[bag,distributed]"]},

@@ -22,7 +22,7 @@ def cluster(tmp_path_factory):
 
 @pytest.mark.parametrize("partitions, options", [
     (1, {}),
-    (100, {}),
+    (20, {}),
     (100, {"capacity": 50}),
     (20, {"capacity": 50, "shards": 30000}),
     (20, {"capacity": 50, "variant": "scalable-counting"}),
@@ -43,8 +43,8 @@ def test_an_empty_bag():
 
 def test_a_fixed_filter_that_is_too_small_is_refused(urls):
     with pytest.raises(everbloom.MergeError):
-        from_bag(dask.bag.from_sequence(urls(4000), npartitions=4), variant="classic",
-                 capacity=1000)
+        from_bag(dask.bag.from_sequence(urls(40000), npartitions=4), variant="classic",
+                 capacity=10000)
 
 
 def test_files_as_people_save_them():

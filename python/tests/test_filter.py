@@ -222,9 +222,9 @@ def test_merge_into_an_input_or_by_force(location):
 
 
 def test_merge_keeps_the_rate(urls):
-    shards = [everbloom.open(variant="classic", capacity=1000, fpr=0.01) for _ in "abcd"]
+    shards = [everbloom.open(variant="classic", capacity=20000, fpr=0.01) for _ in "abcd"]
     for host, shard in zip("abcd", shards):
-        shard.update(urls(1000, host))
+        shard.update(urls(20000, host))
     with pytest.raises(everbloom.MergeError):
         everbloom.merge(shards)
     stats = everbloom.merge(shards, fpr="5%", grow=True).stats()

@@ -33,7 +33,7 @@ def from_bag(bag: Bag, **options: Any) -> everbloom.Filter:
             bag = bag.repartition(npartitions=most)  # type: ignore[no-untyped-call]
         options["shards"] = shards * bag.npartitions
     result: everbloom.Filter = bag.reduction(  # type: ignore[no-untyped-call]
-        partial(_fill, options), everbloom.merge, split_every=_FAN_IN).compute()
+        partial(_fill, options), partial(_unite, options), split_every=_FAN_IN).compute()
     return result
 
 
@@ -52,6 +52,11 @@ def _fill(options: dict[str, Any], keys: Iterable[str | bytes]) -> everbloom.Fil
     part = everbloom.open(**options)
     part.update(keys)
     return part
+
+
+def _unite(options: dict[str, Any], parts: Iterable[everbloom.Filter]) -> everbloom.Filter:
+    """Dask leaves out the parts of empty partitions, which may be all of them."""
+    return everbloom.merge(list(parts) or [everbloom.open(**options)])
 
 
 def _keys_in(path: str) -> Iterator[bytes]:
