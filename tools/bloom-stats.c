@@ -1,0 +1,247 @@
+/* bloom-stats: measures the health of filters from their cells. */
+#include "tools/prometheus.h"
+#include "tools/report.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+#include <unistd.h>
+
+static const char help[] =
+    "Usage: bloom-stats [OPTION]... FILTER...\n"
+    "Show the health of filters: keys, fill, false-positive rate and room left.\n"
+    "\n" CLI_HELP_FILTER
+    "The figures are measured from the cells, so each filter is read in full.\n"
+    "Writers are not held up.\n"
+    "\n"
+    "Options:\n"
+    "      --json             print one JSON object per filter and line\n"
+    "      --prometheus       print Prometheus's text format\n"
+    "      --watch SECONDS    repeat until interrupted\n" CLI_HELP_LAST_OPTIONS "\n"
+    "Exit status is 0 when done, and 2 if a filter could not be read.\n"
+    "\n"
+    "Examples:\n"
+    "  $ bloom-stats --watch 5 seen.bloom\n";
+
+enum format { TEXT = CLI_FIRST_OWN, JSON, PROMETHEUS };
+enum { WATCH = PROMETHEUS + 1 };
+
+static const struct option options[] = {
+    {"json", no_argument, NULL, JSON},
+    {"prometheus", no_argument, NULL, PROMETHEUS},
+    {"watch", required_argument, NULL, WATCH},
+    CLI_LAST_OPTIONS,
+};
+static const struct cli_tool tool = {"bloom-stats", help, options};
+
+struct health {
+    const char *location;
+    evb_info info;
+    evb_stats stats;
+    evb_tier_info *expiring; /* live tiers that will expire, the soonest first */
+    size_t expiring_count;
+};
+
+static int by_expiry(const void *left, const void *right)
+{
+    const evb_tier_info *a = left, *b = right;
+    return (a->expires > b->expires) - (a->expires < b->expires);
+}
+
+static int find_expiring(evb_filter *filter, struct health *health)
+{
+    if (!health->info.ttl)
+        return 0;
+    health->expiring = cli_allocated(calloc(health->info.tiers + 1, sizeof(evb_tier_info)));
+    for (size_t i = 0; i < health->info.tiers; i++) {
+        evb_tier_info tier = EVB_INIT(evb_tier_info);
+        int error = evb_measure_tier(filter, i, &tier);
+        if (error < 0)
+            return error;
+        if (tier.expires && !(tier.flags & EVB_TIER_EXPIRED))
+            health->expiring[health->expiring_count++] = tier;
+    }
+    qsort(health->expiring, health->expiring_count, sizeof(evb_tier_info), by_expiry);
+    return 0;
+}
+
+/* Opens the filter afresh each time, so that --watch also follows one that is replaced. */
+static bool measure(struct health *health)
+{
+    evb_options reading = EVB_INIT(evb_options);
+    reading.flags = EVB_READ_ONLY;
+    reading.progress = cli_progress_bytes;
+    reading.context = "measuring";
+    evb_filter *filter;
+    int error = evb_open(health->location, &reading, &filter);
+    if (error >= 0)
+        error = evb_get_stats(filter, &health->stats);
+    if (error >= 0)
+        error = evb_get_info(filter, &health->info);
+    if (error >= 0)
+        error = find_expiring(filter, health);
+    cli_progress_clear();
+    if (error < 0)
+        cli_note_library(error, NULL);
+    evb_close(filter);
+    return error >= 0;
+}
+
+static void fill_json(json_object *object, const struct health *health)
+{
+    const evb_stats *stats = &health->stats;
+    report_text(object, "filter", health->location);
+    report_count(object, "time", (uint64_t)time(NULL));
+    report_text(object, "variant", evb_variant_name(health->info.variant));
+    report_count(object, "keys", report_round(stats->keys));
+    report_flag(object, "keys_upper_bound", stats->keys_upper_bound);
+    report_count_or_null(object, "capacity", stats->capacity);
+    if (stats->room == UINT64_MAX)
+        report_count_or_null(object, "room", 0);
+    else
+        report_count(object, "room", stats->room);
+    report_real(object, "fpr", stats->fpr);
+    report_real_or_null(object, "fpr_target", stats->fpr_target);
+    report_real(object, "fill", stats->fill);
+    report_count(object, "stuck", stats->stuck);
+    report_count(object, "tiers", stats->tiers);
+    report_count(object, "bytes", stats->bytes);
+    report_count(object, "journal_bytes", health->info.journal_bytes);
+    report_count(object, "commit", health->info.commit);
+    report_count_or_null(object, "ttl", health->info.ttl);
+    report_count_or_null(object, "next_expiry",
+                         health->expiring_count ? report_expiry_second(health->expiring) : 0);
+    json_object *expiring = report_add_array(object, "expiring");
+    for (size_t i = 0; i < health->expiring_count; i++) {
+        json_object *tier = report_append_object(expiring);
+        report_count(tier, "expires", report_expiry_second(&health->expiring[i]));
+        report_count(tier, "keys", report_round(health->expiring[i].keys));
+    }
+}
+
+static void print_room(const struct health *health)
+{
+    const evb_stats *stats = &health->stats;
+    bool grows =
+        health->info.variant == EVB_SCALABLE || health->info.variant == EVB_SCALABLE_COUNTING;
+    if (stats->room == UINT64_MAX)
+        report_row("room", "no limit; the rate rises with each key");
+    else if (stats->room == 0)
+        report_row("room", grows ? "the next key adds a tier" : "none; new keys are refused");
+    else
+        report_row("room", "about %s more before it %s", cli_format_count(stats->room).text,
+                   grows ? "grows" : "is full");
+}
+
+static void print_text(const struct health *health)
+{
+    const evb_stats *stats = &health->stats;
+    report_heading(health->location);
+    report_row("variant", "%s", evb_variant_name(health->info.variant));
+    report_row("keys",
+               stats->keys_upper_bound ? "up to %s (an upper bound: tiers may share keys)"
+                                       : "about %s",
+               cli_format_count(report_round(stats->keys)).text);
+    if (stats->capacity)
+        report_row("capacity", "%s", cli_format_count(stats->capacity).text);
+    print_room(health);
+    if (stats->fpr_target > 0)
+        report_row("rate", "%.2g now, target %g", stats->fpr, stats->fpr_target);
+    else
+        report_row("rate", "%.2g now, no target", stats->fpr);
+    report_row("fill", "%.1f%%", 100 * stats->fill);
+    if (stats->stuck)
+        report_row("stuck", "%s counter%s at 15", cli_format_count(stats->stuck).text,
+                   report_plural(stats->stuck));
+    report_row("size", "%s in %" PRIu64 " tier%s", cli_format_bytes(stats->bytes).text,
+               stats->tiers, report_plural(stats->tiers));
+    if (health->info.ttl)
+        report_row("ttl", "%s", cli_format_duration(health->info.ttl).text);
+    for (size_t i = 0; i < health->expiring_count; i++)
+        report_row(i ? "" : "expiring", "%s: about %s keys",
+                   report_format_expiry(&health->expiring[i]).text,
+                   cli_format_count(report_round(health->expiring[i].keys)).text);
+}
+
+static bool repeats_earlier(char **locations, int index)
+{
+    for (int i = 0; i < index; i++)
+        if (strcmp(locations[i], locations[index]) == 0)
+            return true;
+    return false;
+}
+
+/* Reports on every filter that can be read, and says whether all could. */
+static bool report_all(char **locations, int count, enum format format)
+{
+    json_object *samples = cli_allocated(json_object_new_array());
+    bool all_read = true;
+    for (int i = 0; i < count; i++) {
+        /* Prometheus rejects a whole page that holds a series twice. */
+        if (format == PROMETHEUS && repeats_earlier(locations, i))
+            continue;
+        struct health health = {
+            .location = locations[i], .info = EVB_INIT(evb_info), .stats = EVB_INIT(evb_stats)};
+        if (!measure(&health)) {
+            all_read = false;
+        } else if (format == TEXT) {
+            print_text(&health);
+        } else if (format == JSON) {
+            json_object *object = report_object();
+            fill_json(object, &health);
+            report_print(object);
+        } else {
+            fill_json(report_append_object(samples), &health);
+        }
+        free(health.expiring);
+    }
+    prometheus_print(samples);
+    json_object_put(samples);
+    return all_read;
+}
+
+/* Returns only when a filter cannot be read. */
+static void watch(char **locations, int count, enum format format, double seconds)
+{
+    struct timespec pause = {.tv_sec = (time_t)seconds};
+    pause.tv_nsec = (long)((seconds - (double)pause.tv_sec) * 1e9);
+    bool redraw = format == TEXT && isatty(STDOUT_FILENO);
+    /* Buffered even on a terminal, where the last report then stays up until the next is ready. */
+    setvbuf(stdout, NULL, _IOFBF, 0);
+    for (;;) {
+        if (redraw)
+            fputs("\033[H\033[J", stdout);
+        if (!report_all(locations, count, format))
+            return;
+        if (format != JSON)
+            putchar('\n');
+        cli_flush();
+        nanosleep(&pause, NULL);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    cli_start(&tool);
+    enum format format = TEXT;
+    double seconds = 0;
+    for (int option; (option = cli_option(argc, argv)) != -1;) {
+        if (option == WATCH)
+            seconds = cli_seconds("--watch", optarg);
+        else if (format == TEXT || format == (enum format)option)
+            format = option;
+        else
+            cli_usage("choose either --json or --prometheus");
+    }
+    if (optind == argc)
+        cli_usage("name at least one FILTER");
+
+    if (seconds > 0) {
+        watch(argv + optind, argc - optind, format, seconds);
+        return cli_finish(EXIT_TROUBLE);
+    }
+    bool all_read = report_all(argv + optind, argc - optind, format);
+    return cli_finish(all_read ? EXIT_SUCCESS : EXIT_TROUBLE);
+}
