@@ -41,7 +41,7 @@ def within(bound: float | None = None) -> Target:
 
 
 def short(count: float) -> str:
-    return f"{count / 1e6:g}M" if count >= 1e6 else f"{count / 1e3:g}k"
+    return f"{count / 1e6:.4g}M" if count >= 1e6 else f"{count / 1e3:.4g}k"
 
 
 def power(rate: float) -> str:
