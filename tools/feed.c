@@ -28,12 +28,11 @@ struct slot {
 static struct {
     struct input input;
     const evb_filter *filter;
-    pthread_t thread;
     struct slot slots[SLOTS];
     sem_t vacant, filled;
     atomic_size_t published; /* shows ThreadSanitizer the order that sem_clockwait() gives */
 
-    /* The reading thread's, until it ends. */
+    /* The reading thread's, until it publishes the end. */
     struct reader reader;
     const char *name, *fault;
 
@@ -153,10 +152,13 @@ void feed_start(const struct input *input, const evb_filter *filter)
     sigfillset(&blocked);
     sigdelset(&blocked, SIGTTIN);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = pthread_create(&feed.thread, NULL, read_files, NULL);
+    pthread_t thread;
+    int error = pthread_create(&thread, NULL, read_files, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     if (error)
         cli_fail("cannot start the reading thread: %s", strerror(error));
+    /* A tool may have to exit while the thread waits for input. */
+    pthread_detach(thread);
 }
 
 static bool take_slot(int wait_ms)
@@ -188,7 +190,6 @@ enum feed_status feed_next(struct batch *batch, int wait_ms)
         return FEED_PAUSED;
     const struct block *block = &feed.current->block;
     if (block->count == 0) {
-        pthread_join(feed.thread, NULL);
         cli_progress_clear();
         return FEED_END;
     }
