@@ -21,8 +21,11 @@ PRAGMA(clang attribute push(__attribute__((target(TARGET))), apply_to = function
 PRAGMA(GCC target(TARGET))
 #endif
 
+#if defined __OPTIMIZE__ && !defined __clang__
+#pragma GCC optimize("O2") /* gcc 12 cannot inline XXH3 at -Og, and fails */
+#endif
+
 #define XXH_INLINE_ALL
-#define XXH_NO_INLINE_HINTS 1 /* gcc 12 -Og fails without; `flatten` inlines it instead */
 #include <xxhash.h>
 
 #define FLATTEN __attribute__((flatten))

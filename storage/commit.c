@@ -88,9 +88,9 @@ static int begin(evb_filter *filter)
         unlock(filter);
         return result;
     }
-    if (!filter->swept)
+    if (!filter->began)
         store->ops->sweep(store);
-    filter->swept = true;
+    filter->began = true;
     filter->bulk_bytes = BULK_FLOOR;
     return 0;
 }
@@ -163,7 +163,7 @@ static int checkpoint(evb_filter *filter)
     filter->adoption = filter->store->adoption;
     filter->durable = output.sync ? header.image_bytes : 0;
     filter->retry_offset = 0;
-    filter->sync_failure = 0;
+
     remap(filter);
     return 0;
 }
@@ -216,11 +216,10 @@ int evb_commit(evb_filter *filter)
 static int sync_store(evb_filter *filter)
 {
     struct evb_store *store = filter->store;
-    /* The kernel reports a failed write-back once, and then lets syncs succeed without it. */
-    if (filter->sync_failure)
-        return evb_fail(filter->sync_failure, "cannot sync: an earlier sync failed");
-    filter->sync_failure = store->ops->sync(store);
-    TRY(filter->sync_failure);
+    if (store->lost_writes)
+        return evb_fail(
+            -EIO, "cannot sync: an earlier sync failed, and only a checkpoint can make up for it");
+    TRY(store->ops->sync(store));
     if (!store->atomic && filter->durable < filter->mark.offset)
         TRY(evb_slot_write(store, filter->image.header.nonce, filter->mark.offset));
     filter->durable = filter->mark.offset;
@@ -231,7 +230,7 @@ static int sync_store(evb_filter *filter)
 static int sync_commits(evb_filter *filter)
 {
     if (!filter->store || !syncs(filter) || filter->options.flags & EVB_READ_ONLY ||
-        (!filter->unsynced && filter->durable == filter->mark.offset))
+        !filter->unsynced)
         return 0;
     TRY(check_writable(filter));
     /* The first sync must not slip past a checkpoint that has decided to do without one. After a
@@ -270,7 +269,8 @@ int evb_finish(evb_filter *filter)
     if (filter->wrote && !filter->broken && checkpoint_due(filter, true))
         begin(filter);
     TRY(commit(filter, tidy));
-    return tidy ? sync_commits(filter) : 0;
+    /* Adding a key that another writer had not synced changes nothing, but promises as much. */
+    return filter->began ? sync_commits(filter) : 0;
 }
 
 static int undo(evb_filter *filter)

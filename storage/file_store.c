@@ -1,5 +1,5 @@
 /* A filter in a file of its own. A draft is a second file beside it, renamed into place. */
-#include "storage/lock.h"
+#include "storage/posix.h"
 #include "storage/store.h"
 
 #include <fcntl.h>
@@ -20,11 +20,12 @@ enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2 };
 
 struct file_store {
     struct evb_store store; /* its identity is the path, with symbolic links resolved */
-    char *folder, *draft_path;
+    char *draft_path;
+    struct evb_lock lock;
     int fd, draft_fd;
     struct stat status; /* of fd, when it was opened */
     bool writable, locked, replacing;
-    bool folder_synced; /* since fd was opened, so its name is durable */
+    bool name_synced;
 };
 
 static struct file_store *self(struct evb_store *store)
@@ -32,45 +33,24 @@ static struct file_store *self(struct evb_store *store)
     return (struct file_store *)store;
 }
 
-static bool same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
-}
-
-/* Were the program started with standard output closed, its lines would land in the filter. */
-static int open_above_stdio(const char *path, int flags, mode_t mode)
-{
-    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK, mode);
-    if (fd < 0 || fd > STDERR_FILENO)
-        return fd;
-    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
-    close(fd);
-    return moved;
-}
-
-/* Closing is not enough to unlock while a mapping or a child keeps the file open. */
 static void adopt(struct file_store *file, int fd, const struct stat *status)
 {
-    if (file->fd >= 0) {
-        if (file->locked)
-            evb_unlock_byte(file->fd, WRITER_BYTE);
+    if (file->fd >= 0)
         close(file->fd);
-    }
     file->fd = fd;
     file->status = *status;
-    file->folder_synced = false;
+    file->name_synced = false;
+    file->store.lost_writes = false;
     file->store.adoption++;
 }
 
 static int reopen(struct file_store *file)
 {
     struct stat status;
-    int fd = open_above_stdio(file->store.identity, file->writable ? O_RDWR : O_RDONLY, 0);
+    int fd = evb_open_file(file->store.identity, file->writable ? O_RDWR : O_RDONLY, 0);
     if (fd < 0)
         return evb_fail_errno(file->writable ? "open for writing" : "open");
     int result = fstat(fd, &status) < 0 ? evb_fail_errno("open") : 0;
-    if (result == 0 && file->locked)
-        result = evb_lock_in_turn(fd, WRITER_BYTE);
     if (result < 0)
         close(fd);
     else
@@ -78,6 +58,7 @@ static int reopen(struct file_store *file)
     return result;
 }
 
+/* A lock counts only if, once it is held, the path still names its file. */
 static int follow(struct evb_store *store, uint64_t *size)
 {
     struct file_store *file = self(store);
@@ -88,11 +69,16 @@ static int follow(struct evb_store *store, uint64_t *size)
         if (!S_ISREG(status.st_mode))
             return evb_fail(EVB_ENOTFILTER, "not an everbloom filter: it is %s",
                             S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
-        if (file->fd >= 0 && same_file(&status, &file->status)) {
+        if (!evb_same_file(&status, &file->lock.status))
+            evb_lock_close(&file->lock, false);
+        if (file->locked && !file->lock.held) {
+            TRY(evb_lock_take(&file->lock, store->identity));
+        } else if (file->fd < 0 || !evb_same_file(&status, &file->status)) {
+            TRY(reopen(file));
+        } else {
             *size = (uint64_t)status.st_size;
             return 0;
         }
-        TRY(reopen(file));
     }
 }
 
@@ -121,15 +107,14 @@ static int map(struct evb_store *store, uint64_t offset, void *address, size_t s
 static int lock(struct evb_store *store)
 {
     if (self(store)->fd >= 0)
-        TRY(evb_lock_in_turn(self(store)->fd, WRITER_BYTE));
+        TRY(evb_lock_take(&self(store)->lock, store->identity));
     self(store)->locked = true;
     return 0;
 }
 
 static void unlock(struct evb_store *store)
 {
-    if (self(store)->fd >= 0)
-        evb_unlock_byte(self(store)->fd, WRITER_BYTE);
+    evb_lock_release(&self(store)->lock);
     self(store)->locked = false;
 }
 
@@ -160,17 +145,13 @@ static int cut(struct evb_store *store, uint64_t size)
 static int sync_file(struct evb_store *store)
 {
     struct file_store *file = self(store);
-    if (fdatasync(file->fd) < 0)
-        return evb_fail_errno("sync");
-    if (file->folder_synced)
+    if (!file->name_synced)
+        TRY(evb_sync_name(store->identity));
+    file->name_synced = true;
+    if (fdatasync(file->fd) == 0)
         return 0;
-    int fd = open(file->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return evb_fail_errno("open its folder to sync it");
-    int result = fsync(fd) < 0 ? evb_fail_errno("sync its folder") : 0;
-    close(fd);
-    file->folder_synced = result == 0;
-    return result;
+    store->lost_writes = true;
+    return evb_fail_errno("sync");
 }
 
 /* A draft belongs to whoever holds its lock. Returns 1 if the draft's path still names `fd`. */
@@ -179,14 +160,14 @@ static int own_draft(struct file_store *file, int fd)
     struct stat opened, named;
     TRY(evb_lock_byte(fd, DRAFTER_BYTE));
     return fstat(fd, &opened) == 0 && lstat(file->draft_path, &named) == 0 &&
-           same_file(&opened, &named);
+           evb_same_file(&opened, &named);
 }
 
 /* Waits for a live drafter. A dead one's file is never reused: killed between link() and unlink(),
  * it leaves a second name for the filter itself. */
 static int clear_draft(struct file_store *file)
 {
-    int fd = open_above_stdio(file->draft_path, O_RDWR | O_NOFOLLOW, 0);
+    int fd = evb_open_file(file->draft_path, O_RDWR | O_NOFOLLOW, 0);
     if (fd < 0)
         return errno == ENOENT ? 0 : evb_fail_errno("clear the " DRAFT_SUFFIX " file beside it");
     int result = own_draft(file, fd);
@@ -220,8 +201,8 @@ static void discard(struct evb_store *store)
 static int create_draft(struct file_store *file)
 {
     for (;;) {
-        int fd = open_above_stdio(file->draft_path, O_RDWR | O_CREAT | O_EXCL,
-                                  file->replacing ? 0600 : 0666);
+        int fd = evb_open_file(file->draft_path, O_RDWR | O_CREAT | O_EXCL,
+                               file->replacing ? 0600 : 0666);
         if (fd < 0 && errno != EEXIST)
             return evb_fail_errno("create a file in its folder");
         if (fd < 0) {
@@ -280,27 +261,37 @@ static int draft_write(struct evb_store *store, uint64_t offset, const void *byt
     return write_all(self(store)->draft_fd, offset, bytes, size);
 }
 
+static int name_draft(struct file_store *file)
+{
+    const char *from = file->draft_path, *to = file->store.identity;
+    if (file->replacing)
+        return rename(from, to) < 0 ? evb_fail_errno("rename a new image into place") : 0;
+    if (link(from, to) == 0) {
+        unlink(from);
+        return 0;
+    }
+    /* NFS has only link(), and FAT only this. */
+    if ((errno == EPERM || errno == EOPNOTSUPP) &&
+        renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    return evb_fail_errno("create");
+}
+
 /* The folder is synced by the next sync(): until then, the old file holds all that was synced. */
 static int publish(struct evb_store *store, bool sync)
 {
     struct file_store *file = self(store);
-    struct stat status;
     if (sync && fsync(file->draft_fd) < 0)
         return evb_fail_errno("sync");
-    if (fstat(file->draft_fd, &status) < 0)
-        return evb_fail_errno("write");
-    if (file->locked)
-        TRY(evb_lock_byte(file->draft_fd, WRITER_BYTE));
-    if (file->replacing) {
-        if (rename(file->draft_path, store->identity) < 0)
-            return evb_fail_errno("rename a new image into place");
-    } else {
-        if (link(file->draft_path, store->identity) < 0)
-            return evb_fail_errno("create");
-        unlink(file->draft_path);
-    }
+    struct evb_lock next = {.byte = WRITER_BYTE, .fd = -1};
+    int result = evb_lock_take(&next, file->draft_path);
+    if (result == 0)
+        result = name_draft(file);
+    evb_lock_close(result < 0 ? &next : &file->lock, false);
+    TRY(result);
+    file->lock = next;
     evb_unlock_byte(file->draft_fd, DRAFTER_BYTE);
-    adopt(file, file->draft_fd, &status);
+    adopt(file, file->draft_fd, &next.status);
     file->draft_fd = -1;
     return 0;
 }
@@ -308,11 +299,9 @@ static int publish(struct evb_store *store, bool sync)
 static void close_store(struct evb_store *store, bool inherited)
 {
     struct file_store *file = self(store);
-    if (file->locked && !inherited)
-        unlock(store);
+    evb_lock_close(&file->lock, inherited);
     if (file->fd >= 0)
         close(file->fd);
-    free(file->folder);
     free(file->draft_path);
     free(store->identity);
     free(file);
@@ -328,25 +317,34 @@ static char *joined(const char *a, const char *b, const char *c)
 }
 
 /* Resolves links, so that a checkpoint replaces the file and not a link to it, and so that a later
- * chdir() does not matter. Of a file that is missing, the folder must exist. */
-static int resolve(struct file_store *file, const char *path)
+ * chdir() does not matter. The file may be missing, even behind a link, but not its folder. */
+static int resolve(const char *path, char **resolved)
 {
-    char real[PATH_MAX], copy[PATH_MAX];
+    char real[PATH_MAX], text[PATH_MAX];
     const char *slash = strrchr(path, '/'), *name = "";
     if (!realpath(path, real)) {
-        if (errno != ENOENT || strlen(path) >= sizeof copy)
+        if (errno != ENOENT || strlen(path) >= sizeof text)
             return evb_fail_errno("open");
         name = slash ? slash + 1 : path;
-        snprintf(copy, sizeof copy, "%s", path);
-        if (!*name || !realpath(dirname(copy), real))
+        snprintf(text, sizeof text, "%s", path);
+        if (!*name || !realpath(dirname(text), real))
             return evb_fail_errno("open");
     }
-    char *whole = file->store.identity = joined(real, *name && real[1] ? "/" : "", name);
+    ssize_t size = *name ? readlink(path, text, sizeof text - 1) : -1;
+    if (size > 0) {
+        text[size] = '\0';
+        name = text;
+    }
+    char *whole = *name == '/' ? strdup(name) : joined(real, *name && real[1] ? "/" : "", name);
     if (!whole)
         return evb_no_memory();
-    file->draft_path = joined(whole, DRAFT_SUFFIX, "");
-    file->folder = strndup(whole, (size_t)(strrchr(whole, '/') - whole) + 1);
-    return file->draft_path && file->folder ? 0 : evb_no_memory();
+    if (size <= 0) {
+        *resolved = whole;
+        return 0;
+    }
+    int result = resolve(whole, resolved); /* ends: realpath() found no loop */
+    free(whole);
+    return result;
 }
 
 int evb_file_store(const char *path, enum evb_access access, struct evb_store **store)
@@ -357,9 +355,16 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
     struct file_store *file = malloc(sizeof *file);
     if (!file)
         return evb_no_memory();
-    *file = (struct file_store){
-        .store.ops = &ops, .fd = -1, .draft_fd = -1, .writable = access != EVB_TO_READ};
-    int result = resolve(file, path);
+    *file = (struct file_store){.store.ops = &ops,
+                                .lock = {.byte = WRITER_BYTE, .fd = -1},
+                                .fd = -1,
+                                .draft_fd = -1,
+                                .writable = access != EVB_TO_READ};
+    int result = resolve(path, &file->store.identity);
+    if (result == 0) {
+        file->draft_path = joined(file->store.identity, DRAFT_SUFFIX, "");
+        result = file->draft_path ? 0 : evb_no_memory();
+    }
     if (result < 0)
         close_store(&file->store, false);
     else

@@ -63,10 +63,10 @@ struct evb_filter {
 
     enum evb_writing writing;
     struct evb_mark handed; /* the mark if the caller's transaction commits */
-    bool wrote, swept, unsynced;
-    int sync_failure;
-    uint64_t bulk_bytes;   /* changes of this size may give way to a checkpoint */
-    uint64_t retry_offset; /* a checkpoint failed; try no other before this */
+    bool began, wrote;      /* has ever taken the lock; has ever committed */
+    bool unsynced;          /* what it has read or written may not be durable */
+    uint64_t bulk_bytes;    /* changes of this size may give way to a checkpoint */
+    uint64_t retry_offset;  /* a checkpoint failed; try no other before this */
 };
 
 /* open.c */

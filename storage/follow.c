@@ -159,6 +159,7 @@ static int catch_up(evb_filter *filter)
         header.checksum != filter->image.header.checksum)
         TRY(read_image(filter, &header));
     filter->adoption = adoption;
+    filter->unsynced = true;
     TRY(read_journal(filter));
     filter->broken = 0;
     /* An open file outlives its replacement, and a run in LMDB does not. */

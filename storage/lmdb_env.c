@@ -229,7 +229,16 @@ static int open_env(struct evb_env *env, const char *path, const char *data_path
         return evb_fail(-ENOENT, "no such LMDB environment");
     else if (mkdir(path, 0777) < 0 && errno != EEXIST)
         return evb_fail_errno("create the environment's folder");
-    return open_mdb(env, path, single ? MDB_NOSUBDIR : 0, access);
+    /* LMDB's files must not become standard streams either; see evb_open_file(). */
+    int fillers[STDERR_FILENO + 2], count = 0;
+    do
+        fillers[count] = open("/", O_RDONLY | O_CLOEXEC);
+    while (fillers[count++] <= STDERR_FILENO && count <= STDERR_FILENO + 1);
+    int result = open_mdb(env, path, single ? MDB_NOSUBDIR : 0, access);
+    while (count--)
+        if (fillers[count] >= 0)
+            close(fillers[count]);
+    return result;
 }
 
 static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access access,

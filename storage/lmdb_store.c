@@ -8,10 +8,10 @@
  * and belongs to one thread, so it is held only within each write. */
 #include "core/kernel.h"
 #include "storage/lmdb_env.h"
-#include "storage/lock.h"
+#include "storage/posix.h"
 
 #include <endian.h>
-#include <fcntl.h>
+#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -32,7 +32,8 @@ struct lmdb_store {
     struct evb_env *env;
     char name[NAME_BYTES_MAX + 1];
     size_t prefix; /* bytes of the name and its NUL */
-    int lock_fd;
+    struct evb_lock lock;
+    bool name_synced;
     uint64_t run;
     struct head draft;
     bool replacing;
@@ -181,19 +182,14 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
     return (ssize_t)size;
 }
 
-static off_t lock_byte(const struct lmdb_store *lmdb)
-{
-    return (off_t)(evb_kernel()->checksum(0, lmdb->name, lmdb->prefix) >> 3) * 2;
-}
-
 static int lock(struct evb_store *store)
 {
-    return evb_lock_in_turn(self(store)->lock_fd, lock_byte(self(store)));
+    return evb_lock_take(&self(store)->lock, self(store)->env->data_path);
 }
 
 static void unlock(struct evb_store *store)
 {
-    evb_unlock_byte(self(store)->lock_fd, lock_byte(self(store)));
+    evb_lock_release(&self(store)->lock);
 }
 
 int evb_lmdb_store_write_in(struct evb_store *store, MDB_txn *txn, uint64_t offset,
@@ -216,7 +212,17 @@ static int write_at(struct evb_store *store, uint64_t offset, const void *bytes,
 
 static int sync_env(struct evb_store *store)
 {
-    return evb_lmdb_check(mdb_env_sync(self(store)->env->mdb, 1), "sync");
+    struct lmdb_store *lmdb = self(store);
+    if (!lmdb->name_synced) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%s", lmdb->env->data_path);
+        TRY(evb_sync_name(folder));
+        TRY(evb_sync_name(dirname(folder)));
+    }
+    lmdb->name_synced = true;
+    int result = evb_lmdb_check(mdb_env_sync(lmdb->env->mdb, 1), "sync");
+    store->lost_writes |= result < 0;
+    return result;
 }
 
 /* Deletes the extents of every run but `kept`. */
@@ -318,6 +324,7 @@ static int publish(struct evb_store *store, bool sync)
     int result = put_head(lmdb, txn, lmdb->draft, lmdb->replacing ? 0 : MDB_NOOVERWRITE);
     TRY(evb_env_end(lmdb->env, txn, result < 0 ? result : sweep_in(lmdb, txn)));
     lmdb->run = lmdb->draft.run;
+    store->lost_writes = false;
     store->adoption++;
     return 0;
 }
@@ -331,11 +338,7 @@ static void discard(struct evb_store *store)
 static void close_store(struct evb_store *store, bool inherited)
 {
     struct lmdb_store *lmdb = self(store);
-    if (lmdb->lock_fd >= 0) {
-        if (!inherited)
-            unlock(store);
-        close(lmdb->lock_fd);
-    }
+    evb_lock_close(&lmdb->lock, inherited);
     evb_env_release(lmdb->env);
     free(store->identity);
     free(lmdb);
@@ -350,10 +353,8 @@ static int attach(struct lmdb_store *lmdb, const char *path, MDB_env *env, enum 
         return evb_no_memory();
     snprintf(lmdb->store.identity, size, "%ju:%ju#%s", (uintmax_t)lmdb->env->device,
              (uintmax_t)lmdb->env->inode, lmdb->name);
-    if (access == EVB_TO_READ)
-        return 0;
-    lmdb->lock_fd = open(lmdb->env->data_path, O_RDWR | O_CLOEXEC);
-    return lmdb->lock_fd < 0 ? evb_fail_errno("open for writing") : 0;
+    lmdb->lock.byte = (off_t)(evb_kernel()->checksum(0, lmdb->name, lmdb->prefix) >> 3) * 2;
+    return 0;
 }
 
 int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_access access,
@@ -369,7 +370,7 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
     if (!lmdb)
         return evb_no_memory();
     *lmdb = (struct lmdb_store){
-        .store = {.ops = &ops, .atomic = true}, .prefix = strlen(name) + 1, .lock_fd = -1};
+        .store = {.ops = &ops, .atomic = true}, .prefix = strlen(name) + 1, .lock.fd = -1};
     memcpy(lmdb->name, name, lmdb->prefix);
     int result = attach(lmdb, path, env, access);
     if (result < 0)

@@ -9,10 +9,10 @@ libinternal_la_SOURCES += \
 	storage/journal.c storage/journal.h \
 	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_store.c \
 	storage/load.c \
-	storage/lock.c storage/lock.h \
 	storage/memory_store.c \
 	storage/merging.c \
 	storage/open.c \
 	storage/operations.c \
+	storage/posix.c storage/posix.h \
 	storage/store.c storage/store.h \
 	storage/survey.c storage/survey.h

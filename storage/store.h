@@ -13,6 +13,8 @@ struct evb_store {
     char *identity;    /* equal for two locations that name one filter */
     uint64_t adoption; /* changes whenever follow() or publish() moves to another run */
     bool atomic;       /* appends cannot tear, and are never lost in part */
+    /* A sync of this run failed. The kernel says so once, and lets later ones succeed. */
+    bool lost_writes;
 };
 
 struct evb_store_ops {

@@ -1,0 +1,100 @@
+#include "storage/posix.h"
+
+#include "core/error.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int evb_open_file(const char *path, int flags, mode_t mode)
+{
+    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK, mode);
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
+int evb_sync_name(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* A folder that may be entered but not listed is synced with the rest of its file system. */
+    bool whole = fd < 0 && errno == EACCES;
+    if (whole)
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return evb_fail_errno("open its folder to sync it");
+    /* EINVAL: a file system that has no such thing to do. */
+    bool failed = (whole ? syncfs(fd) : fsync(fd)) < 0 && errno != EINVAL;
+    int result = failed ? evb_fail_errno("sync its folder") : 0;
+    close(fd);
+    return result;
+}
+
+static int set(int fd, off_t byte, short type)
+{
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    return fcntl(fd, F_OFD_SETLKW, &range);
+}
+
+int evb_lock_byte(int fd, off_t byte)
+{
+    return set(fd, byte, F_WRLCK) < 0 ? evb_fail_errno("take the writer lock") : 0;
+}
+
+void evb_unlock_byte(int fd, off_t byte)
+{
+    set(fd, byte, F_UNLCK);
+}
+
+static atomic_uint forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, count_fork, NULL);
+}
+
+/* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
+int evb_lock_take(struct evb_lock *lock, const char *path)
+{
+    if (lock->fd < 0 || lock->forks != forks) {
+        evb_lock_close(lock, false);
+        lock->forks = forks;
+        lock->fd = evb_open_file(path, O_RDWR, 0);
+        if (lock->fd < 0 || fstat(lock->fd, &lock->status) < 0)
+            return evb_fail_errno("open for writing");
+    }
+    TRY(evb_lock_byte(lock->fd, lock->byte + 1));
+    int result = evb_lock_byte(lock->fd, lock->byte);
+    evb_unlock_byte(lock->fd, lock->byte + 1);
+    lock->held = result == 0;
+    return result;
+}
+
+void evb_lock_release(struct evb_lock *lock)
+{
+    if (lock->held)
+        evb_unlock_byte(lock->fd, lock->byte);
+    lock->held = false;
+}
+
+void evb_lock_close(struct evb_lock *lock, bool inherited)
+{
+    if (!inherited)
+        evb_lock_release(lock);
+    if (lock->fd >= 0)
+        close(lock->fd);
+    lock->fd = -1;
+}
