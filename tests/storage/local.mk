@@ -1,0 +1,28 @@
+STORAGE_TESTS = tests/storage/basics tests/storage/failures tests/storage/lmdb \
+	tests/storage/power_loss
+check_PROGRAMS += $(STORAGE_TESTS)
+TESTS += $(STORAGE_TESTS)
+
+check_LTLIBRARIES += tests/storage/libstores.la
+tests_storage_libstores_la_SOURCES = tests/storage/disk.c tests/storage/disk.h \
+	tests/storage/script.c tests/storage/script.h tests/storage/stores.c tests/storage/stores.h
+tests_storage_libstores_la_CFLAGS = $(TEST_CFLAGS)
+STORAGE_LDADD = tests/storage/libstores.la $(TEST_LDADD)
+
+tests_storage_basics_SOURCES = tests/storage/basics.c
+tests_storage_basics_CFLAGS = $(TEST_CFLAGS)
+tests_storage_basics_LDADD = $(STORAGE_LDADD)
+
+tests_storage_failures_SOURCES = tests/storage/failures.c
+tests_storage_failures_CFLAGS = $(TEST_CFLAGS)
+tests_storage_failures_LDADD = $(STORAGE_LDADD)
+tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
+	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
+
+tests_storage_lmdb_SOURCES = tests/storage/lmdb.c
+tests_storage_lmdb_CFLAGS = $(TEST_CFLAGS)
+tests_storage_lmdb_LDADD = $(STORAGE_LDADD)
+
+tests_storage_power_loss_SOURCES = tests/storage/power_loss.c
+tests_storage_power_loss_CFLAGS = $(TEST_CFLAGS)
+tests_storage_power_loss_LDADD = $(STORAGE_LDADD)

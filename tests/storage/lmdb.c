@@ -1,0 +1,274 @@
+/* What only the LMDB store does. */
+#include "tests/storage/disk.h"
+#include "tests/storage/stores.h"
+
+#include <lmdb.h>
+#include <signal.h>
+
+#define LOCATION SEEN[IN_LMDB]
+#define MDB(call) REQUIRE((call) == MDB_SUCCESS)
+
+static uint64_t env_bytes(void)
+{
+    return status_of(DATA[IN_LMDB]).st_size;
+}
+
+static void append_name(void *list, const char *name)
+{
+    fprintf(list, "%s,", name);
+}
+
+static void require_names(const char *expected)
+{
+    char names[4096] = "";
+    FILE *list = fmemopen(names, sizeof names, "w");
+    OK(evb_lmdb_list("env", append_name, list));
+    REQUIRE(fclose(list) == 0);
+    ck_assert_str_eq(names, expected);
+}
+
+/* Each name begins with the one before it. */
+START_TEST(many_filters_are_kept_apart_listed_and_dropped)
+{
+    enum { NAMES = 60 };
+    char location[16 + NAMES] = "lmdb:env#", *name = location + strlen(location);
+    evb_filter *filters[NAMES];
+    for (int i = 0; i < NAMES; i++) {
+        name[i] = "a\1/\377"[i % 4];
+        filters[i] = open_filter(location, EVB_CREATE);
+        add_range(filters[i], i, i + 1); /* all are locked at once */
+    }
+    for (int i = 0; i < NAMES; i++)
+        OK(evb_close(filters[i]));
+    for (int i = NAMES - 1; i >= 0; i--) {
+        name[i + 1] = 0;
+        evb_filter *filter = open_filter(location, EVB_READ_ONLY);
+        REQUIRE(count_present(filter, 0, NAMES) == 1 && count_present(filter, i, i + 1) == 1);
+        OK(evb_close(filter));
+        if (i > 2 || i == 1)
+            OK(evb_drop(location));
+    }
+    require_names("a,a\1/,");
+    OK(evb_drop("lmdb:env#a"));
+    OK(evb_drop("lmdb:env#a\1/"));
+    require_names("");
+}
+END_TEST
+
+START_TEST(what_is_no_environment_is_left_alone)
+{
+    evb_filter *filter;
+    require_writable("seen", 0);
+    ck_assert_int_eq(evb_open("lmdb:seen#a", SMALL(EVB_CREATE), &filter), EVB_ENOTFILTER);
+    ck_assert_int_eq(generation_at("seen"), 1);
+    ck_assert_int_eq(evb_open("lmdb:env#", SMALL(EVB_CREATE), &filter), -EINVAL);
+    ck_assert_int_eq(evb_open("lmdb:env", SMALL(EVB_CREATE), &filter), -EINVAL);
+    ck_assert_int_eq(generation_at(LOCATION), -ENOENT);
+    ck_assert(access("seen-lock", F_OK) != 0 && access("env", F_OK) != 0);
+}
+END_TEST
+
+START_TEST(the_map_grows_and_other_processes_follow)
+{
+    evb_filter *bystander = open_filter(LOCATION, EVB_CREATE), *large;
+    pid_t child = start_child();
+    if (!child) {
+        OK(evb_create(OTHER[IN_LMDB], OPTIONS(.cells = 150 << 23, .hashes = 1), &large));
+        add_range(large, 0, 10000);
+        OK(evb_checkpoint(large));
+        OK(evb_close(large));
+        _exit(0);
+    }
+    REQUIRE(!was_killed(child));
+    ck_assert_uint_gt(env_bytes(), 150 << 20); /* the first map has 128 MiB */
+    commit_generation(bystander, 1);
+    large = open_filter(OTHER[IN_LMDB], EVB_READ_ONLY);
+    ck_assert_uint_eq(count_present(large, 0, 10000), 10000);
+    OK(evb_close(large));
+    OK(evb_close(bystander));
+}
+END_TEST
+
+static MDB_env *own_env(size_t map_bytes)
+{
+    MDB_env *env;
+    REQUIRE(mkdir("env", 0777) == 0 || errno == EEXIST);
+    MDB(mdb_env_create(&env));
+    MDB(mdb_env_set_maxdbs(env, 2));
+    MDB(mdb_env_set_mapsize(env, map_bytes));
+    MDB(mdb_env_open(env, "env", MDB_NOTLS, 0666));
+    return env;
+}
+
+static void leave_dead_readers(int most)
+{
+    pid_t child = start_child();
+    if (!child) {
+        MDB_env *env = own_env(0);
+        MDB_txn *txn;
+        int readers = 0;
+        while (readers < most && mdb_txn_begin(env, NULL, MDB_RDONLY, &txn) == 0)
+            readers++;
+        REQUIRE(readers && raise(SIGKILL) == 0);
+    }
+    REQUIRE(was_killed(child));
+}
+
+START_TEST(dead_readers_shut_no_reader_out)
+{
+    evb_filter *filter = open_filter(LOCATION, EVB_CREATE);
+    leave_dead_readers(10000);
+    OK(evb_refresh(filter));
+    OK(evb_close(filter));
+}
+END_TEST
+
+START_TEST(ten_thousand_commits_stay_within_four_times_the_filter)
+{
+    enum { COMMITS = 10000, KEYS = 100 };
+    evb_filter *filter;
+    OK(evb_create(LOCATION, NULL, &filter));
+    leave_dead_readers(1);
+    for (uint64_t commit = 0; commit < COMMITS; commit++) {
+        add_range(filter, commit * KEYS, (commit + 1) * KEYS);
+        OK(evb_commit(filter));
+    }
+    uint64_t bytes = info_of(filter).bytes;
+    OK(evb_close(filter));
+    ck_assert_uint_le(env_bytes(), 4 * bytes);
+    filter = open_filter(LOCATION, EVB_READ_ONLY);
+    ck_assert_uint_eq(count_present(filter, 0, COMMITS * KEYS), COMMITS * KEYS);
+    OK(evb_close(filter));
+}
+END_TEST
+
+START_TEST(a_commit_writes_in_proportion_to_its_keys)
+{
+    evb_filter *filter;
+    OK(evb_create(SEEN[_i], OPTIONS(.capacity = 4000000), &filter));
+    add_range(filter, 0, 10000);
+    OK(evb_checkpoint(filter));
+    bytes_written = 0;
+    add_range(filter, 10000, 11000);
+    OK(evb_close(filter));
+    ck_assert_uint_ge(bytes_written, 1000 * 8);
+    ck_assert_uint_le(bytes_written, 1000 * 16 + 8 * getpagesize());
+}
+END_TEST
+
+/* ---- In the caller's environment ---- */
+
+struct frontier {
+    MDB_env *env;
+    MDB_dbi queue;
+    evb_filter *filter;
+};
+
+static struct frontier open_frontier(size_t map_bytes)
+{
+    struct frontier frontier = {.env = own_env(map_bytes)};
+    MDB_txn *txn;
+    MDB(mdb_txn_begin(frontier.env, NULL, 0, &txn));
+    MDB(mdb_dbi_open(txn, "queue", MDB_CREATE, &frontier.queue));
+    MDB(mdb_txn_commit(txn));
+    OK(evb_lmdb_open(frontier.env, "seen", SMALL(EVB_CREATE), &frontier.filter));
+    return frontier;
+}
+
+static void close_frontier(struct frontier frontier)
+{
+    OK(evb_close(frontier.filter));
+    mdb_env_close(frontier.env);
+}
+
+static MDB_txn *begin(struct frontier frontier)
+{
+    MDB_txn *txn;
+    OK(evb_begin(frontier.filter));
+    MDB(mdb_txn_begin(frontier.env, NULL, 0, &txn));
+    return txn;
+}
+
+START_TEST(the_callers_transaction_decides)
+{
+    struct frontier frontier = open_frontier(64 << 20);
+    evb_filter *filter = frontier.filter;
+    ck_assert_int_eq(change_to(filter, 1), EVB_EMISUSE);
+    for (int generation = 1; generation < GENERATIONS; generation++) {
+        for (int ending = 0; ending < 3; ending++) {
+            MDB_val entry = {sizeof generation, &generation};
+            MDB_txn *txn = begin(frontier);
+            OK(change_to(filter, generation));
+            MDB(mdb_put(txn, frontier.queue, &entry, &entry, MDB_NOOVERWRITE));
+            if (ending > 0) {
+                OK(evb_lmdb_commit(filter, txn));
+                ck_assert_int_eq(evb_add(filter, "late", 4), EVB_EMISUSE);
+            }
+            if (ending == 2)
+                MDB(mdb_txn_commit(txn));
+            else
+                mdb_txn_abort(txn);
+            OK(evb_lmdb_end(filter));
+            ck_assert_int_eq(generation_of(filter), generation - (ending < 2));
+            ck_assert_int_eq(generation_at(LOCATION), generation - (ending < 2));
+        }
+    }
+    close_frontier(frontier);
+    require_writable(LOCATION, GENERATIONS - 1);
+}
+END_TEST
+
+START_TEST(the_callers_full_map_is_reported_and_can_be_grown)
+{
+    enum { KEYS = 100000 };
+    struct frontier frontier = open_frontier(1 << 20);
+    MDB_txn *txn = begin(frontier);
+    add_range(frontier.filter, 0, KEYS);
+    ck_assert_int_eq(evb_lmdb_commit(frontier.filter, txn), EVB_EMAPFULL);
+    mdb_txn_abort(txn);
+    OK(evb_lmdb_end(frontier.filter));
+    ck_assert_int_eq(generation_of(frontier.filter), 0);
+
+    MDB(mdb_env_set_mapsize(frontier.env, 64 << 20));
+    txn = begin(frontier);
+    add_range(frontier.filter, 0, KEYS);
+    OK(evb_lmdb_commit(frontier.filter, txn));
+    MDB(mdb_txn_commit(txn));
+    OK(evb_lmdb_end(frontier.filter));
+    ck_assert_uint_eq(count_present(frontier.filter, 0, KEYS), KEYS);
+    close_frontier(frontier);
+}
+END_TEST
+
+/* LMDB does not write pages that one transaction takes and frees, so the file can end early. */
+START_TEST(a_queue_that_fills_and_drains_is_no_damage)
+{
+    enum { ENTRIES = 5000 };
+    require_writable(LOCATION, 0);
+    struct frontier frontier = open_frontier(64 << 20);
+    MDB_txn *txn;
+    MDB(mdb_txn_begin(frontier.env, NULL, 0, &txn));
+    for (int i = 0; i < 2 * ENTRIES; i++) {
+        uint64_t number[8] = {i % ENTRIES};
+        MDB_val entry = {sizeof number, number};
+        MDB(i < ENTRIES ? mdb_put(txn, frontier.queue, &entry, &entry, 0)
+                        : mdb_del(txn, frontier.queue, &entry, NULL));
+    }
+    MDB(mdb_txn_commit(txn));
+    close_frontier(frontier);
+    require_writable(LOCATION, 1);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_test(tests, many_filters_are_kept_apart_listed_and_dropped);
+    tcase_add_test(tests, what_is_no_environment_is_left_alone);
+    tcase_add_test(tests, the_map_grows_and_other_processes_follow);
+    tcase_add_test(tests, dead_readers_shut_no_reader_out);
+    tcase_add_test(tests, ten_thousand_commits_stay_within_four_times_the_filter);
+    ON_BOTH_STORES(tests, a_commit_writes_in_proportion_to_its_keys);
+    tcase_add_test(tests, the_callers_transaction_decides);
+    tcase_add_test(tests, the_callers_full_map_is_reported_and_can_be_grown);
+    tcase_add_test(tests, a_queue_that_fills_and_drains_is_no_damage);
+}
