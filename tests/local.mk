@@ -17,3 +17,5 @@ TEST_LDADD = tests/libsupport.la libinternal.la $(CHECK_LIBS)
 include tests/library/local.mk
 include tests/storage/local.mk
 include tests/tools/local.mk
+include tests/format/local.mk
+include tests/fuzz/local.mk

@@ -1,0 +1,198 @@
+/* Makes the golden files, the same on every run, and asks filters about their keys.
+ *
+ *   recipes make PREFIX      makes each filter at PREFIX and its name
+ *   recipes make-large PATH  makes one too large to keep, with a tier aligned to 2 MiB
+ *   recipes keys             prints the keys
+ *   recipes ask FILTER       prints a hexadecimal digit for each key: its count at ASKED
+ *   recipes kernel           prints the kernel in use */
+#include <everbloom.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/random.h>
+
+#define MADE INT64_C(1700000000000)
+#define ASKED (MADE + 100000)
+enum { KEYS = 1000, STEPS_MAX = 12 };
+
+struct step {
+    enum { END, ADD, REMOVE, COMMIT, SYNC, CHECKPOINT, WAIT, MERGE } action;
+    unsigned first, end; /* keys; WAIT has seconds, and MERGE takes in a shard with those keys */
+};
+
+struct recipe {
+    const char *name;
+    evb_options options;
+    struct step steps[STEPS_MAX];
+    unsigned first_held, end_held; /* the keys that must test present at ASKED */
+};
+
+// clang-format off
+#define STEP(name) {.action = (name)}
+#define BITS {{ADD, 0, 400}, STEP(CHECKPOINT)}, 0, 400
+#define COUNTS {{ADD, 0, 400}, {ADD, 300, 400}, {REMOVE, 0, 50}, STEP(CHECKPOINT)}, 50, 400
+#define FIXED(kind, cells) {.variant = (kind), .layout = (cells), .capacity = 400, .fpr = 0.05}
+#define GROWN(kind, cells) {.variant = (kind), .layout = (cells), .capacity = 20, .fpr = 0.05}
+
+static const struct recipe recipes[] = {
+    {"classic-lines.bloom", FIXED(EVB_CLASSIC, EVB_LINES), BITS},
+    {"classic-textbook.bloom", FIXED(EVB_CLASSIC, EVB_TEXTBOOK), BITS},
+    {"counting-lines.bloom", FIXED(EVB_COUNTING, EVB_LINES), COUNTS},
+    {"counting-textbook.bloom", FIXED(EVB_COUNTING, EVB_TEXTBOOK), COUNTS},
+    {"scalable-lines.bloom", GROWN(EVB_SCALABLE, EVB_LINES), BITS},
+    {"scalable-textbook.bloom", GROWN(EVB_SCALABLE, EVB_TEXTBOOK), BITS},
+    {"scalable-counting-lines.bloom", GROWN(EVB_SCALABLE_COUNTING, EVB_LINES), COUNTS},
+    {"scalable-counting-textbook.bloom", GROWN(EVB_SCALABLE_COUNTING, EVB_TEXTBOOK), COUNTS},
+    {"wide.bloom", {.capacity = 20, .fpr = 1e-12, .seed = 12345},
+     {{ADD, 0, 200}, STEP(CHECKPOINT), {ADD, 200, 400}}, 0, 400},
+    /* So crowded that counters stick. */
+    {"untargeted.bloom", {.variant = EVB_COUNTING, .cells = 131, .hashes = 3},
+     {{ADD, 0, 300}, STEP(CHECKPOINT), {ADD, 300, 550}, {REMOVE, 0, 500}}, 500, 550},
+    /* By ASKED the first hundred have expired, though their tier is still there. */
+    {"ttl.bloom", {.capacity = 800, .fpr = 0.01, .ttl = 80},
+     {{ADD, 0, 150}, {WAIT, 30, 0}, {ADD, 100, 300}, STEP(CHECKPOINT), {WAIT, 30, 0},
+      {ADD, 300, 400}}, 100, 400},
+    {"merged.bloom", GROWN(EVB_SCALABLE, EVB_LINES),
+     {{ADD, 0, 250}, {MERGE, 200, 400}, {ADD, 400, 450}}, 0, 450},
+    {"merged-counting.bloom", GROWN(EVB_SCALABLE_COUNTING, EVB_LINES),
+     {{ADD, 0, 250}, {MERGE, 200, 400}, {ADD, 400, 450}, {REMOVE, 0, 50}}, 50, 450},
+    /* An empty image, and every kind of record. */
+    {"journal.bloom", {.variant = EVB_SCALABLE_COUNTING, .capacity = 20, .fpr = 1e-6},
+     {{ADD, 0, 100}, STEP(SYNC), {ADD, 100, 400}, STEP(COMMIT), {REMOVE, 0, 300}}, 300, 400},
+};
+
+static const struct recipe large = {"", {.capacity = 8000000},
+    {{ADD, 0, 20}, STEP(CHECKPOINT), {ADD, 20, 400}}, 0, 400};
+// clang-format on
+
+static int64_t now = ASKED;
+static uint8_t draws;
+
+static int64_t read_clock(void *context)
+{
+    (void)context;
+    return now;
+}
+
+/* Takes the place of the C library's, for nonces and origins. */
+ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+{
+    (void)flags;
+    for (size_t i = 0; i < length; i++)
+        ((uint8_t *)buffer)[i] = ++draws;
+    return (ssize_t)length;
+}
+
+static int must(int result)
+{
+    if (result < 0) {
+        fprintf(stderr, "recipes: %s\n", evb_last_error());
+        exit(EXIT_FAILURE);
+    }
+    return result;
+}
+
+/* From 2 to 400 bytes, since XXH3 treats each range of lengths in its own way. */
+static evb_key key(unsigned number)
+{
+    static char text[512];
+    size_t size = 0;
+    for (unsigned i = 0; i <= number % 100; i++)
+        size += (size_t)snprintf(text + size, sizeof text - size, "%u/", number);
+    return (evb_key){text, size};
+}
+
+static void apply(int (*operation)(evb_filter *, const void *, size_t), evb_filter *filter,
+                  const struct step *step)
+{
+    for (unsigned i = step->first; i < step->end; i++)
+        must(operation(filter, key(i).data, key(i).size));
+}
+
+static void merge(const char *location, const evb_options *options, const struct step *step)
+{
+    char other[PATH_MAX + 8];
+    snprintf(other, sizeof other, "%s-shard", location);
+    evb_filter *shard;
+    must(evb_create(other, options, &shard));
+    apply(evb_add, shard, step);
+    must(evb_close(shard));
+    must(evb_merge(location, (const char *[]){location, other}, 2, options, NULL));
+    must(evb_drop(other));
+}
+
+static void take_step(evb_filter *filter, const char *location, const evb_options *options,
+                      const struct step *step)
+{
+    if (step->action == ADD || step->action == REMOVE)
+        apply(step->action == ADD ? evb_add : evb_remove, filter, step);
+    else if (step->action == WAIT)
+        now += step->first * INT64_C(1000);
+    else if (step->action == CHECKPOINT)
+        must(evb_checkpoint(filter));
+    else
+        must(step->action == SYNC ? evb_sync(filter) : evb_commit(filter));
+    if (step->action == MERGE)
+        merge(location, options, step);
+}
+
+static void ask(const char *location, uint8_t *counts)
+{
+    evb_options options = {sizeof options, EVB_READ_ONLY, .clock = read_clock};
+    evb_filter *filter;
+    now = ASKED;
+    must(evb_open(location, &options, &filter));
+    for (unsigned i = 0; i < KEYS; i++)
+        counts[i] = (uint8_t)must(evb_count(filter, key(i).data, key(i).size));
+    must(evb_close(filter));
+}
+
+static void make(const char *prefix, const struct recipe *recipe)
+{
+    char location[PATH_MAX];
+    snprintf(location, sizeof location, "%s%s", prefix, recipe->name);
+    evb_options options = recipe->options;
+    options.size = sizeof options;
+    options.clock = read_clock;
+    now = MADE;
+    draws = 0;
+    evb_filter *filter;
+    must(evb_create(location, &options, &filter));
+    for (const struct step *step = recipe->steps; step->action != END; step++)
+        take_step(filter, location, &options, step);
+    must(evb_close(filter));
+
+    uint8_t counts[KEYS];
+    ask(location, counts);
+    if (memchr(counts + recipe->first_held, 0, recipe->end_held - recipe->first_held)) {
+        fprintf(stderr, "recipes: %s has lost a key\n", location);
+        exit(EXIT_FAILURE);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    const char *command = argc > 1 ? argv[1] : "";
+    if (argc == 3 && strcmp(command, "make") == 0) {
+        for (size_t i = 0; i < sizeof recipes / sizeof *recipes; i++)
+            make(argv[2], &recipes[i]);
+    } else if (argc == 3 && strcmp(command, "make-large") == 0) {
+        make(argv[2], &large);
+    } else if (argc == 3 && strcmp(command, "ask") == 0) {
+        uint8_t counts[KEYS];
+        ask(argv[2], counts);
+        for (unsigned i = 0; i < KEYS; i++)
+            printf("%x%s", counts[i], i % 100 == 99 ? "\n" : "");
+    } else if (strcmp(command, "keys") == 0) {
+        for (unsigned i = 0; i < KEYS; i++)
+            puts(key(i).data);
+    } else if (strcmp(command, "kernel") == 0) {
+        puts(evb_kernel_name());
+    } else {
+        fputs("usage: recipes make PREFIX | make-large PATH | keys | ask FILTER | kernel\n",
+              stderr);
+        return EXIT_FAILURE;
+    }
+    return EXIT_SUCCESS;
+}

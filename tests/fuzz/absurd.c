@@ -1,0 +1,150 @@
+/* Files whose checksums hold and whose sizes are absurd are refused before memory is taken. */
+#include "tests/fuzz/sketch.h"
+#include "tests/support.h"
+
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define FILTER "absurd.bloom"
+#define TIB (UINT64_C(1) << 40)
+enum { MODEST = 16 << 20, RECORDS = 40 };
+
+/* The linker sends the library's requests for memory through these. */
+#define WATCH(name, parameters, arguments, bytes)                                                  \
+    void *__real_##name parameters;                                                                \
+    void *__wrap_##name parameters;                                                                \
+    void *__wrap_##name parameters                                                                 \
+    {                                                                                              \
+        REQUIRE((bytes) <= MODEST);                                                                \
+        return __real_##name arguments;                                                            \
+    }
+// NOLINTBEGIN(bugprone-reserved-identifier)
+WATCH(malloc, (size_t size), (size), size)
+WATCH(calloc, (size_t count, size_t size), (count, size), (count * size))
+WATCH(realloc, (void *old, size_t size), (old, size), size)
+WATCH(mmap, (void *at, size_t size, int access, int flags, int fd, off_t offset),
+      (at, size, access, flags, fd, offset), size)
+// NOLINTEND(bugprone-reserved-identifier)
+
+static struct forgery {
+    struct sketch sketch;
+    struct evb_entry entry;
+    struct {
+        struct evb_record head;
+        struct evb_entry entry;
+    } records[RECORDS];
+    struct evb_record commit;
+} forgery;
+
+static struct evb_header *const header = &forgery.sketch.header;
+
+static int forge_and_use(uint64_t length, uint32_t flags)
+{
+    size_t size;
+    sketch_write((const uint8_t *)&forgery, sizeof forgery, FILTER, &size);
+    REQUIRE(!length || truncate(FILTER, (off_t)length) == 0);
+    evb_filter *filter;
+    int result = evb_open(FILTER, OPTIONS(.flags = flags), &filter);
+    if (result == 0)
+        result = evb_contains(filter, "key", 3);
+    evb_close(filter);
+    return result;
+}
+
+/* Starts from a file that opens, so that what a test then changes is the cause of the refusal. */
+static void start_sound(void)
+{
+    *header = (struct evb_header){
+        .magic = EVB_MAGIC,
+        .format = EVB_FORMAT,
+        .config = {EVB_SCALABLE, EVB_LINES, .shards = 1, .capacity = 10, .target = 0.01},
+        .tiers = 1,
+        .next_id = 1};
+    forgery.entry.shape = (struct evb_shape){512, EVB_LINES, .cell_bits = 1, .probes = 1};
+    for (uint32_t i = 0; i < RECORDS; i++) {
+        forgery.records[i].head = (struct evb_record){
+            .tier = i + 1, .kind = EVB_RECORD_TIER, .size = sizeof(struct evb_entry)};
+        forgery.records[i].entry = (struct evb_entry){forgery.entry.shape, {.id = i + 1}};
+    }
+    forgery.commit.kind = EVB_RECORD_COMMIT;
+    ck_assert_int_eq(forge_and_use(0, 0), 0);
+}
+
+static void refused(int error, uint64_t length)
+{
+    ck_assert_int_eq(forge_and_use(length, 0), error);
+    ck_assert_int_eq(forge_and_use(length, EVB_READ_ONLY), error);
+    ck_assert_int_eq(forge_and_use(length, EVB_SALVAGE), error);
+    ck_assert_int_eq(evb_merge("out.bloom", &(const char *){FILTER}, 1, NULL, NULL), error);
+}
+
+static void claim_sizes(uint64_t table_bytes, uint64_t image_bytes)
+{
+    forgery.sketch.own_sizes = 1;
+    header->table_bytes = table_bytes;
+    header->image_bytes = image_bytes;
+}
+
+START_TEST(absurd_counts)
+{
+    start_sound();
+    *(_i ? &header->tiers : &header->origins) = UINT32_MAX;
+    claim_sizes(header->tiers * sizeof(struct evb_entry) + header->origins * 8UL, TIB);
+    refused(EVB_EDAMAGED, 0);
+}
+END_TEST
+
+static const uint64_t sizes[][2] = {
+    {UINT64_MAX, UINT64_MAX}, {UINT64_MAX, 5 * EVB_PAGE}, {TIB, TIB << 20}, {72, TIB << 20}};
+
+START_TEST(absurd_header_sizes)
+{
+    start_sound();
+    claim_sizes(sizes[_i][0], sizes[_i][1]);
+    refused(EVB_EDAMAGED, 0);
+}
+END_TEST
+
+START_TEST(absurd_table_within_a_sparse_file)
+{
+    start_sound();
+    claim_sizes(1 << 30, TIB << 20);
+    refused(EVB_EDAMAGED, UINT64_C(2) << 30);
+}
+END_TEST
+
+START_TEST(absurd_tier_in_the_table)
+{
+    start_sound();
+    forgery.entry.shape.cells = UINT64_C(1) << (33 + 10 * _i);
+    refused(EVB_EDAMAGED, 0);
+}
+END_TEST
+
+START_TEST(absurd_tier_in_the_journal)
+{
+    start_sound();
+    forgery.records->entry.shape.cells = EVB_CELLS_MAX;
+    refused(EVB_ETOOBIG, 0);
+}
+END_TEST
+
+START_TEST(journal_tiers_that_are_absurd_together)
+{
+    start_sound();
+    for (size_t i = 0; i < RECORDS; i++)
+        forgery.records[i].entry.shape.cells = evb_machine_memory() * 8;
+    refused(EVB_ETOOBIG, 0);
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, absurd_counts, 0, 2);
+    tcase_add_loop_test(tests, absurd_header_sizes, 0, sizeof sizes / sizeof *sizes);
+    tcase_add_test(tests, absurd_table_within_a_sparse_file);
+    tcase_add_loop_test(tests, absurd_tier_in_the_table, 0, 4);
+    tcase_add_test(tests, absurd_tier_in_the_journal);
+    tcase_add_test(tests, journal_tiers_that_are_absurd_together);
+}

@@ -1,0 +1,63 @@
+#!/bin/bash
+# Builds the libFuzzer targets with ASan and UBSan, and runs each in turn for so many seconds.
+#
+#   tests/fuzz/run.sh SECONDS [file] [lines]
+#
+# Programs, corpora and findings stay in build/fuzz, or $FUZZ_DIR. To replay a finding, give its
+# path to the program, in an empty folder: build/fuzz/file build/fuzz/file-crash-...
+set -euo pipefail
+
+[[ ${1:-} =~ ^[1-9][0-9]*$ ]] || {
+    echo "usage: $0 SECONDS [file] [lines]" >&2
+    exit 2
+}
+seconds=$1
+shift
+(($#)) || set -- file lines
+root=$(realpath "$(dirname "$0")/../..")
+out=$(realpath -m "${FUZZ_DIR:-$root/build/fuzz}")
+# In memory, where a sync costs nothing.
+scratch=$(mktemp -d -p /dev/shm)
+trap 'rm -rf "$scratch"' EXIT
+cd "$scratch"
+
+read -ra headers <<<"$(pkg-config --cflags libxxhash lmdb)"
+read -ra libraries <<<"$(pkg-config --libs lmdb) -lm"
+compile() {
+    clang -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g -pthread \
+        -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all "$@"
+}
+
+build_file() {
+    compile -c -Dsysconf=sketch_sysconf "$root"/{core,variants,storage}/*.c
+    compile -c "$root/tests/fuzz/sketch.c"
+    compile -o "$out/file" -fsanitize=fuzzer "$root/tests/fuzz/file.c" ./*.o "${libraries[@]}"
+    compile -o "$out/file_seeds" "$root/tests/fuzz/file_seeds.c" ./*.o "${libraries[@]}"
+    (cd "$out/file-corpus" && ../file_seeds)
+}
+
+# A seed is its settings (mode, field, separator, size of a read), then the input.
+build_lines() {
+    compile -o "$out/lines" -fsanitize=fuzzer "$root"/{tests/fuzz/lines,tools/reader,tools/source}.c
+    local settings encoding seed=0
+    for settings in '\0\0\t\0' '\0\2\t\40' '\2\1,\10' '\3\0\t\377'; do
+        for encoding in UTF-8 UTF-{16,32}{LE,BE}; do
+            {
+                printf %b "$settings"
+                printf '\xef\xbb\xbfa\tb \r\n\n \r\nc,\0\t\xf0\x9f\x8c\xb8\r\r\n%070d\td\re' 1 |
+                    iconv -f UTF-8 -t "$encoding"
+            } >"$out/lines-corpus/seed-$((++seed))"
+        done
+    done
+}
+
+for target; do
+    mkdir -p "$out/$target-corpus"
+    "build_$target"
+    "$out/$target" -max_total_time="$seconds" -max_len=4096 -timeout=30 -malloc_limit_mb=64 \
+        -artifact_prefix="$out/$target-" "$out/$target-corpus" 2>"$out/$target.log" || {
+        tail -n 60 "$out/$target.log"
+        exit 1
+    }
+    echo "$target: no finding. $(tail -n 1 "$out/$target.log")"
+done

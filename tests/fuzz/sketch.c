@@ -1,0 +1,114 @@
+#include "tests/fuzz/sketch.h"
+
+#include "tests/fuzz/fuzz.h"
+
+#include <string.h>
+#include <unistd.h>
+
+static _Alignas(uint64_t) char file[SKETCH_MEMORY + SKETCH_BYTES_MAX];
+
+long sketch_sysconf(int name)
+{
+    EXPECT(name == _SC_PHYS_PAGES);
+    return SKETCH_MEMORY / getpagesize();
+}
+
+int64_t sketch_clock(void *sketch)
+{
+    return ((const struct sketch *)sketch)->now;
+}
+
+static bool sizes_follow(const struct evb_image *image, uint64_t *table_bytes, uint64_t *bytes)
+{
+    for (size_t i = 0; i < image->header.tiers; i++)
+        if (!evb_shape_valid(&image->table[i].shape))
+            return false;
+    return evb_image_sizes(image, table_bytes, bytes);
+}
+
+static void fill_cells(const struct evb_image *image, const struct sketch *sketch)
+{
+    for (struct evb_place place = evb_image_first(image); place.entry;
+         place = evb_image_next(image, place)) {
+        for (uint64_t chunk = 0; chunk < evb_shape_chunks(&place.entry->shape); chunk++) {
+            uint64_t *words = (uint64_t *)(file + place.offset + chunk * EVB_CHUNK_BYTES);
+            size_t bytes = evb_chunk_bytes(&place.entry->shape, chunk);
+            for (size_t at = 0; at < bytes; at += sizeof sketch->line)
+                memcpy((char *)words + at, sketch->line, MIN(sizeof sketch->line, bytes - at));
+            place.checksums[chunk] = evb_chunk_checksum(words, bytes);
+        }
+    }
+}
+
+/* Returns where the image ends. One that is impossible or too large gets no cells. */
+static size_t fill_image(struct evb_image *image, const struct sketch *sketch, bool whole_table)
+{
+    struct evb_header *header = &image->header;
+    uint64_t table_bytes, bytes = UINT64_MAX;
+    if (whole_table && sizes_follow(image, &table_bytes, &bytes)) {
+        header->table_bytes = table_bytes;
+        header->image_bytes = bytes;
+    }
+    if (bytes <= SKETCH_MEMORY) {
+        size_t filled = (size_t)((char *)(evb_image_origins(image) + header->origins) - file);
+        memset(file + filled, 0, bytes - filled);
+        fill_cells(image, sketch);
+    } else {
+        bytes = EVB_TABLE_OFFSET + SKETCH_BYTES_MAX;
+    }
+    if (sketch->own_sizes == 1)
+        *header = sketch->header;
+    header->table_checksum =
+        evb_kernel()->checksum(0, image->table, MIN(header->table_bytes, bytes - EVB_TABLE_OFFSET));
+    header->checksum = evb_header_checksum(header);
+    memcpy(file, header, sizeof *header);
+    return bytes;
+}
+
+static void fill_slots(const struct sketch *sketch, size_t image_bytes)
+{
+    char pages[2 * EVB_PAGE];
+    for (size_t i = 0; i < 2; i++) {
+        uint32_t synced = sketch->synced[i];
+        evb_slots_fill(pages, sketch->header.nonce,
+                       synced == UINT32_MAX ? 0 : image_bytes + synced);
+        memcpy(file + (i + 1) * EVB_PAGE, pages, 2 * sizeof(uint64_t));
+    }
+}
+
+static void chain_records(uint64_t chain, char *journal, size_t size)
+{
+    struct evb_record record;
+    for (size_t at = 0; at + sizeof record <= size; at += sizeof record + record.size) {
+        memcpy(&record, journal + at, sizeof record);
+        size_t end = MIN(at + sizeof record + record.size, size), start = at + sizeof chain;
+        chain = evb_kernel()->checksum(chain, journal + start, end - start);
+        memcpy(journal + at, &chain, sizeof chain);
+    }
+}
+
+const char *sketch_write(const uint8_t *data, size_t size, const char *path, size_t *file_size)
+{
+    struct sketch sketch;
+    memcpy(&sketch, data, sizeof sketch);
+    data += sizeof sketch;
+    size -= sizeof sketch;
+
+    struct evb_image image = {sketch.header, (struct evb_entry *)(file + EVB_TABLE_OFFSET)};
+    size_t claimed = image.header.tiers * sizeof *image.table + image.header.origins * 8UL;
+    size_t table = MIN(claimed, size), journal = size - table;
+    memset(file, 0, EVB_TABLE_OFFSET + SKETCH_BYTES_MAX);
+    memcpy(image.table, data, table);
+    size_t end = fill_image(&image, &sketch, table == claimed);
+    fill_slots(&sketch, end);
+    memcpy(file + end, data + table, journal);
+    chain_records(sketch.header.nonce, file + end, journal);
+    end += journal;
+
+    if (sketch.flip && sketch.flip <= end)
+        file[sketch.flip - 1] ^= 0x10;
+    *file_size = sketch.cut <= end ? end - sketch.cut : end;
+    FILE *stream = fopen(path, "wb");
+    EXPECT(stream && fwrite(file, 1, *file_size, stream) == *file_size && fclose(stream) == 0);
+    return file;
+}

@@ -1,0 +1,34 @@
+/* A sketch is a filter's file without its padding, cells and checksums, so that every byte which
+ * the fuzzer changes means something:
+ *
+ *   struct sketch | tier entries | origins | journal records */
+#ifndef TESTS_FUZZ_SKETCH_H
+#define TESTS_FUZZ_SKETCH_H
+
+#include "storage/image.h"
+
+enum {
+    SKETCH_BYTES_MAX = 4096,
+    SKETCH_MEMORY = 1 << 20, /* of the machine, as the library is told; also the largest image */
+    SKETCH_KEYS = 48         /* the seeds hold the numbers below this, as 8-byte keys */
+};
+
+struct sketch {
+    struct evb_header header;
+    uint64_t line[EVB_LINE_WORDS + 1]; /* repeated to give the cells; no two neighbours are alike */
+    int64_t now;
+    uint32_t synced[2]; /* each slot's bytes of journal; UINT32_MAX if never synced */
+    uint32_t flip, cut; /* after the checksums: a byte to spoil, from 1, and bytes to cut off */
+    uint8_t own_sizes;  /* 1 keeps the header's sizes; otherwise they follow from the table */
+    uint8_t unused[7];
+};
+
+/* Writes the file that a sketch stands for. The bytes last until the next call. */
+const char *sketch_write(const uint8_t *sketch, size_t size, const char *path, size_t *file_size);
+
+int64_t sketch_clock(void *sketch);
+
+/* run.sh compiles the library to call this in place of sysconf(). */
+long sketch_sysconf(int name);
+
+#endif
