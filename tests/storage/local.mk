@@ -1,4 +1,5 @@
-STORAGE_TESTS = tests/storage/basics tests/storage/failures tests/storage/lmdb \
+STORAGE_TESTS = tests/storage/basics tests/storage/concurrency tests/storage/damage \
+	tests/storage/failures tests/storage/kills tests/storage/lmdb \
 	tests/storage/power_loss
 check_PROGRAMS += $(STORAGE_TESTS)
 TESTS += $(STORAGE_TESTS)
@@ -13,11 +14,23 @@ tests_storage_basics_SOURCES = tests/storage/basics.c
 tests_storage_basics_CFLAGS = $(TEST_CFLAGS)
 tests_storage_basics_LDADD = $(STORAGE_LDADD)
 
+tests_storage_concurrency_SOURCES = tests/storage/concurrency.c
+tests_storage_concurrency_CFLAGS = $(TEST_CFLAGS)
+tests_storage_concurrency_LDADD = $(STORAGE_LDADD)
+
+tests_storage_damage_SOURCES = tests/storage/damage.c
+tests_storage_damage_CFLAGS = $(TEST_CFLAGS)
+tests_storage_damage_LDADD = $(STORAGE_LDADD)
+
 tests_storage_failures_SOURCES = tests/storage/failures.c
 tests_storage_failures_CFLAGS = $(TEST_CFLAGS)
 tests_storage_failures_LDADD = $(STORAGE_LDADD)
 tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
 	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
+
+tests_storage_kills_SOURCES = tests/storage/kills.c
+tests_storage_kills_CFLAGS = $(TEST_CFLAGS)
+tests_storage_kills_LDADD = $(STORAGE_LDADD)
 
 tests_storage_lmdb_SOURCES = tests/storage/lmdb.c
 tests_storage_lmdb_CFLAGS = $(TEST_CFLAGS)

@@ -1,0 +1,188 @@
+/* Writers, a remover and readers on one filter, as processes and as threads. */
+#include "tests/storage/stores.h"
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+
+enum {
+    WRITERS = 4,
+    WORKERS = WRITERS + 4, /* a remover, a merger and two readers */
+    BATCH = 100,
+    BATCHES = 300,
+    KEYS = BATCHES * BATCH,
+    DOOMED_END = KEYS + KEYS / 2 /* the keys from KEYS to here are for the remover */
+};
+
+static struct board {
+    enum store store;
+    atomic_int next_worker, writers_done;
+    atomic_int found_new[BATCHES]; /* keys, counted once they are committed */
+} * board;
+
+static void wait_for_all(void)
+{
+    while (board->next_worker < WORKERS)
+        sched_yield();
+}
+
+/* Each writer offers every batch, in an order of its own. */
+static void write_keys(evb_filter *filter, uint64_t worker)
+{
+    static const uint64_t strides[WRITERS] = {1, 1, 7, BATCHES - 1};
+    for (uint64_t turn = 0; turn < BATCHES; turn++) {
+        uint64_t batch = turn * strides[worker] % BATCHES;
+        int found_new = 0;
+        for (uint64_t key = batch * BATCH; key < (batch + 1) * BATCH; key++) {
+            int result = evb_add_new(filter, &key, sizeof key);
+            OK(result);
+            found_new += result;
+        }
+        uint64_t luck = next_random(&(uint64_t){turn * WRITERS + worker}) % 40;
+        OK(luck == 0 ? evb_checkpoint(filter) : luck < 5 ? evb_sync(filter) : evb_commit(filter));
+        board->found_new[batch] += found_new;
+    }
+    board->writers_done++;
+}
+
+static void remove_keys(evb_filter *filter)
+{
+    for (uint64_t key = KEYS; key < DOOMED_END; key++) {
+        REQUIRE(evb_remove(filter, &key, sizeof key) == EVB_REMOVED);
+        if ((key + 1) % BATCH == 0)
+            OK(evb_commit(filter));
+    }
+}
+
+static void merge_onto_itself(const char *location)
+{
+    for (int merges = 0; merges < 5; merges++) {
+        while (!board->found_new[merges * BATCHES / 10])
+            usleep(1000);
+        OK(evb_merge(location, &location, 1, NULL, NULL));
+    }
+}
+
+static void read_keys(evb_filter **filter, bool reopen)
+{
+    for (bool last = false; !last;) {
+        bool committed[BATCHES];
+        last = board->writers_done == WRITERS;
+        for (int batch = 0; batch < BATCHES; batch++)
+            committed[batch] = board->found_new[batch];
+        if (reopen) {
+            OK(evb_close(*filter));
+            *filter = open_filter(SEEN[board->store], EVB_READ_ONLY);
+        }
+        OK(evb_refresh(*filter));
+        for (uint64_t first = 0; first < DOOMED_END; first += BATCH) {
+            uint64_t present = count_present(*filter, first, first + BATCH);
+            REQUIRE(present == BATCH || (!present && (first >= KEYS || !committed[first / BATCH])));
+        }
+    }
+}
+
+static void *work(void *unused)
+{
+    int worker = board->next_worker++;
+    const char *location = SEEN[board->store];
+    evb_filter *filter = open_filter(location, worker > WRITERS ? EVB_READ_ONLY : 0);
+    wait_for_all();
+    if (worker < WRITERS)
+        write_keys(filter, worker);
+    else if (worker == WRITERS)
+        remove_keys(filter);
+    else if (worker == WRITERS + 1)
+        merge_onto_itself(location);
+    else
+        read_keys(&filter, worker % 2);
+    OK(evb_close(filter));
+    return unused;
+}
+
+static void set_up(enum store store)
+{
+    board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(board != MAP_FAILED);
+    board->store = store;
+    evb_filter *filter = open_filter(SEEN[store], EVB_CREATE);
+    add_range(filter, KEYS, DOOMED_END);
+    OK(evb_close(filter));
+}
+
+static void require_each_key_once(void)
+{
+    evb_filter *filter = open_filter(SEEN[board->store], EVB_READ_ONLY);
+    for (uint64_t key = 0; key < DOOMED_END; key++)
+        REQUIRE(evb_count(filter, &key, sizeof key) == (key < KEYS));
+    for (int batch = 0; batch < BATCHES; batch++)
+        REQUIRE(board->found_new[batch] == BATCH);
+    OK(evb_verify(filter, NULL, NULL));
+    OK(evb_close(filter));
+}
+
+static void run_threads(void *(*start)(void *), void *argument)
+{
+    pthread_t threads[WORKERS];
+    for (int i = 0; i < WORKERS; i++)
+        REQUIRE(pthread_create(&threads[i], NULL, start, argument) == 0);
+    for (int i = 0; i < WORKERS; i++)
+        REQUIRE(pthread_join(threads[i], NULL) == 0);
+}
+
+START_TEST(processes_find_each_key_new_once)
+{
+    pid_t children[WORKERS];
+    set_up(_i);
+    for (int i = 0; i < WORKERS; i++) {
+        if (!(children[i] = start_child())) {
+            work(NULL);
+            _exit(0);
+        }
+    }
+    for (int i = 0; i < WORKERS; i++)
+        REQUIRE(!was_killed(children[i]));
+    require_each_key_once();
+}
+END_TEST
+
+START_TEST(threads_find_each_key_new_once)
+{
+    set_up(_i);
+    run_threads(work, NULL);
+    require_each_key_once();
+}
+END_TEST
+
+static void *query(void *filter)
+{
+    uint64_t worker = board->next_worker++;
+    wait_for_all();
+    for (uint64_t key = worker; key < KEYS; key += WORKERS)
+        REQUIRE(evb_contains(filter, &key, sizeof key) == 1);
+    REQUIRE(count_present(filter, 0, KEYS) == KEYS);
+    return NULL;
+}
+
+START_TEST(threads_share_a_handle_while_it_loads)
+{
+    evb_filter *filter;
+    set_up(_i);
+    OK(evb_create(OTHER[_i], OPTIONS(.capacity = 2000000), &filter));
+    add_range(filter, 0, KEYS / 2);
+    OK(evb_checkpoint(filter));
+    add_range(filter, KEYS / 2, KEYS);
+    OK(evb_close(filter));
+    filter = open_filter(OTHER[_i], EVB_READ_ONLY);
+    run_threads(query, filter);
+    OK(evb_close(filter));
+}
+END_TEST
+
+void add_tests(TCase *tests)
+{
+    ON_BOTH_STORES(tests, processes_find_each_key_new_once);
+    ON_BOTH_STORES(tests, threads_find_each_key_new_once);
+    ON_BOTH_STORES(tests, threads_share_a_handle_while_it_loads);
+}
