@@ -11,7 +11,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import lmdb  # type: ignore[import, unused-ignore]
+import lmdb  # type: ignore[import]
 import xxhash
 
 MASK = 2**64 - 1

@@ -24,7 +24,7 @@ struct sketch {
 };
 
 /* Writes the file that a sketch stands for. The bytes last until the next call. */
-const char *sketch_write(const uint8_t *sketch, size_t size, const char *path, size_t *file_size);
+const char *sketch_write(const uint8_t *data, size_t size, const char *path, size_t *file_size);
 
 int64_t sketch_clock(void *sketch);
 
