@@ -3,6 +3,8 @@ STORAGE_TESTS = tests/storage/basics tests/storage/concurrency tests/storage/dam
 	tests/storage/power_loss
 check_PROGRAMS += $(STORAGE_TESTS)
 TESTS += $(STORAGE_TESTS)
+TESTS += tests/storage/system.sh
+EXTRA_DIST += tests/storage/extended.sh tests/storage/packages tests/storage/system.sh
 
 check_LTLIBRARIES += tests/storage/libstores.la
 tests_storage_libstores_la_SOURCES = tests/storage/disk.c tests/storage/disk.h \
@@ -10,32 +12,25 @@ tests_storage_libstores_la_SOURCES = tests/storage/disk.c tests/storage/disk.h \
 tests_storage_libstores_la_CFLAGS = $(TEST_CFLAGS)
 STORAGE_LDADD = tests/storage/libstores.la $(TEST_LDADD)
 
-tests_storage_basics_SOURCES = tests/storage/basics.c
 tests_storage_basics_CFLAGS = $(TEST_CFLAGS)
 tests_storage_basics_LDADD = $(STORAGE_LDADD)
 
-tests_storage_concurrency_SOURCES = tests/storage/concurrency.c
 tests_storage_concurrency_CFLAGS = $(TEST_CFLAGS)
 tests_storage_concurrency_LDADD = $(STORAGE_LDADD)
 
-tests_storage_damage_SOURCES = tests/storage/damage.c
 tests_storage_damage_CFLAGS = $(TEST_CFLAGS)
 tests_storage_damage_LDADD = $(STORAGE_LDADD)
 
-tests_storage_failures_SOURCES = tests/storage/failures.c
 tests_storage_failures_CFLAGS = $(TEST_CFLAGS)
 tests_storage_failures_LDADD = $(STORAGE_LDADD)
 tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
 	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
 
-tests_storage_kills_SOURCES = tests/storage/kills.c
 tests_storage_kills_CFLAGS = $(TEST_CFLAGS)
 tests_storage_kills_LDADD = $(STORAGE_LDADD)
 
-tests_storage_lmdb_SOURCES = tests/storage/lmdb.c
 tests_storage_lmdb_CFLAGS = $(TEST_CFLAGS)
 tests_storage_lmdb_LDADD = $(STORAGE_LDADD)
 
-tests_storage_power_loss_SOURCES = tests/storage/power_loss.c
 tests_storage_power_loss_CFLAGS = $(TEST_CFLAGS)
 tests_storage_power_loss_LDADD = $(STORAGE_LDADD)

@@ -1,0 +1,122 @@
+#!/bin/bash
+# The stores under the real tools, beside other programs and on awkward file systems.
+# shellcheck source=tests/tools/lib.sh
+source "$(dirname "$0")/../tools/lib.sh"
+
+# with_mounts FUNCTION: runs it where it can mount things that nothing else sees.
+with_mounts() {
+    unshare --map-root-user --mount true 2>/dev/null || skip 'no private mounts here'
+    STORE=$STORE unshare --map-root-user --mount bash -ec "$(declare -f); $1"
+}
+
+# trickle FIRST LAST: keys, with pauses at which a tool commits.
+trickle() {
+    local first
+    for ((first = $1; first <= $2; first += 1000)); do
+        keys "$first" $((first + 999))
+        sleep 0.005
+    done
+}
+
+stores_four_dedups_a_remover_and_a_reader_share_a_filter() {
+    local writer pids=()
+    bloom-create "$F" --variant scalable-counting -n 1000 -p 1e-12
+    keys 100001 120000 | bloom-add "$F"
+    for writer in 1 2 3 4; do
+        trickle 1 40000 | bloom-dedup "$F" >"printed$writer" &
+        pids+=($!)
+    done
+    keys 100001 110000 | bloom-remove "$F" &
+    pids+=($!)
+    while [[ $(jobs -r) ]]; do
+        equal "$(keys 110001 120000 | bloom-check -c "$F")" 10000
+    done
+    for writer in "${pids[@]}"; do wait "$writer"; done
+    cmp <(sort printed?) <(keys 1 40000 | sort)
+    cmp <(keys 1 120000 | bloom-check "$F") <(keys 1 40000 && keys 110001 120000)
+}
+
+test_a_copy_of_a_live_file_is_a_snapshot() {
+    local before after
+    keys 1 1000 | bloom-add "$F" -n 1000 -p 1e-12
+    keys 1 60000 >all
+    trickle 1001 60000 | bloom-add "$F" &
+    for ((after = 0; after < 60000; )); do
+        before=$(bloom-check -c "$F" all)
+        cat "$F" >copy
+        # cp gives up if a checkpoint comes just as it opens the file.
+        cp "$F" copy2 2>err || has err 'replaced while being copied'
+        for copy in copy*; do
+            bloom-inspect --verify "$copy" >/dev/null
+            bloom-check "$copy" all >found
+            after=$(wc -l <found)
+            holds "$after >= $before"
+            cmp found <(head -n "$after" all)
+        done
+        rm copy*
+    done
+    wait $!
+}
+
+fill_a_disk() {
+    mkdir disk
+    mount -t tmpfs -o size=1m none disk
+    F=$(cd disk && filter seen)
+    keys 1 300000 >all
+    bloom-create "$F" -n 1000 -p 1e-12
+    head -n 1000 all | bloom-dedup "$F" >first
+    refuses 'cannot (write|commit)|no space' bloom-dedup "$F" all
+    bloom-inspect --verify "$F" >/dev/null
+    bloom-check "$F" all >marked
+    holds "$(wc -l <marked) >= 1000"
+    cmp marked <(cat first out | head -n "$(wc -l <marked)")
+    mount -o remount,size=64m disk
+    bloom-dedup "$F" all | cat marked - | cmp - all
+}
+
+stores_a_full_disk_loses_no_line() {
+    with_mounts fill_a_disk
+}
+
+mount_a_file() {
+    bloom-create seen -n 1000 -p 1e-12
+    touch mounted
+    mount --bind seen mounted
+    trickle 1 30000 | bloom-add mounted
+    equal "$(keys 1 30000 | bloom-check -c seen)" 30000
+    equal "$(echo *)" 'mounted seen'
+}
+
+test_a_file_that_is_a_mount_point_keeps_its_journal_going() {
+    with_mounts mount_a_file
+}
+
+mount_read_only() {
+    mkdir disk
+    F=$(cd disk && filter seen)
+    keys 1 1000 | bloom-add "$F" -n 1000
+    mount --bind -o ro disk disk
+    equal "$(keys 1 1000 | bloom-check -c "$F")" 1000
+    echo new | refuses 'Read-only file system' bloom-add "$F"
+}
+
+stores_a_read_only_file_system_can_be_queried() {
+    with_mounts mount_read_only
+}
+
+test_a_link_may_be_made_before_its_filter() {
+    mkdir data
+    ln -s data/seen link
+    echo key | bloom-add link
+    [[ -L link ]]
+    equal "$(echo key | bloom-check data/seen)" key
+}
+
+stores_closed_standard_streams_never_reach_the_filter() {
+    echo old | bloom-add "$F" -n 1000
+    keys 1 1000 >all
+    if bloom-dedup "$F" all <&- >&- 2>&-; then fail 'lines were written to nowhere'; fi
+    equal "$(echo old | bloom-check "$F" - all)" old
+}
+
+run_tests
