@@ -14,6 +14,18 @@
 
 typedef unsigned __int128 evb_u128;
 
+/* How keys become digests: XXH3 with this seed, of 128 bits if wide and else of 64. */
+struct evb_hashing {
+    uint64_t seed;
+    bool wide;
+};
+
+/* The usual case, in which XXH3's secret becomes constants. */
+EVB_INLINE bool evb_is_plain(struct evb_hashing hashing)
+{
+    return !hashing.seed && !hashing.wide;
+}
+
 /* Maps all 64-bit numbers evenly onto 0 .. range - 1. */
 EVB_INLINE uint64_t evb_scale(uint64_t number, uint64_t range)
 {

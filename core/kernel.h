@@ -16,8 +16,9 @@ struct evb_tally {
 struct evb_kernel {
     const char *name;
     struct evb_tier_ops bits, counters;
-    evb_digest (*hash_one)(uint64_t seed, bool wide, const void *key, size_t size);
-    void (*hash)(uint64_t seed, bool wide, const evb_key *keys, size_t count, evb_digest *digests);
+    evb_digest (*hash_one)(struct evb_hashing hashing, const void *key, size_t size);
+    void (*hash)(struct evb_hashing hashing, const evb_key *keys, size_t count,
+                 evb_digest *digests);
     uint64_t (*checksum)(uint64_t seed, const void *bytes, size_t size);
     /* Adds to the tally. */
     void (*measure)(unsigned cell_bits, const uint64_t *words, uint64_t lines,

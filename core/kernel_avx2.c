@@ -7,6 +7,6 @@
 #define TARGET "avx2,bmi,bmi2,popcnt"
 #define XXH_VECTOR XXH_AVX2
 #define LANES 4
-#define ZERO_LANES(v) _mm256_movemask_pd((__m256d)((v) == 0))
+#define DISJOINT(a, b) _mm256_movemask_pd((__m256d)(((a) & (b)) == 0))
 #include "core/kernel_template.h"
 #endif

@@ -7,6 +7,6 @@
 #define TARGET "avx512f,avx512dq,avx2,bmi,bmi2,popcnt"
 #define XXH_VECTOR XXH_AVX512
 #define LANES 8
-#define ZERO_LANES(v) _mm512_testn_epi64_mask((__m512i)(v), (__m512i)(v))
+#define DISJOINT(a, b) _mm512_testn_epi64_mask((__m512i)(a), (__m512i)(b))
 #include "core/kernel_template.h"
 #endif

@@ -6,5 +6,5 @@
 #else
 #define LANES 1
 #endif
-#define ZERO_LANES(v) (((v)[0] == 0) | ((v)[LANES - 1] == 0))
+#define DISJOINT(a, b) ((((a) & (b))[0] == 0) | (((a) & (b))[LANES - 1] == 0))
 #include "core/kernel_template.h"

@@ -3,7 +3,7 @@
  *   KERNEL, KERNEL_NAME  the struct evb_kernel to define, and its name
  *   TARGET               the instruction sets to compile for, if not the compiler's own
  *   LANES                words in a vector
- *   ZERO_LANES(v)        non-zero if any lane of v is zero
+ *   DISJOINT(a, b)       non-zero if a and b share no bit in some lane
  *
  * Functions that take `bits`, the width of a cell, are inlined with it constant. */
 #include "core/kernel.h"
@@ -35,7 +35,9 @@ typedef uint64_t vector __attribute__((vector_size(LANES * 8), may_alias));
 
 enum {
     PARTS = EVB_LINE_WORDS / LANES, /* vectors in a line */
-    AHEAD = 48                      /* lines between a prefetch and its use */
+    AHEAD = 96,                     /* lines between a prefetch and its use */
+    QUEUE = 128,                    /* holds that many and one key's more */
+    KEYS_AHEAD = 64
 };
 
 /* ---- Hashing ---- */
@@ -50,25 +52,43 @@ EVB_INLINE evb_digest digest_of(uint64_t seed, bool wide, const void *key, size_
 }
 
 /* Out of line, so that the common case needs no stack frame. */
-__attribute__((noinline)) FLATTEN static evb_digest digest_of_any(uint64_t seed, bool wide,
-                                                                  const void *key, size_t size)
+__attribute__((noinline)) static evb_digest digest_of_any(uint64_t seed, bool wide, const void *key,
+                                                          size_t size)
 {
     return digest_of(seed, wide, key, size);
 }
 
-/* With the seed known to be 0, XXH3's secret becomes constants. */
-FLATTEN static evb_digest hash_one(uint64_t seed, bool wide, const void *key, size_t size)
+EVB_INLINE evb_digest digest_key(struct evb_hashing hashing, bool plain, const void *key,
+                                 size_t size)
 {
-    if (seed || wide || size > 128)
-        return digest_of_any(seed, wide, key, size);
+    if (!plain || size > 128)
+        return digest_of_any(hashing.seed, hashing.wide, key, size);
     return digest_of(0, false, key, size);
 }
 
-FLATTEN static void hash(uint64_t seed, bool wide, const evb_key *keys, size_t count,
+FLATTEN static evb_digest hash_one(struct evb_hashing hashing, const void *key, size_t size)
+{
+    return digest_key(hashing, evb_is_plain(hashing), key, size);
+}
+
+/* Keys seldom lie in the cache, and a wrong guess at their length stops the processor's own
+ * look-ahead. So each prefetches the one `ahead` of it. */
+EVB_INLINE evb_digest digest_next(struct evb_hashing hashing, bool plain, const evb_key *key,
+                                  size_t ahead)
+{
+    __builtin_prefetch(key[ahead].data);
+    return digest_key(hashing, plain, key->data, key->size);
+}
+
+FLATTEN static void hash(struct evb_hashing hashing, const evb_key *keys, size_t count,
                          evb_digest *digests)
 {
-    for (size_t i = 0; i < count; i++)
-        digests[i] = hash_one(seed, wide, keys[i].data, keys[i].size);
+    bool plain = evb_is_plain(hashing);
+    size_t i = 0;
+    for (; plain && i + KEYS_AHEAD < count; i++)
+        digests[i] = digest_next(hashing, true, keys + i, KEYS_AHEAD);
+    for (; i < count; i++)
+        digests[i] = digest_next(hashing, plain, keys + i, i + KEYS_AHEAD < count ? KEYS_AHEAD : 0);
 }
 
 static uint64_t checksum(uint64_t seed, const void *bytes, size_t size)
@@ -86,6 +106,11 @@ EVB_INLINE vector cell_shifts(uint64_t choices, unsigned part, unsigned bits)
     return (all >> ((const vector *)bytes)[part] & (64 / bits - 1)) << (bits == 4 ? 2 : 0);
 }
 
+EVB_INLINE vector cell_masks(vector shifts, unsigned bits)
+{
+    return ((vector){0} + ((1U << bits) - 1)) << shifts;
+}
+
 EVB_INLINE vector cell_values(vector words, vector shifts, unsigned bits)
 {
     return words >> shifts & ((1U << bits) - 1);
@@ -97,8 +122,8 @@ EVB_INLINE bool line_claims(const uint64_t *line, uint64_t choices, unsigned bit
     UNROLLED
     for (unsigned part = 0; part < PARTS; part++) {
         vector words = ((const vector *)line)[part];
-        vector values = cell_values(words, cell_shifts(choices, part, bits), bits);
-        zero |= ZERO_LANES(values);
+        vector cells = cell_masks(cell_shifts(choices, part, bits), bits);
+        zero |= DISJOINT(words, cells);
     }
     return !zero;
 }
@@ -111,12 +136,12 @@ EVB_INLINE bool line_raise(uint64_t *line, uint64_t choices, unsigned bits)
     for (unsigned part = 0; part < PARTS; part++) {
         vector *words = (vector *)line + part;
         vector shifts = cell_shifts(choices, part, bits);
-        vector values = cell_values(*words, shifts, bits);
-        zero |= ZERO_LANES(values);
+        vector cells = cell_masks(shifts, bits);
+        zero |= DISJOINT(*words, cells);
         if (bits == 1)
-            *words |= ((vector){0} + 1) << shifts;
+            *words |= cells;
         else /* only 15 + 1 reaches the fifth bit */
-            *words += ((values + 1) >> 4 ^ 1) << shifts;
+            *words += ((cell_values(*words, shifts, 4) + 1) >> 4 ^ 1) << shifts;
     }
     return zero;
 }
@@ -131,7 +156,7 @@ EVB_INLINE bool line_lower(uint64_t *line, uint64_t choices)
         vector shifts = cell_shifts(choices, part, 4);
         vector values = cell_values(*words, shifts, 4);
         vector stays = (values + 1) >> 4 | (values - 1) >> 63;
-        lowered |= ZERO_LANES(stays);
+        lowered |= DISJOINT(stays, stays);
         *words -= (stays ^ 1) << shifts;
     }
     return lowered;
@@ -175,96 +200,151 @@ EVB_INLINE bool key_raise(struct lines lines, evb_digest digest, unsigned bits)
     return fresh;
 }
 
-EVB_INLINE enum evb_removal key_lower(struct lines lines, evb_digest digest)
-{
-    if (!key_claimed(lines, digest, 4))
-        return EVB_ABSENT;
-    bool lowered = false;
-    for (unsigned probe = 0; probe < lines.probes; probe++)
-        lowered |= line_lower(line_at(lines, digest, probe), evb_probe_choices(digest, probe));
-    return lowered ? EVB_REMOVED : EVB_STUCK;
-}
-
-EVB_INLINE void key_prefetch(struct lines lines, evb_digest digest)
-{
-    __builtin_prefetch(line_at(lines, digest, 0));
-    for (unsigned probe = 1; probe < lines.probes; probe++)
-        __builtin_prefetch(line_at(lines, digest, probe));
-}
-
 /* ---- A block of keys ---- */
 
-/* Keeps the keys that one probe finds. Few absent keys survive the first, so a tier that is
- * probed line by line costs them one line each. */
-EVB_INLINE void sift(struct lines lines, unsigned probe, const evb_digest *digests,
-                     const struct evb_picks *keys, struct evb_picks *hits, unsigned bits)
+/* A probe that waits in a circular queue while its line is fetched. */
+struct probe {
+    uint64_t *line, choices;
+};
+
+EVB_INLINE struct probe aim(struct lines lines, evb_digest digest, unsigned probe)
 {
-    size_t count = keys->count, kept = 0;
-    for (size_t i = 0; i < MIN(count, AHEAD); i++)
-        __builtin_prefetch(line_at(lines, digests[keys->index[i]], probe));
-    for (size_t i = 0; i < count; i++) {
-        if (i + AHEAD < count)
-            __builtin_prefetch(line_at(lines, digests[keys->index[i + AHEAD]], probe));
-        uint16_t key = keys->index[i];
-        evb_digest digest = digests[key];
-        hits->index[kept] = key;
-        kept += line_claims(line_at(lines, digest, probe), evb_probe_choices(digest, probe), bits);
-    }
-    hits->count = kept;
+    uint64_t *line = line_at(lines, digest, probe);
+    __builtin_prefetch(line);
+    return (struct probe){line, evb_probe_choices(digest, probe)};
 }
 
-EVB_INLINE void find(const struct evb_tier *tier, const evb_digest *digests,
-                     const struct evb_picks *keys, struct evb_picks *hits, unsigned bits)
+/* The keys of a pass: some that are hashed already, or else all of a block, which are hashed on
+ * the way, while the lines of earlier ones arrive. */
+struct pass {
+    size_t count;
+    evb_digest *digests;
+    const uint16_t *index;
+    bool hashes;
+    const evb_key *keys;
+    size_t keys_ahead;
+};
+
+EVB_INLINE struct pass over_picks(const evb_digest *digests, const struct evb_picks *keys)
+{
+    return (struct pass){
+        .count = keys->count, .digests = (evb_digest *)digests, .index = keys->index};
+}
+
+EVB_INLINE struct pass over_keys(const struct evb_unhashed *block)
+{
+    size_t ahead = MIN(block->following, KEYS_AHEAD);
+    return (struct pass){block->count, block->digests, NULL, true, block->keys, ahead};
+}
+
+EVB_INLINE uint16_t key_at(struct pass pass, size_t i)
+{
+    return pass.hashes ? i : pass.index[i];
+}
+
+EVB_INLINE evb_digest arrive(struct pass pass, size_t i)
+{
+    if (!pass.hashes)
+        return pass.digests[pass.index[i]];
+    return pass.digests[i] =
+               digest_next((struct evb_hashing){0}, true, pass.keys + i, pass.keys_ahead);
+}
+
+enum action { TEST, RAISE, LOWER };
+
+/* Acts on one key's probes, which start at `first` in the queue. Returns whether the key is
+ * claimed, whether it was new, or an enum evb_removal. */
+EVB_INLINE unsigned act(enum action action, const struct probe *queue, size_t first,
+                        unsigned probes, unsigned bits)
+{
+    bool claimed = true, lowered = false;
+    for (size_t i = first; i < first + probes; i++) {
+        struct probe probe = queue[i % QUEUE];
+        claimed &= action == RAISE ? !line_raise(probe.line, probe.choices, bits)
+                                   : line_claims(probe.line, probe.choices, bits);
+    }
+    if (action != LOWER)
+        return action == TEST ? claimed : !claimed;
+    for (size_t i = first; claimed && i < first + probes; i++)
+        lowered |= line_lower(queue[i % QUEUE].line, queue[i % QUEUE].choices);
+    return !claimed ? EVB_ABSENT : lowered ? EVB_REMOVED : EVB_STUCK;
+}
+
+/* Makes `probes` probes of each key, from number `first`. Keys for which act() is true go to
+ * `kept`, or when lowering, its results to `results`. */
+EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsigned probes,
+                    struct pass pass, struct evb_picks *kept, uint8_t *results, unsigned bits)
+{
+    struct probe queue[QUEUE];
+    size_t ahead = MIN(pass.count, AHEAD / probes), count = 0, i = 0;
+#define ENQUEUE(i)                                                                                 \
+    do {                                                                                           \
+        evb_digest digest = arrive(pass, i);                                                       \
+        for (unsigned j = 0; j < probes; j++)                                                      \
+            queue[((i)*probes + j) % QUEUE] = aim(lines, digest, first + j);                       \
+    } while (0)
+#define DEQUEUE(i)                                                                                 \
+    do {                                                                                           \
+        uint16_t key = key_at(pass, i);                                                            \
+        unsigned result = act(action, queue, (i)*probes, probes, bits);                            \
+        if (action == LOWER) {                                                                     \
+            results[key] = result;                                                                 \
+        } else {                                                                                   \
+            kept->index[count] = key;                                                              \
+            count += result;                                                                       \
+        }                                                                                          \
+    } while (0)
+    for (; i < ahead; i++)
+        ENQUEUE(i);
+    for (i = 0; i + ahead < pass.count; i++) {
+        ENQUEUE(i + ahead);
+        DEQUEUE(i);
+    }
+    for (; i < pass.count; i++)
+        DEQUEUE(i);
+    if (action != LOWER)
+        kept->count = count;
+}
+
+/* Few absent keys survive their first probe, so testing line by line costs them one line each. */
+EVB_INLINE void find(const struct evb_tier *tier, struct pass pass, struct evb_picks *hits,
+                     unsigned bits)
 {
     struct lines lines = lines_of(tier);
-    sift(lines, 0, digests, keys, hits, bits);
+    run(TEST, lines, 0, 1, pass, hits, NULL, bits);
     for (unsigned probe = 1; probe < lines.probes && hits->count; probe++)
-        sift(lines, probe, digests, hits, hits, bits);
-}
-
-/* Raises each key if `fresh` is given, else lowers it. */
-EVB_INLINE void change(struct lines lines, const evb_digest *digests, const struct evb_picks *keys,
-                       struct evb_picks *fresh, uint8_t *results, unsigned bits)
-{
-    size_t count = keys->count, kept = 0, ahead = AHEAD / lines.probes;
-    for (size_t i = 0; i < MIN(count, ahead); i++)
-        key_prefetch(lines, digests[keys->index[i]]);
-    for (size_t i = 0; i < count; i++) {
-        if (i + ahead < count)
-            key_prefetch(lines, digests[keys->index[i + ahead]]);
-        uint16_t key = keys->index[i];
-        if (fresh) {
-            fresh->index[kept] = key;
-            kept += key_raise(lines, digests[key], bits);
-        } else {
-            results[key] = key_lower(lines, digests[key]);
-        }
-    }
-    if (fresh)
-        fresh->count = kept;
+        run(TEST, lines, probe, 1, over_picks(pass.digests, hits), hits, NULL, bits);
 }
 
 /* The usual numbers of probes get loops of their own, unrolled. */
-EVB_INLINE void add(const struct evb_tier *tier, const evb_digest *digests,
-                    const struct evb_picks *keys, struct evb_picks *fresh, unsigned bits)
+EVB_INLINE void add(const struct evb_tier *tier, struct pass pass, struct evb_picks *fresh,
+                    unsigned bits)
 {
     struct lines lines = lines_of(tier);
     if (lines.probes == 1)
-        change((struct lines){lines.words, lines.count, 1}, digests, keys, fresh, NULL, bits);
+        run(RAISE, lines, 0, 1, pass, fresh, NULL, bits);
     else if (lines.probes == 2)
-        change((struct lines){lines.words, lines.count, 2}, digests, keys, fresh, NULL, bits);
+        run(RAISE, lines, 0, 2, pass, fresh, NULL, bits);
     else if (lines.probes == 3)
-        change((struct lines){lines.words, lines.count, 3}, digests, keys, fresh, NULL, bits);
+        run(RAISE, lines, 0, 3, pass, fresh, NULL, bits);
     else
-        change(lines, digests, keys, fresh, NULL, bits);
+        run(RAISE, lines, 0, lines.probes, pass, fresh, NULL, bits);
+}
+
+/* Newest first, because most keys are in the largest tiers. */
+EVB_INLINE int any_claims(const struct evb_tier *tiers, size_t count, evb_digest digest,
+                          unsigned bits)
+{
+    while (count--)
+        if (key_claimed(lines_of(&tiers[count]), digest, bits))
+            return 1;
+    return 0;
 }
 
 EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *window,
                        const uint64_t *packed, size_t count, bool wide, bool lower, unsigned bits)
 {
-    struct {
-        uint64_t *line, choices;
-    } due[AHEAD + EVB_LINE_PROBES_MAX];
+    struct probe due[AHEAD + EVB_LINE_PROBES_MAX];
     struct lines lines = lines_of(tier);
     for (size_t i = 0; i < count;) {
         size_t waiting = 0;
@@ -276,8 +356,7 @@ EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *win
                 if (!line)
                     continue;
                 __builtin_prefetch(line);
-                due[waiting].line = line;
-                due[waiting++].choices = evb_probe_choices(digest, probe);
+                due[waiting++] = (struct probe){line, evb_probe_choices(digest, probe)};
             }
         }
         for (size_t j = 0; j < waiting; j++) {
@@ -319,7 +398,7 @@ static unsigned counters_count(const struct evb_tier *tier, evb_digest digest)
 static void counters_remove(const struct evb_tier *tier, const evb_digest *digests,
                             const struct evb_picks *keys, uint8_t *results)
 {
-    change(lines_of(tier), digests, keys, NULL, results, 4);
+    run(LOWER, lines_of(tier), 0, tier->shape.probes, over_picks(digests, keys), NULL, results, 4);
 }
 
 #define DEFINE_OPS(name, bits)                                                                     \
@@ -330,18 +409,32 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
     static void name##_find(const struct evb_tier *tier, const evb_digest *digests,                \
                             const struct evb_picks *keys, struct evb_picks *hits)                  \
     {                                                                                              \
-        find(tier, digests, keys, hits, bits);                                                     \
+        find(tier, over_picks(digests, keys), hits, bits);                                         \
     }                                                                                              \
-    __attribute__((nonnull)) static void name##_add(                                               \
-        const struct evb_tier *tier, const evb_digest *digests, const struct evb_picks *keys,      \
-        struct evb_picks *fresh)                                                                   \
+    static void name##_add(const struct evb_tier *tier, const evb_digest *digests,                 \
+                           const struct evb_picks *keys, struct evb_picks *fresh)                  \
     {                                                                                              \
-        add(tier, digests, keys, fresh, bits);                                                     \
+        add(tier, over_picks(digests, keys), fresh, bits);                                         \
     }                                                                                              \
     static void name##_replay(const struct evb_tier *tier, const struct evb_window *window,        \
                               const uint64_t *packed, size_t count, bool wide, bool lower)         \
     {                                                                                              \
         replay(tier, window, packed, count, wide, lower, bits);                                    \
+    }                                                                                              \
+    FLATTEN static void name##_hash_find(const struct evb_tier *tier,                              \
+                                         const struct evb_unhashed *keys, struct evb_picks *hits)  \
+    {                                                                                              \
+        find(tier, over_keys(keys), hits, bits);                                                   \
+    }                                                                                              \
+    FLATTEN static void name##_hash_add(const struct evb_tier *tier,                               \
+                                        const struct evb_unhashed *keys, struct evb_picks *fresh)  \
+    {                                                                                              \
+        add(tier, over_keys(keys), fresh, bits);                                                   \
+    }                                                                                              \
+    FLATTEN static int name##_hash_contains(const struct evb_tier *tiers, const void *key,         \
+                                            size_t size, size_t count)                             \
+    {                                                                                              \
+        return any_claims(tiers, count, hash_one((struct evb_hashing){0}, key, size), bits);       \
     }
 
 DEFINE_OPS(bits, 1)
@@ -400,9 +493,10 @@ static void fold(unsigned bits, uint64_t *out, const uint64_t *a, const uint64_t
 
 const struct evb_kernel KERNEL = {
     .name = KERNEL_NAME,
-    .bits = {bits_count, bits_add_one, bits_find, bits_add, NULL, bits_replay},
+    .bits = {bits_count, bits_add_one, bits_find, bits_add, NULL, bits_replay, bits_hash_find,
+             bits_hash_add, bits_hash_contains},
     .counters = {counters_count, counters_add_one, counters_find, counters_add, counters_remove,
-                 counters_replay},
+                 counters_replay, counters_hash_find, counters_hash_add, counters_hash_contains},
     .hash_one = hash_one,
     .hash = hash,
     .checksum = checksum,

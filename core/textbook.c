@@ -123,4 +123,9 @@ static void replay(const struct evb_tier *tier, const struct evb_window *window,
     }
 }
 
-const struct evb_tier_ops evb_textbook_ops = {count, add_one, find, add, remove_keys, replay};
+const struct evb_tier_ops evb_textbook_ops = {.count = count,
+                                              .add_one = add_one,
+                                              .find = find,
+                                              .add = add,
+                                              .remove = remove_keys,
+                                              .replay = replay};

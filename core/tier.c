@@ -74,17 +74,24 @@ unsigned evb_tier_probe(const struct evb_tier *tier, evb_digest digest, evb_cell
     return count;
 }
 
+/* Whole huge pages, from half of one up: on small pages a random line costs a walk of the page
+ * tables. */
+static uint64_t page_for(uint64_t bytes)
+{
+    return bytes >= EVB_HUGE_PAGE / 2 ? EVB_HUGE_PAGE : (uint64_t)getpagesize();
+}
+
 /* Huge pages need aligned addresses, so a large mapping is cut out of a larger one. */
 void *evb_pages_allocate(uint64_t bytes)
 {
-    uint64_t slack = bytes >= EVB_HUGE_PAGE ? EVB_HUGE_PAGE : 0;
-    bytes = roundup(bytes, (uint64_t)getpagesize());
+    uint64_t page = page_for(bytes), slack = page == EVB_HUGE_PAGE ? page : 0;
+    bytes = roundup(bytes, page);
     char *start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE,
                        MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (start == MAP_FAILED)
         return NULL;
     if (slack) {
-        uint64_t before = -(uintptr_t)start % EVB_HUGE_PAGE;
+        uint64_t before = -(uintptr_t)start % page;
         if (before)
             munmap(start, before);
         start += before;
@@ -97,7 +104,7 @@ void *evb_pages_allocate(uint64_t bytes)
 void evb_pages_free(void *pages, uint64_t bytes)
 {
     if (pages)
-        munmap(pages, bytes);
+        munmap(pages, roundup(bytes, page_for(bytes)));
 }
 
 uint64_t evb_machine_memory(void)

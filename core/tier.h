@@ -75,6 +75,13 @@ struct evb_picks {
     uint16_t index[EVB_BLOCK];
 };
 
+/* A block of keys, and where their digests are to go. */
+struct evb_unhashed {
+    const evb_key *keys;
+    size_t count, following; /* in the block, and after it, which may be prefetched */
+    evb_digest *digests;
+};
+
 /* One set for each layout, cell width and instruction set. Results go by a key's index. */
 struct evb_tier_ops {
     /* The least of the key's cells. */
@@ -93,6 +100,15 @@ struct evb_tier_ops {
     /* Raises, or lowers, whatever cells of some packed digests lie in the window. */
     void (*replay)(const struct evb_tier *tier, const struct evb_window *window,
                    const uint64_t *packed, size_t count, bool wide, bool lower);
+
+    /* The line layout and plain hashing only. find() and add() for a whole block, hashing it as
+     * they go. */
+    void (*hash_find)(const struct evb_tier *tier, const struct evb_unhashed *keys,
+                      struct evb_picks *hits);
+    void (*hash_add)(const struct evb_tier *tier, const struct evb_unhashed *keys,
+                     struct evb_picks *fresh);
+    /* Whether one of `count` tiers, which all have these operations, claims the key. */
+    int (*hash_contains)(const struct evb_tier *tiers, const void *key, size_t size, size_t count);
 };
 
 extern const struct evb_tier_ops evb_textbook_ops;

@@ -37,10 +37,9 @@ enum evb_writing {
 
 struct evb_filter {
     struct evb_stack stack;
-    atomic_bool ready; /* every chunk is, so keys can go straight to the stack */
-    bool adding;       /* and the handle is in the middle of adding keys */
-    bool wide;         /* like `seed`, fixed for the handle's life, whatever the stack does */
-    uint64_t seed;
+    atomic_bool ready;          /* every chunk is, so keys can go straight to the stack */
+    bool adding;                /* and the handle is in the middle of adding keys */
+    struct evb_hashing hashing; /* fixed for the handle's life, whatever the stack does */
     const struct evb_kernel *kernel;
     evb_options options;
     struct evb_staging *staging;

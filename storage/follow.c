@@ -54,7 +54,7 @@ static void apply_digests(evb_filter *filter, struct evb_tier *tier,
         if (!backing->backlog_end)
             backing->backlog_start = filter->mark;
         backing->backlog_end = end;
-        backing->backlog += record->size / (filter->wide ? 16 : 8);
+        backing->backlog += record->size / (filter->hashing.wide ? 16 : 8);
         ready.chunks = backing->chunks;
     }
     if (tier->words)
@@ -71,7 +71,7 @@ static int apply(void *context, const struct evb_record *record, uint64_t end)
         return apply_entry(filter, tier, record, end);
     case EVB_RECORD_ADD:
     case EVB_RECORD_REMOVE:
-        if (!tier || record->size % (filter->wide ? 16 : 8) ||
+        if (!tier || record->size % (filter->hashing.wide ? 16 : 8) ||
             (record->kind == EVB_RECORD_REMOVE && !evb_counts(&stack->config)))
             return impossible(end);
         apply_digests(filter, tier, record, end);
@@ -118,9 +118,9 @@ static int read_journal(evb_filter *filter)
 static int check_successor(evb_filter *filter, const struct evb_config *config)
 {
     if (!filter->stack.config.variant) {
-        filter->seed = config->seed;
-        filter->wide = config->wide;
-    } else if (config->seed != filter->seed || config->wide != filter->wide ||
+        filter->hashing.seed = config->seed;
+        filter->hashing.wide = config->wide;
+    } else if (config->seed != filter->hashing.seed || config->wide != filter->hashing.wide ||
                evb_counts(config) != evb_counts(&filter->stack.config)) {
         return evb_fail(EVB_EREPLACED, "replaced, while open, by a filter with another seed, "
                                        "digest width or cell width");

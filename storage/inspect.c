@@ -144,7 +144,7 @@ int evb_plan(const evb_options *given, evb_info *info_out, evb_tier_info *tier_o
 int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size,
                   evb_cell cells[EVB_KEY_CELLS_MAX])
 {
-    evb_digest digest = filter->kernel->hash_one(filter->seed, filter->wide, key, size);
+    evb_digest digest = filter->kernel->hash_one(filter->hashing, key, size);
     TRY(evb_at(filter->location, check_index(filter, index)));
     TRY(evb_at(filter->location, evb_load_keys(filter, &digest, 1)));
     return (int)evb_tier_probe(&filter->stack.tiers[index], digest, cells);

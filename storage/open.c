@@ -70,8 +70,8 @@ static int plan(const evb_options *options, struct evb_stack *stack)
 static int create_in_memory(evb_filter *filter)
 {
     TRY(plan(&filter->options, &filter->stack));
-    filter->seed = filter->stack.config.seed;
-    filter->wide = filter->stack.config.wide;
+    filter->hashing.seed = filter->stack.config.seed;
+    filter->hashing.wide = filter->stack.config.wide;
     filter->stack.changes.off = true;
     filter->ready = true;
     return evb_tier_allocate(filter->stack.tiers);

@@ -25,9 +25,8 @@ static int draw_origin(struct evb_stack *stack)
     return 0;
 }
 
-/* All that must come before the stack sees some digests. */
-static int prepare(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
-                   size_t count, int64_t *now)
+/* All that must come before an operation, but for loading. */
+static int start(evb_filter *filter, enum evb_operation operation, int64_t *now)
 {
     struct evb_stack *stack = &filter->stack;
     if ((unsigned)operation > EVB_OP_REMOVE)
@@ -40,35 +39,59 @@ static int prepare(evb_filter *filter, enum evb_operation operation, const evb_d
     if (!is_query(operation))
         TRY(evb_start_changes(filter));
     *now = evb_now(filter);
-    if (!is_query(operation)) {
-        if (stack->config.ttl)
-            TRY(evb_drop_expired(stack, *now));
-        if (operation != EVB_OP_REMOVE && evb_counts(&stack->config) && !stack->origin_count)
-            TRY(draw_origin(stack));
-        if (stack->changes.size > filter->bulk_bytes)
-            evb_consider_bulk(filter);
-    }
+    if (is_query(operation))
+        return 0;
+    if (stack->config.ttl)
+        TRY(evb_drop_expired(stack, *now));
+    if (operation != EVB_OP_REMOVE && evb_counts(&stack->config) && !stack->origin_count)
+        TRY(draw_origin(stack));
+    if (stack->changes.size > filter->bulk_bytes)
+        evb_consider_bulk(filter);
+    return 0;
+}
+
+static int load(evb_filter *filter, const evb_digest *digests, size_t count)
+{
     return is_ready(filter) ? 0 : evb_load_keys(filter, digests, count);
 }
 
-/* Takes digests, or else keys. */
+static int prepare(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+                   size_t count, int64_t *now)
+{
+    TRY(start(filter, operation, now));
+    return load(filter, digests, count);
+}
+
+/* Does the first so many of the digests, or else of the keys, and returns how many. */
+static int run_block(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+                     const evb_key *keys, size_t count, uint8_t *results)
+{
+    evb_digest hashed[EVB_BLOCK];
+    size_t block = MIN(count, EVB_BLOCK);
+    int64_t now;
+    TRY(start(filter, operation, &now));
+    if (!digests) {
+        struct evb_unhashed unhashed = {keys, block, count - block, hashed};
+        int done = is_ready(filter)
+                       ? evb_stack_apply_unhashed(&filter->stack, operation, &unhashed, results)
+                       : 0;
+        if (done)
+            return done;
+        evb_hash(filter, keys, block, hashed);
+        digests = hashed;
+    }
+    TRY(load(filter, digests, block));
+    return evb_stack_apply(&filter->stack, operation, digests, block, results, now);
+}
+
 static int run(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
                const evb_key *keys, size_t count, uint8_t *results)
 {
-    evb_digest hashed[EVB_BLOCK];
     uint8_t unwanted[EVB_BLOCK];
-    for (size_t done = 0, end = 0; done < count;) {
-        if (done == end) {
-            end = MIN(count, done + EVB_BLOCK);
-            if (!digests)
-                evb_hash(filter, keys + done, end - done, hashed);
-        }
-        const evb_digest *block = digests ? digests + done : hashed + done % EVB_BLOCK;
-        int64_t now;
-        int result = prepare(filter, operation, block, end - done, &now);
-        if (result == 0)
-            result = evb_stack_apply(&filter->stack, operation, block, end - done,
-                                     results ? results + done : unwanted, now);
+    for (size_t done = 0; done < count;) {
+        int result = run_block(filter, operation, digests ? digests + done : NULL,
+                               digests ? NULL : keys + done, count - done,
+                               results ? results + done : unwanted);
         if (result < 0) {
             if (results)
                 memset(results + done, EVB_SKIPPED, count - done);
@@ -81,7 +104,7 @@ static int run(evb_filter *filter, enum evb_operation operation, const evb_diges
 
 void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests)
 {
-    filter->kernel->hash(filter->seed, filter->wide, keys, count, digests);
+    filter->kernel->hash(filter->hashing, keys, count, digests);
 }
 
 int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
@@ -119,7 +142,7 @@ int evb_remove_batch(evb_filter *filter, const evb_key *keys, size_t count, uint
 
 EVB_INLINE evb_digest hash_one(const evb_filter *filter, const void *key, size_t size)
 {
-    return filter->kernel->hash_one(filter->seed, filter->wide, key, size);
+    return filter->kernel->hash_one(filter->hashing, key, size);
 }
 
 __attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operation operation,
@@ -141,10 +164,10 @@ __attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operat
 
 int evb_contains(evb_filter *filter, const void *key, size_t size)
 {
-    evb_digest digest = hash_one(filter, key, size);
-    if (!is_ready(filter) || filter->stack.config.ttl)
-        return run_one(filter, EVB_OP_CONTAINS, digest);
-    return evb_stack_contains(&filter->stack, digest, EVB_TIMELESS);
+    const struct evb_stack *stack = &filter->stack;
+    if (is_ready(filter) && stack->common_ops)
+        return stack->common_ops->hash_contains(stack->tiers, key, size, stack->count);
+    return run_one(filter, EVB_OP_CONTAINS, hash_one(filter, key, size));
 }
 
 EVB_INLINE int add_one(evb_filter *filter, enum evb_operation operation, evb_digest digest)

@@ -16,8 +16,12 @@ static void pick_all(struct evb_picks *keys, size_t count)
 
 static void mark(const struct evb_picks *keys, uint8_t *results, uint8_t value)
 {
-    for (size_t i = 0, count = keys->count; i < count; i++)
-        results[keys->index[i]] = value;
+    size_t count = keys->count;
+    if (count && keys->index[count - 1] == count - 1) /* none is left out */
+        memset(results, value, count);
+    else
+        for (size_t i = 0; i < count; i++)
+            results[keys->index[i]] = value;
 }
 
 static void keep_marked(const struct evb_picks *keys, const uint8_t *results, uint8_t value,
@@ -33,22 +37,32 @@ static void keep_marked(const struct evb_picks *keys, const uint8_t *results, ui
 }
 
 /* Sets found[i] to whether one of the first `tiers` tiers claims the key; `absent`, unless NULL,
- * gets the others. */
-static void search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
-                   size_t count, int64_t now, uint8_t *found, struct evb_picks *absent)
+ * gets the others. With `unhashed`, the pass over the newest of those tiers makes the digests. */
+static void search_keys(const struct evb_stack *stack, size_t tiers,
+                        const struct evb_unhashed *unhashed, const evb_digest *digests,
+                        size_t count, int64_t now, uint8_t *found, struct evb_picks *absent)
 {
     struct evb_picks own, hits, *keys = absent ? absent : &own;
     pick_all(keys, count);
     memset(found, 0, count);
-    for (size_t i = tiers; i-- && keys->count;) {
+    for (size_t i = tiers; i-- && keys->count; unhashed = NULL) {
         const struct evb_tier *tier = &stack->tiers[i];
         if (!evb_tier_live(tier, now))
             continue;
-        tier->ops->find(tier, digests, keys, &hits);
+        if (unhashed)
+            tier->ops->hash_find(tier, unhashed, &hits);
+        else
+            tier->ops->find(tier, digests, keys, &hits);
         mark(&hits, found, 1);
         if (hits.count && (i || absent))
             keep_marked(keys, found, 0, keys);
     }
+}
+
+static void search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
+                   size_t count, int64_t now, uint8_t *found, struct evb_picks *absent)
+{
+    search_keys(stack, tiers, NULL, digests, count, now, found, absent);
 }
 
 static void count_block(const struct evb_stack *stack, const evb_digest *digests, size_t count,
@@ -85,12 +99,18 @@ static void book(struct evb_stack *stack, struct evb_tier *tier, const evb_diges
 }
 
 /* A key that changed no bit needs no record. Every key changes counters. */
+static void book_added(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
+                       const struct evb_picks *keys, const struct evb_picks *fresh)
+{
+    const struct evb_picks *taken = evb_counts(&stack->config) ? keys : fresh;
+    book(stack, tier, digests, taken->index, taken->count, fresh->count);
+}
+
 static void add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
                    const struct evb_picks *keys, struct evb_picks *fresh)
 {
     tier->ops->add(tier, digests, keys, fresh);
-    const struct evb_picks *taken = evb_counts(&stack->config) ? keys : fresh;
-    book(stack, tier, digests, taken->index, taken->count, fresh->count);
+    book_added(stack, tier, digests, keys, fresh);
 }
 
 /* With a TTL, an explicit add goes to the open tier whoever claims the key, and so renews it. */
@@ -280,6 +300,30 @@ int evb_stack_apply(struct evb_stack *stack, enum evb_operation operation,
     else
         search(stack, stack->count, digests, count, now, results, NULL);
     return (int)count;
+}
+
+int evb_stack_apply_unhashed(struct evb_stack *stack, enum evb_operation operation,
+                             const struct evb_unhashed *keys, uint8_t *results)
+{
+    if (!stack->common_ops || !stack->count)
+        return 0;
+    if (operation == EVB_OP_CONTAINS) {
+        search_keys(stack, stack->count, keys, keys->digests, keys->count, EVB_TIMELESS, results,
+                    NULL);
+        return (int)keys->count;
+    }
+    bool adds =
+        operation == EVB_OP_ADD || (operation == EVB_OP_ADD_NEW && !evb_counts(&stack->config));
+    if (!adds || stack->count > 1 || evb_room_now(stack, EVB_TIMELESS) < keys->count)
+        return 0;
+    TRY(evb_changes_reserve(&stack->changes, keys->count, 1));
+    struct evb_picks all, fresh;
+    pick_all(&all, keys->count);
+    stack->common_ops->hash_add(stack->tiers, keys, &fresh);
+    book_added(stack, stack->tiers, keys->digests, &all, &fresh);
+    memset(results, 0, keys->count);
+    mark(&fresh, results, 1);
+    return (int)keys->count;
 }
 
 /* The slot that holds the digest, or else the empty one where it belongs. */

@@ -26,6 +26,11 @@ static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest 
 int evb_stack_apply(struct evb_stack *stack, enum evb_operation operation,
                     const evb_digest *digests, size_t count, uint8_t *results, int64_t now);
 
+/* The same for keys not hashed yet, where hashing can overlap with the work on the first tier
+ * that they meet. Returns 0, having done nothing, where it cannot. All tiers must be loaded. */
+int evb_stack_apply_unhashed(struct evb_stack *stack, enum evb_operation operation,
+                             const struct evb_unhashed *keys, uint8_t *results);
+
 /* Adds one key, for less than a block of one costs, and returns whether it was new. */
 int evb_stack_add_one(struct evb_stack *stack, enum evb_operation operation, evb_digest digest,
                       int64_t now);

@@ -14,7 +14,13 @@ int evb_stack_push(struct evb_stack *stack, const struct evb_shape *shape,
     if (!tiers)
         return evb_no_memory();
     stack->tiers = tiers;
-    tiers[stack->count++] = evb_tier_make(shape, ledger);
+    tiers[stack->count] = evb_tier_make(shape, ledger);
+    const struct evb_config *config = &stack->config;
+    bool common = shape->layout == EVB_LINES && !config->ttl &&
+                  evb_is_plain((struct evb_hashing){config->seed, config->wide}) &&
+                  (!stack->count || stack->common_ops);
+    stack->common_ops = common ? tiers[stack->count].ops : NULL;
+    stack->count++;
     stack->next_id = MAX(stack->next_id, ledger->id + 1);
     return 0;
 }

@@ -15,6 +15,8 @@ enum { EVB_TIERS_MAX = 16384, EVB_ORIGINS_MAX = 1 << 20 };
 struct evb_stack {
     struct evb_tier *tiers;
     size_t count;
+    /* The operations of every tier, if their hash_ ones apply and none can expire; else NULL. */
+    const struct evb_tier_ops *common_ops;
     struct evb_config config;
     uint32_t next_id;
     /* Counters add up in a merge, so one filter's keys must never come in twice. Each counting
