@@ -39,7 +39,11 @@ static int apply_entry(evb_filter *filter, struct evb_tier *tier, const struct e
         return 0;
     }
     /* No image vouches for this tier's size, and it can only be rebuilt in memory. */
-    TRY(evb_machine_holds(evb_shape_bytes(&entry->shape)));
+    uint64_t earlier = 0;
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->tiers[i].ledger.id >= filter->image.header.next_id)
+            earlier += evb_shape_bytes(&stack->tiers[i].shape);
+    TRY(evb_machine_holds(MAX(earlier, evb_shape_bytes(&entry->shape))));
     TRY(evb_stack_push(stack, &entry->shape, &entry->ledger));
     return make_cold(filter, &stack->tiers[stack->count - 1]);
 }

@@ -187,6 +187,10 @@ int evb_table_read(struct evb_store *store, uint64_t size, struct evb_image *ima
     if (size < EVB_TABLE_OFFSET + header->table_bytes)
         return evb_fail(EVB_EDAMAGED, "damaged: cut short within the tier table, at byte %" PRIu64,
                         size);
+    /* Only the file's length vouches for a large table. A small one is worth reading to salvage. */
+    if (size < header->image_bytes && header->table_bytes > 16 << 20)
+        return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
+                        size, header->image_bytes);
     struct evb_image read = {*header, malloc(header->table_bytes + 1)};
     if (!read.table)
         return evb_no_memory();
