@@ -266,15 +266,7 @@ static int name_draft(struct file_store *file)
     const char *from = file->draft_path, *to = file->store.identity;
     if (file->replacing)
         return rename(from, to) < 0 ? evb_fail_errno("rename a new image into place") : 0;
-    if (link(from, to) == 0) {
-        unlink(from);
-        return 0;
-    }
-    /* NFS has only link(), and FAT only this. */
-    if ((errno == EPERM || errno == EOPNOTSUPP) &&
-        renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
-        return 0;
-    return evb_fail_errno("create");
+    return evb_rename_new(from, to);
 }
 
 /* The folder is synced by the next sync(): until then, the old file holds all that was synced. */

@@ -1,5 +1,7 @@
 #include "storage/lmdb_env.h"
 
+#include "storage/posix.h"
+
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -10,7 +12,7 @@
 
 #define DATABASE "everbloom"
 #define LMDB_MAGIC 0xBEEFC0DE
-enum { MAGIC_OFFSET = 16, MAP_SLACK = 64 << 20, PAD_PAGES = 24 };
+enum { MAGIC_OFFSET = 16, MAP_SLACK = 64 << 20 };
 
 static struct evb_env *envs;
 static pthread_mutex_t envs_mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -43,72 +45,24 @@ int evb_lmdb_check(int code, const char *action)
                     "cannot %s: %s", action, mdb_strerror(code));
 }
 
-struct usage {
-    uint64_t page, used, map, file;
-};
-
-static int measure(struct evb_env *env, struct usage *usage, int *fd)
+/* The size of map needed to take so many bytes more, or 0 if it is that large already. */
+static uint64_t map_needed(struct evb_env *env, uint64_t bytes)
 {
     MDB_envinfo info;
     MDB_stat tree;
-    struct stat status;
     mdb_env_info(env->mdb, &info);
     mdb_env_stat(env->mdb, &tree);
-    mdb_env_get_fd(env->mdb, fd);
-    if (fstat(*fd, &status) < 0)
-        return evb_fail_errno("read the environment's size");
-    *usage = (struct usage){tree.ms_psize, (info.me_last_pgno + 1) * tree.ms_psize, info.me_mapsize,
-                            (uint64_t)status.st_size};
-    return 0;
-}
-
-/* LMDB would open a truncated file and then die of SIGBUS. A sound file can be short too, if a
- * transaction freed its last pages before writing them; evb_env_pad() sees that ours never are. */
-static int check_length(struct evb_env *env)
-{
-    struct usage usage;
-    int fd;
-    TRY(measure(env, &usage, &fd));
-    if (usage.file < usage.used)
-        return evb_fail(EVB_EDAMAGED,
-                        "damaged: the environment is cut short, to %" PRIu64 " of %" PRIu64
-                        " bytes",
-                        usage.file, usage.used);
-    return 0;
-}
-
-int evb_env_pad(struct evb_env *env)
-{
-    struct usage usage;
-    int fd;
-    TRY(measure(env, &usage, &fd));
-    uint64_t padded = usage.used + PAD_PAGES * usage.page;
-    if (usage.file < padded && ftruncate(fd, (off_t)padded) < 0)
-        return evb_fail_errno("write");
-    return 0;
+    uint64_t needed = (info.me_last_pgno + 1) * tree.ms_psize + bytes + MAP_SLACK;
+    return needed > info.me_mapsize ? needed : 0;
 }
 
 static int grow_map(struct evb_env *env, uint64_t bytes)
 {
-    struct usage usage;
-    int fd;
     pthread_rwlock_wrlock(&env->resizing);
-    int result = measure(env, &usage, &fd);
-    if (result == 0 && usage.map < usage.used + bytes + MAP_SLACK) {
-        uint64_t size = (2 * (usage.used + bytes) / MAP_SLACK + 2) * MAP_SLACK;
-        result = evb_lmdb_check(mdb_env_set_mapsize(env->mdb, size), "grow the map");
-    }
+    uint64_t needed = map_needed(env, bytes);
+    int code = needed ? mdb_env_set_mapsize(env->mdb, 2 * needed / MAP_SLACK * MAP_SLACK) : 0;
     pthread_rwlock_unlock(&env->resizing);
-    return result;
-}
-
-static bool map_has_room(struct evb_env *env, uint64_t bytes)
-{
-    MDB_envinfo info;
-    MDB_stat tree;
-    mdb_env_info(env->mdb, &info);
-    mdb_env_stat(env->mdb, &tree);
-    return (info.me_last_pgno + 1) * tree.ms_psize + bytes + MAP_SLACK <= info.me_mapsize;
+    return evb_lmdb_check(code, "grow the map");
 }
 
 static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **txn)
@@ -117,7 +71,7 @@ static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **
     for (;;) {
         pthread_rwlock_rdlock(&env->resizing);
         int code = mdb_txn_begin(env->mdb, NULL, flags, txn), dead = 0;
-        if (code == 0 && (flags || env->borrowed || map_has_room(env, bytes)))
+        if (code == 0 && (flags || env->borrowed || !map_needed(env, bytes)))
             return 0;
         if (code == 0)
             mdb_txn_abort(*txn);
@@ -188,7 +142,9 @@ static int open_mdb(struct evb_env *env, const char *path, unsigned flags, enum 
     if (code == 0) {
         mdb_env_get_fd(env->mdb, &fd);
         fcntl(fd, F_SETFD, FD_CLOEXEC);
-        return check_length(env);
+        MDB_txn *txn;
+        TRY(evb_env_read(env, &txn));
+        return evb_env_end(env, txn, evb_env_check_length(env->mdb, txn));
     }
     mdb_env_close(env->mdb);
     env->mdb = NULL;
@@ -217,18 +173,35 @@ static int identify(struct evb_env *env, const char *data_path)
     return 0;
 }
 
+/* LMDB cannot open a file whose first write failed part way, so that is made under another name. */
+static int create_data_file(const char *path, const char *data_path)
+{
+    char draft[PATH_MAX + 32];
+    uint64_t unique;
+    MDB_env *mdb;
+    if (mkdir(path, 0777) < 0 && errno != EEXIST)
+        return evb_fail_errno("create the environment's folder");
+    TRY(evb_random(&unique));
+    snprintf(draft, sizeof draft, "%s.%" PRIx64, data_path, unique);
+    TRY(evb_lmdb_check(mdb_env_create(&mdb), "create"));
+    int code = mdb_env_open(mdb, draft, MDB_NOSUBDIR | MDB_NOLOCK, 0666);
+    int result = evb_lmdb_check(code ? code : mdb_env_sync(mdb, 1), "create");
+    mdb_env_close(mdb);
+    if (result == 0)
+        result = evb_rename_new(draft, data_path);
+    if (result < 0)
+        unlink(draft);
+    return result == -EEXIST ? 0 : result;
+}
+
 static int open_env(struct evb_env *env, const char *path, const char *data_path, bool single,
                     enum evb_access access)
 {
     struct stat status;
-    /* In a folder, an empty data file is what a creator leaves for a moment, or if it is killed. */
-    bool exists = stat(data_path, &status) == 0 && (single || status.st_size > 0);
-    if (exists)
-        TRY(check_magic(data_path));
-    else if (access != EVB_TO_CREATE)
-        return evb_fail(-ENOENT, "no such LMDB environment");
-    else if (mkdir(path, 0777) < 0 && errno != EEXIST)
-        return evb_fail_errno("create the environment's folder");
+    if (stat(data_path, &status) < 0 && errno == ENOENT)
+        TRY(access == EVB_TO_CREATE ? create_data_file(path, data_path)
+                                    : evb_fail(-ENOENT, "no such LMDB environment"));
+    TRY(check_magic(data_path));
     /* LMDB's files must not become standard streams either; see evb_open_file(). */
     int fillers[STDERR_FILENO + 2], count = 0;
     do

@@ -34,8 +34,8 @@ int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn);
 /* Ends a transaction, aborting it if `result` is a failure, and returns the outcome. */
 int evb_env_end(struct evb_env *env, MDB_txn *txn, int result);
 
-/* Call it in a write transaction that deletes; see check_length(). */
-int evb_env_pad(struct evb_env *env);
+/* Fails if the file lacks a page that the read transaction could reach. */
+int evb_env_check_length(MDB_env *mdb, MDB_txn *txn);
 
 /* 0 if LMDB's code is, or else the failure to ACTION. */
 int evb_lmdb_check(int code, const char *action);

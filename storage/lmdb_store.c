@@ -231,23 +231,20 @@ static int delete_other_runs(struct lmdb_store *lmdb, MDB_txn *txn, uint64_t kep
     MDB_cursor *cursor;
     TRY(evb_lmdb_check(mdb_cursor_open(txn, lmdb->env->dbi, &cursor), "write"));
     int code = 0;
-    bool deleted = false;
+
     for (uint64_t run = 0, offset = 0; code == 0;) {
         struct key storage;
         MDB_val key = *extent_key(lmdb, run, offset, &storage), value;
         code = mdb_cursor_get(cursor, &key, &value, MDB_SET_RANGE);
         if (code || !parse_key(lmdb, &key, &run, &offset) || (run == kept && offset == UINT64_MAX))
             break;
-        if (run == kept) {
+        if (run == kept)
             offset = UINT64_MAX;
-        } else {
+        else
             code = mdb_cursor_del(cursor, 0);
-            deleted = true;
-        }
     }
     mdb_cursor_close(cursor);
-    TRY(evb_lmdb_check(code == MDB_NOTFOUND ? 0 : code, "write"));
-    return deleted ? evb_env_pad(lmdb->env) : 0;
+    return evb_lmdb_check(code == MDB_NOTFOUND ? 0 : code, "write");
 }
 
 /* The head, and not this handle, says what to keep: a commit that failed may have been made. */

@@ -7,7 +7,7 @@ libinternal_la_SOURCES += \
 	storage/image.c storage/image.h storage/image_writer.c \
 	storage/inspect.c \
 	storage/journal.c storage/journal.h \
-	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_store.c \
+	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_length.c storage/lmdb_store.c \
 	storage/load.c \
 	storage/memory_store.c \
 	storage/merging.c \

@@ -20,6 +20,19 @@ int evb_open_file(const char *path, int flags, mode_t mode)
     return moved;
 }
 
+/* NFS has only the first way, and FAT only the second. */
+int evb_rename_new(const char *from, const char *to)
+{
+    if (link(from, to) == 0) {
+        unlink(from);
+        return 0;
+    }
+    if ((errno == EPERM || errno == EOPNOTSUPP) &&
+        renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return 0;
+    return evb_fail_errno("create");
+}
+
 int evb_sync_name(const char *path)
 {
     char copy[PATH_MAX];

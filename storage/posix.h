@@ -9,6 +9,9 @@
  * its lines would land in the filter. */
 int evb_open_file(const char *path, int flags, mode_t mode);
 
+/* rename(), but failing with -EEXIST rather than replacing a file. */
+int evb_rename_new(const char *from, const char *to);
+
 /* Makes the name of a file or folder durable. The path is absolute. */
 int evb_sync_name(const char *path);
 
