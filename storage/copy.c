@@ -54,13 +54,13 @@ static int save(evb_filter *filter, struct evb_store *store, const evb_options *
     return evb_output_release(&output, evb_write_image(filter, &output, 0, NULL));
 }
 
-int evb_save(evb_filter *filter, const char *location, const evb_options *given)
+int evb_save(evb_filter *filter, const char *location, const evb_options *options)
 {
-    evb_options options;
+    evb_options own;
     struct evb_store *store;
-    TRY(evb_at(location, evb_options_read(given, &options)));
+    TRY(evb_at(location, evb_options_read(options, &own)));
     TRY(evb_at(location, evb_store_open(location, EVB_TO_CREATE, &store)));
-    int result = save(filter, store, &options);
+    int result = save(filter, store, &own);
     store->ops->close(store, false);
     return evb_at(location, result);
 }
@@ -75,23 +75,23 @@ int evb_export(evb_filter *filter, void **bytes, size_t *size)
     return evb_at(filter->location, result);
 }
 
-int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **out)
+int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **filter)
 {
     struct evb_memory_store memory = evb_memory_store(bytes, size);
-    evb_filter *filter;
-    *out = NULL;
-    TRY(evb_filter_new(NULL, options, &filter));
-    filter->store = &memory.store;
-    filter->lazy = false;
-    int result = evb_reload(filter);
-    filter->store = NULL;
+    evb_filter *made;
+    *filter = NULL;
+    TRY(evb_filter_new(NULL, options, &made));
+    made->store = &memory.store;
+    made->lazy = false;
+    int result = evb_reload(made);
+    made->store = NULL;
     if (result < 0) {
-        evb_filter_free(filter);
+        evb_filter_free(made);
         return result;
     }
-    free(filter->image.table);
-    filter->image = (struct evb_image){0};
-    filter->stack.changes.off = true;
-    *out = filter;
+    free(made->image.table);
+    made->image = (struct evb_image){0};
+    made->stack.changes.off = true;
+    *filter = made;
     return 0;
 }

@@ -14,7 +14,6 @@
 #include <sys/xattr.h>
 #include <unistd.h>
 
-#define DRAFT_SUFFIX ".evb-draft"
 #define ACL "system.posix_acl_access"
 enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2 };
 
@@ -169,10 +168,11 @@ static int clear_draft(struct file_store *file)
 {
     int fd = evb_open_file(file->draft_path, O_RDWR | O_NOFOLLOW, 0);
     if (fd < 0)
-        return errno == ENOENT ? 0 : evb_fail_errno("clear the " DRAFT_SUFFIX " file beside it");
+        return errno == ENOENT ? 0
+                               : evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
     int result = own_draft(file, fd);
     if (result == 1 && unlink(file->draft_path) < 0)
-        result = evb_fail_errno("clear the " DRAFT_SUFFIX " file beside it");
+        result = evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
     evb_unlock_byte(fd, DRAFTER_BYTE);
     close(fd);
     return result;
@@ -353,8 +353,8 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
                                 .draft_fd = -1,
                                 .writable = access != EVB_TO_READ};
     int result = resolve(path, &file->store.identity);
-    if (result == 0) {
-        file->draft_path = joined(file->store.identity, DRAFT_SUFFIX, "");
+    if (file->store.identity) {
+        file->draft_path = joined(file->store.identity, EVB_DRAFT_SUFFIX, "");
         result = file->draft_path ? 0 : evb_no_memory();
     }
     if (result < 0)

@@ -69,7 +69,7 @@ struct evb_filter {
 };
 
 /* open.c */
-int evb_filter_new(const char *location, const evb_options *options, evb_filter **filter);
+int evb_filter_new(const char *location, const evb_options *options, evb_filter **made);
 void evb_filter_free(evb_filter *filter);
 int evb_open_lazy(const char *location, const evb_options *options, evb_filter **filter);
 int64_t evb_clock(const evb_options *options);

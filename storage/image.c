@@ -144,8 +144,10 @@ int evb_header_read(struct evb_store *store, struct evb_header *header, uint64_t
     if (got < 0)
         return (int)got;
     if (got < (ssize_t)sizeof header->magic || memcmp(pages, EVB_MAGIC, sizeof header->magic) != 0)
-        return evb_fail(EVB_ENOTFILTER, "not an everbloom filter: %s",
-                        got ? "it does not start as one does" : "it is empty");
+        return store->atomic
+                   ? evb_fail(EVB_EDAMAGED, "damaged: its head or its header is unreadable")
+                   : evb_fail(EVB_ENOTFILTER, "not an everbloom filter: %s",
+                              got ? "it does not start as one does" : "it is empty");
     if (got < (ssize_t)sizeof pages)
         return evb_fail(EVB_EDAMAGED, "damaged: cut short within the header, at byte %zd", got);
     memcpy(header, pages, sizeof *header);

@@ -22,24 +22,24 @@ static uint64_t beyond(uint64_t offset, uint64_t start)
     return offset > start ? offset - start : 0;
 }
 
-int evb_get_info(evb_filter *filter, evb_info *out)
+int evb_get_info(evb_filter *filter, evb_info *info)
 {
     const struct evb_header *header = &filter->image.header;
-    evb_info info = describe(&filter->stack.config);
-    info.tiers = filter->stack.count;
-    info.bytes = evb_stack_bytes(&filter->stack);
-    info.origins = filter->stack.origin_count;
+    evb_info own = describe(&filter->stack.config);
+    own.tiers = filter->stack.count;
+    own.bytes = evb_stack_bytes(&filter->stack);
+    own.origins = filter->stack.origin_count;
     if (filter->store) {
-        info.format = header->format;
-        info.commit = filter->mark.commit;
-        info.image_bytes = header->image_bytes;
-        info.journal_bytes = filter->mark.offset - header->image_bytes;
-        info.journal_commits = filter->mark.commit - header->commit;
-        info.synced_bytes = filter->store->atomic ? info.journal_bytes
-                                                  : beyond(filter->durable, header->image_bytes);
-        info.torn_bytes = filter->broken ? 0 : beyond(filter->size, filter->mark.offset);
+        own.format = header->format;
+        own.commit = filter->mark.commit;
+        own.image_bytes = header->image_bytes;
+        own.journal_bytes = filter->mark.offset - header->image_bytes;
+        own.journal_commits = filter->mark.commit - header->commit;
+        own.synced_bytes = filter->store->atomic ? own.journal_bytes
+                                                 : beyond(filter->durable, header->image_bytes);
+        own.torn_bytes = filter->broken ? 0 : beyond(filter->size, filter->mark.offset);
     }
-    return evb_sized_write(out, &info, sizeof info);
+    return evb_sized_write(info, &own, sizeof own);
 }
 
 static int measure_all(evb_filter *filter, struct evb_tally *tallies, evb_stats *out)
@@ -120,25 +120,25 @@ int evb_measure_tier(evb_filter *filter, size_t index, evb_tier_info *tier)
     return evb_at(filter->location, get_tier(filter, index, true, tier));
 }
 
-int evb_plan(const evb_options *given, evb_info *info_out, evb_tier_info *tier_out)
+int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier)
 {
-    evb_options options;
+    evb_options own;
     struct evb_stack stack = {0};
-    TRY(evb_options_read(given, &options));
-    TRY(evb_config_new(&options, &stack.config));
-    struct evb_entry first = evb_first_tier(&stack, &options, evb_clock(&options));
-    evb_info info = describe(&stack.config);
-    evb_tier_info tier = describe_tier(&first.shape, &first.ledger);
-    info.tiers = 1;
-    info.bytes = tier.bytes;
-    tier.flags = EVB_TIER_OPEN;
-    tier.keys = (double)tier.capacity;
-    tier.fill = evb_expected_fill(&first.shape, tier.keys);
-    tier.fpr = evb_expected_rate(&first.shape, tier.keys);
-    tier.fpr += (1 - tier.fpr) * evb_collision_rate(stack.config.wide, tier.keys);
-    if (info_out)
-        TRY(evb_sized_write(info_out, &info, sizeof info));
-    return tier_out ? evb_sized_write(tier_out, &tier, sizeof tier) : 0;
+    TRY(evb_options_read(options, &own));
+    TRY(evb_config_new(&own, &stack.config));
+    struct evb_entry first = evb_first_tier(&stack, &own, evb_clock(&own));
+    evb_info whole = describe(&stack.config);
+    evb_tier_info planned = describe_tier(&first.shape, &first.ledger);
+    whole.tiers = 1;
+    whole.bytes = planned.bytes;
+    planned.flags = EVB_TIER_OPEN;
+    planned.keys = (double)planned.capacity;
+    planned.fill = evb_expected_fill(&first.shape, planned.keys);
+    planned.fpr = evb_expected_rate(&first.shape, planned.keys);
+    planned.fpr += (1 - planned.fpr) * evb_collision_rate(stack.config.wide, planned.keys);
+    if (info)
+        TRY(evb_sized_write(info, &whole, sizeof whole));
+    return tier ? evb_sized_write(tier, &planned, sizeof planned) : 0;
 }
 
 int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size,

@@ -7,11 +7,14 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/file.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #define DATABASE "everbloom"
 #define LMDB_MAGIC 0xBEEFC0DE
+#define PAGES_MAX (UINT64_C(1) << 44) /* more than can be mapped; a damaged count must not wrap */
 enum { MAGIC_OFFSET = 16, MAP_SLACK = 64 << 20 };
 
 static struct evb_env *envs;
@@ -52,17 +55,20 @@ static uint64_t map_needed(struct evb_env *env, uint64_t bytes)
     MDB_stat tree;
     mdb_env_info(env->mdb, &info);
     mdb_env_stat(env->mdb, &tree);
-    uint64_t needed = (info.me_last_pgno + 1) * tree.ms_psize + bytes + MAP_SLACK;
+    uint64_t needed = (MIN(info.me_last_pgno, PAGES_MAX) + 1) * tree.ms_psize + bytes + MAP_SLACK;
     return needed > info.me_mapsize ? needed : 0;
 }
 
+/* LMDB unmaps before it maps, so a failure leaves the environment unusable. */
 static int grow_map(struct evb_env *env, uint64_t bytes)
 {
     pthread_rwlock_wrlock(&env->resizing);
-    uint64_t needed = map_needed(env, bytes);
-    int code = needed ? mdb_env_set_mapsize(env->mdb, 2 * needed / MAP_SLACK * MAP_SLACK) : 0;
+    uint64_t needed = env->map_failure ? 0 : map_needed(env, bytes);
+    if (needed)
+        env->map_failure = mdb_env_set_mapsize(env->mdb, 2 * needed / MAP_SLACK * MAP_SLACK);
+    int code = env->map_failure;
     pthread_rwlock_unlock(&env->resizing);
-    return evb_lmdb_check(code, "grow the map");
+    return evb_lmdb_check(code, "map the environment");
 }
 
 static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **txn)
@@ -70,7 +76,8 @@ static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **
     bytes += bytes / 8; /* for pages left part empty */
     for (;;) {
         pthread_rwlock_rdlock(&env->resizing);
-        int code = mdb_txn_begin(env->mdb, NULL, flags, txn), dead = 0;
+        int code = env->map_failure ? env->map_failure : mdb_txn_begin(env->mdb, NULL, flags, txn),
+            dead = 0;
         if (code == 0 && (flags || env->borrowed || !map_needed(env, bytes)))
             return 0;
         if (code == 0)
@@ -173,16 +180,12 @@ static int identify(struct evb_env *env, const char *data_path)
     return 0;
 }
 
-/* LMDB cannot open a file whose first write failed part way, so that is made under another name. */
-static int create_data_file(const char *path, const char *data_path)
+static int write_data_file(const char *data_path)
 {
-    char draft[PATH_MAX + 32];
-    uint64_t unique;
+    char draft[PATH_MAX + 16];
     MDB_env *mdb;
-    if (mkdir(path, 0777) < 0 && errno != EEXIST)
-        return evb_fail_errno("create the environment's folder");
-    TRY(evb_random(&unique));
-    snprintf(draft, sizeof draft, "%s.%" PRIx64, data_path, unique);
+    snprintf(draft, sizeof draft, "%s" EVB_DRAFT_SUFFIX, data_path);
+    unlink(draft);
     TRY(evb_lmdb_check(mdb_env_create(&mdb), "create"));
     int code = mdb_env_open(mdb, draft, MDB_NOSUBDIR | MDB_NOLOCK, 0666);
     int result = evb_lmdb_check(code ? code : mdb_env_sync(mdb, 1), "create");
@@ -192,6 +195,21 @@ static int create_data_file(const char *path, const char *data_path)
     if (result < 0)
         unlink(draft);
     return result == -EEXIST ? 0 : result;
+}
+
+/* LMDB cannot open a file whose first write failed part way, so that is made under another name,
+ * by one creator at a time. */
+static int create_data_file(const char *path, const char *data_path)
+{
+    if (mkdir(path, 0777) < 0 && errno != EEXIST)
+        return evb_fail_errno("create the environment's folder");
+    int folder = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return evb_fail_errno("open the environment's folder");
+    int result = flock(folder, LOCK_EX) < 0 ? evb_fail_errno("lock the environment's folder")
+                                            : write_data_file(data_path);
+    close(folder);
+    return result;
 }
 
 static int open_env(struct evb_env *env, const char *path, const char *data_path, bool single,

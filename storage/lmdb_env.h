@@ -16,6 +16,7 @@ struct evb_env {
     bool borrowed; /* the caller's: never resized or closed */
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
+    int map_failure;
     bool has_dbi;
     pid_t owner;
     size_t users;

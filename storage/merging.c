@@ -166,18 +166,18 @@ static int check_arguments(size_t count, const evb_options *given, evb_options *
     return evb_options_read(given, options);
 }
 
-int evb_union(evb_filter *const *inputs, size_t count, const evb_options *given,
+int evb_union(evb_filter *const *inputs, size_t count, const evb_options *options,
               evb_merge_report *report, evb_filter **filter)
 {
-    evb_options options;
+    evb_options own;
     struct evb_memory_store memory = evb_memory_store(NULL, 0);
     struct evb_output output = {.store = &memory.store};
     *filter = NULL;
-    TRY(check_arguments(count, given, &options, report));
-    if (options.flags & EVB_DRY_RUN)
-        return merge_filters(inputs, count, &options, NULL, report);
-    TRY(merge_filters(inputs, count, &options, &output, report));
-    int result = evb_import(memory.bytes, memory.size, given, filter);
+    TRY(check_arguments(count, options, &own, report));
+    if (own.flags & EVB_DRY_RUN)
+        return merge_filters(inputs, count, &own, NULL, report);
+    TRY(merge_filters(inputs, count, &own, &output, report));
+    int result = evb_import(memory.bytes, memory.size, options, filter);
     free(memory.bytes);
     return result;
 }
@@ -214,11 +214,11 @@ static int merge_to(const char *location, evb_filter *const *filters, size_t cou
     return result;
 }
 
-int evb_merge(const char *output, const char *const *inputs, size_t count, const evb_options *given,
-              evb_merge_report *report)
+int evb_merge(const char *output, const char *const *inputs, size_t count,
+              const evb_options *options, evb_merge_report *report)
 {
-    evb_options options;
-    TRY(evb_at(output, check_arguments(count, given, &options, report)));
+    evb_options own;
+    TRY(evb_at(output, check_arguments(count, options, &own, report)));
     evb_filter **filters = calloc(count, sizeof(evb_filter *));
     if (!filters)
         return evb_at(output, evb_no_memory());
@@ -227,7 +227,7 @@ int evb_merge(const char *output, const char *const *inputs, size_t count, const
     for (size_t i = 0; i < count && result == 0; i++)
         result = evb_open_lazy(inputs[i], &reading, &filters[i]);
     if (result == 0)
-        result = merge_to(output, filters, count, &options, report);
+        result = merge_to(output, filters, count, &own, report);
     for (size_t i = 0; i < count; i++)
         evb_filter_free(filters[i]);
     free(filters);

@@ -20,7 +20,7 @@ int64_t evb_clock(const evb_options *options)
     return MIN(MAX(now, 0), EVB_TIME_MAX);
 }
 
-int evb_filter_new(const char *location, const evb_options *options, evb_filter **out)
+int evb_filter_new(const char *location, const evb_options *options, evb_filter **made)
 {
     evb_options read;
     TRY(evb_options_read(options, &read));
@@ -40,7 +40,7 @@ int evb_filter_new(const char *location, const evb_options *options, evb_filter 
                            .process = getpid(),
                            .lazy = read.flags & EVB_SALVAGE,
                            .loading = PTHREAD_MUTEX_INITIALIZER};
-    *out = filter;
+    *made = filter;
     return 0;
 }
 
@@ -204,7 +204,7 @@ static int drop(struct evb_store *store)
     TRY(store->ops->lock(store));
     TRY(store->ops->follow(store, &size));
     int result = evb_header_read(store, &header, &size);
-    if (result == EVB_ENOTFILTER && !store->atomic)
+    if (result == EVB_ENOTFILTER)
         return result;
     return store->ops->drop(store);
 }

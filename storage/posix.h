@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <sys/stat.h>
 
+#define EVB_DRAFT_SUFFIX ".evb-draft"
+
 /* open(), but never as descriptor 0, 1 or 2: were the program started with standard output closed,
  * its lines would land in the filter. */
 int evb_open_file(const char *path, int flags, mode_t mode);

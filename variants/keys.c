@@ -9,7 +9,7 @@ static void pick_all(struct evb_picks *keys, size_t count)
 {
     enum { STEP = 32 }; /* whole steps of a constant length become vector code */
     for (size_t i = 0; i < count; i += STEP)
-        for (uint16_t j = 0; j < STEP; j++)
+        for (uint16_t j = 0; j != STEP; j++)
             keys->index[i + j] = (uint16_t)i + j;
     keys->count = count;
 }
