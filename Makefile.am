@@ -10,7 +10,7 @@ noinst_LTLIBRARIES =
 EXTRA_PROGRAMS =
 TESTS =
 CLEANFILES =
-EXTRA_DIST = LICENSE README.md autogen.sh everbloom.map
+EXTRA_DIST = CHANGELOG.md LICENSE README.md autogen.sh everbloom.map
 
 include_HEADERS = include/everbloom.h
 pkgconfigdir = $(libdir)/pkgconfig
