@@ -135,9 +135,9 @@ START_TEST(cells_are_exact_and_never_refuse_a_key)
 {
     static const uint64_t sizes[] = {1, 32, 513, 70400};
     uint64_t cells = sizes[_i / 2];
-    create_with_range(
-        "filter", OPTIONS(.variant = _i % 2 ? EVB_COUNTING : 0, .cells = cells, .hashes = 3), 0,
-        10 * cells);
+    create_with_range("filter",
+                      OPTIONS(.variant = _i % 2 ? EVB_COUNTING : 0, .cells = cells, .hashes = 3), 0,
+                      10 * cells);
     evb_filter *filter = reopen("filter", NULL);
     evb_tier_info tier = tier_of(filter, 0);
     ck_assert_uint_eq(tier.cells, cells);
@@ -160,9 +160,8 @@ START_TEST(cells_are_exact_and_never_refuse_a_key)
 START_TEST(positions_spread_evenly_past_32_bits)
 {
     enum { KEYS = 20000, BINS = 64 };
-    evb_filter *filter =
-        create(NULL, _i ? OPTIONS(.cells = UINT64_C(1) << 34, .hashes = 7)
-                        : OPTIONS(.variant = EVB_CLASSIC, .capacity = 550000000));
+    evb_filter *filter = create(NULL, _i ? OPTIONS(.cells = UINT64_C(1) << 34, .hashes = 7)
+                                         : OPTIONS(.variant = EVB_CLASSIC, .capacity = 550000000));
     uint64_t cells = tier_of(filter, 0).cells, ranges[BINS] = {0}, remainders[BINS] = {0};
     uint64_t total = 0;
     ck_assert_uint_ge(cells, UINT64_C(1) << 34);

@@ -1,0 +1,333 @@
+/* Keys that expire, on a clock that the tests set. Every test runs in both stores. */
+#include "tests/library/common.h"
+
+#define TTL INT64_C(80000) /* milliseconds */
+#define SLICE (TTL / 8)
+#define START INT64_C(1800000000000)
+
+static int64_t now = START;
+
+static int64_t read_clock(void *context)
+{
+    return *(const int64_t *)context;
+}
+
+#define TIMED(...) OPTIONS(.clock = read_clock, .context = &now, __VA_ARGS__)
+#define ON_THE_CLOCK TIMED(.flags = 0)
+
+static evb_filter *create_timed(const char *location, uint64_t capacity, double rate)
+{
+    return create(location, TIMED(.ttl = TTL / 1000, .capacity = capacity, .fpr = rate));
+}
+
+static evb_filter *open_reader(const char *location)
+{
+    return reopen(location, TIMED(.flags = EVB_READ_ONLY));
+}
+
+/* Key n was added at START + n * step. At the rates used here, a key that is gone tests absent. */
+static void require_lives(evb_filter *filter, uint64_t added, int64_t step)
+{
+    for (uint64_t key = 0; key < added; key++) {
+        int64_t age = now - START - (int64_t)key * step;
+        int present = has_key(filter, key);
+        EXPECT(age <= TTL ? present : age < TTL + SLICE || !present,
+               "a key is %s at the age of %" PRId64 " ms", present ? "present" : "absent", age);
+        REQUIRE(count_present(filter, key, key + 1) == (uint64_t)present);
+    }
+}
+
+START_TEST(keys_live_from_one_ttl_to_an_eighth_more)
+{
+    enum { STEP = 1250, KEYS = 150 };
+    const char *location = location_in(_i, 0);
+    evb_filter *writer = create_timed(location, 100, 1e-9), *follower = open_reader(location);
+    for (uint64_t key = 0; key < KEYS + 80; key++) {
+        now = START + (int64_t)key * STEP;
+        if (key < KEYS) {
+            REQUIRE((key % 2 ? add_key : add_new_key)(writer, key));
+            OK(evb_commit(writer));
+            OK(evb_refresh(follower));
+        }
+        uint64_t added = key < KEYS ? key + 1 : KEYS;
+        evb_filter *fresh = open_reader(location);
+        require_lives(writer, added, STEP);
+        require_lives(follower, added, STEP);
+        require_lives(fresh, added, STEP);
+        OK(evb_close(fresh));
+    }
+    OK(evb_close(follower));
+    OK(evb_close(writer));
+}
+
+START_TEST(keys_age_while_the_filter_is_closed)
+{
+    static const int64_t offsets[] = {0, 1, SLICE - 1};
+    const char *location = location_in(_i, 0);
+    for (size_t i = 0; i < COUNT(offsets); i++) {
+        int64_t added = now = START + offsets[i];
+        create_with_range(location, TIMED(.ttl = TTL / 1000, .flags = EVB_REPLACE), 0, 100);
+        now = added + TTL;
+        evb_filter *filter = reopen(location, ON_THE_CLOCK);
+        require_range(filter, 0, 100);
+        ck_assert_int_eq(tier_of(filter, 0).expires, START + SLICE + TTL);
+        ck_assert_uint_eq(info_of(filter).ttl, TTL / 1000);
+        OK(evb_close(filter));
+
+        now = added + TTL + SLICE;
+        filter = reopen(location, ON_THE_CLOCK);
+        ck_assert_uint_eq(count_present(filter, 0, 100), 0);
+        ck_assert_uint_eq(tier_of(filter, 0).flags, EVB_TIER_EXPIRED);
+        evb_stats stats = stats_of(filter);
+        ck_assert(stats.tiers == 0 && stats.keys == 0 && stats.fpr == 0);
+        ck_assert(add_new_key(filter, 0) && info_of(filter).tiers == 1);
+        OK(evb_close(filter));
+    }
+}
+
+START_TEST(an_add_renews_a_key_and_a_repeat_held_back_does_not)
+{
+    const char *location = location_in(_i, 0);
+    evb_filter *filter = create_timed(location, 100, 1e-9);
+    add_range(filter, 0, 1000);
+    now += TTL / 2;
+    uint64_t staged = 999;
+    evb_digest digest;
+    uint8_t fresh;
+    evb_hash(filter, &(evb_key){&staged, sizeof staged}, 1, &digest);
+    ck_assert(evb_stage(filter, &digest, 1, &fresh) == 1 && !fresh);
+    OK(evb_add_staged(filter, 0));
+    ck_assert(!add_key(filter, 0) && !add_new_key(filter, 998));
+    add_range(filter, 1, 500);
+    OK(evb_close(filter));
+    now += TTL;
+    filter = open_reader(location);
+    require_range(filter, 0, 500);
+    ck_assert_uint_eq(count_present(filter, 500, 1000), 0);
+    now += SLICE;
+    ck_assert_uint_eq(count_present(filter, 0, 500), 0);
+    OK(evb_close(filter));
+}
+
+/* ---- Traffic ---- */
+
+enum { PER_TTL = 32 }; /* commits */
+
+struct traffic {
+    int store;
+    evb_filter *filter;
+    uint64_t keys, ticks;
+    uint64_t firsts[PER_TTL]; /* the first key of each of the last ticks */
+    double rate;
+    uint64_t bytes, stored, tiers; /* the most that each has been */
+};
+
+/* An LMDB environment never shrinks, so there it is the filter's values that count. */
+static uint64_t stored_bytes(const struct traffic *traffic)
+{
+    evb_info info = info_of(traffic->filter);
+    return traffic->store ? info.image_bytes + info.journal_bytes : file_size(location_in(0, 0));
+}
+
+static uint64_t larger(uint64_t a, uint64_t b)
+{
+    return a > b ? a : b;
+}
+
+/* Runs for some ticks, and leaves the peaks of those in `traffic`. */
+static void run(struct traffic *traffic, uint64_t ticks, uint64_t keys_per_tick)
+{
+    evb_filter *filter = traffic->filter;
+    traffic->bytes = traffic->stored = traffic->tiers = 0;
+    while (ticks--) {
+        now += TTL / PER_TTL;
+        traffic->firsts[traffic->ticks++ % PER_TTL] = traffic->keys;
+        add_range(filter, traffic->keys, traffic->keys + keys_per_tick);
+        traffic->keys += keys_per_tick;
+        OK(evb_commit(filter));
+        traffic->bytes = larger(traffic->bytes, info_of(filter).bytes);
+        traffic->tiers = larger(traffic->tiers, info_of(filter).tiers);
+        traffic->stored = larger(traffic->stored, stored_bytes(traffic));
+        if (traffic->ticks % 13 == 0)
+            traffic->rate = fmax(traffic->rate, require_rate_kept(filter, 2000));
+    }
+    require_range(filter, traffic->firsts[traffic->ticks % PER_TTL], traffic->keys);
+}
+
+START_TEST(the_rate_holds_and_space_returns_after_a_burst)
+{
+    enum { STEADY = 500 };
+    struct traffic traffic = {.store = _i,
+                              .filter = create_timed(location_in(_i, 0), STEADY * PER_TTL, 0.01)};
+    run(&traffic, 3 * PER_TTL, STEADY);
+    struct traffic before = traffic;
+    run(&traffic, PER_TTL / 2, 100 * STEADY);
+    require_rate_kept(traffic.filter, 200000);
+    struct traffic burst = traffic;
+    run(&traffic, 3 * PER_TTL / 2, STEADY);
+    run(&traffic, PER_TTL, STEADY);
+    note("cells %" PRIu64 ", %" PRIu64 " and %" PRIu64 " bytes, stored %" PRIu64 ", %" PRIu64
+         " and %" PRIu64 ", before, in and after the burst",
+         before.bytes, burst.bytes, traffic.bytes, before.stored, burst.stored, traffic.stored);
+    ck_assert_uint_gt(burst.bytes, 20 * before.bytes);
+    require_near((double)traffic.bytes, (double)before.bytes, 0.1);
+    ck_assert_uint_le(traffic.stored, before.stored * 5 / 4);
+
+    now += 1000 * TTL;
+    ck_assert_uint_eq(count_present(traffic.filter, 0, traffic.keys), 0);
+    run(&traffic, 2 * PER_TTL, STEADY);
+    require_near((double)traffic.bytes, (double)before.bytes, 0.1);
+    note("at most %.2f of the target", traffic.rate);
+    OK(evb_close(traffic.filter));
+}
+
+/* The capacity is right, far too small, or far too large. The filter to compare with has the same
+ * options but for the TTL, so in the first case it fits its keys exactly. */
+START_TEST(steady_traffic_keeps_the_filter_level_for_100_ttls)
+{
+    static const double misjudged[] = {1, 0.01, 10};
+    uint64_t per_tick = large_runs() ? 30000 : 1000, keys = per_tick * PER_TTL;
+    uint64_t capacity = (uint64_t)((double)keys * misjudged[_i / STORES]);
+    create_with_range("plain", OPTIONS(.capacity = capacity), 0, keys);
+    evb_filter *plain = reopen("plain", NULL);
+    OK(evb_checkpoint(plain));
+    evb_info yardstick = info_of(plain);
+    OK(evb_close(plain));
+
+    struct traffic traffic = {.store = _i % STORES,
+                              .filter = create_timed(location_in(_i % STORES, 0), capacity, 0)};
+    run(&traffic, 3 * PER_TTL, per_tick);
+    run(&traffic, 7 * PER_TTL, per_tick);
+    struct traffic early = traffic;
+    uint64_t environment = traffic.store ? file_size("env/data.mdb") : 0;
+    run(&traffic, 90 * PER_TTL, per_tick);
+    note("%s, capacity %gx: %.2fx the cells, %.2fx the stored bytes, %" PRIu64 " tiers to %" PRIu64
+         ", %.2f of the rate",
+         traffic.store ? "LMDB" : "file", misjudged[_i / STORES],
+         (double)traffic.bytes / (double)yardstick.bytes,
+         (double)traffic.stored / (double)yardstick.image_bytes, traffic.tiers, yardstick.tiers,
+         traffic.rate);
+    if (traffic.store) {
+        note("the environment is %.2fx the plain image, and was %.2fx after 10 TTLs",
+             (double)file_size("env/data.mdb") / (double)yardstick.image_bytes,
+             (double)environment / (double)yardstick.image_bytes);
+        ck_assert_uint_le(file_size("env/data.mdb"), environment * 5 / 4);
+    }
+    ck_assert(traffic.tiers == early.tiers && traffic.tiers <= 9);
+    require_near((double)traffic.bytes, (double)early.bytes, 0.05);
+    require_near((double)traffic.stored, (double)early.stored, 0.1);
+    ck_assert_uint_le(traffic.bytes, 2 * yardstick.bytes);
+    ck_assert_uint_le(traffic.stored, 2 * yardstick.image_bytes);
+    OK(evb_close(traffic.filter));
+}
+
+START_TEST(a_clock_that_steps_back_loses_nothing)
+{
+    static const int64_t steps[] = {1, SLICE, 3 * TTL, START};
+    const char *location = location_in(_i % STORES, 0);
+    evb_filter *filter = create_timed(location, 100, 1e-6);
+    add_range(filter, 0, 1000);
+    now = START - steps[_i / STORES];
+    require_range(filter, 0, 1000);
+    OK(evb_close(filter));
+    filter = reopen(location, ON_THE_CLOCK);
+    add_range(filter, 1000, 5000);
+    require_range(filter, 0, 5000);
+    /* Put right again, the clock must not take the keys that were added meanwhile for old. */
+    now = START + TTL;
+    add_key(filter, 5000);
+    require_range(filter, 0, 5001);
+    require_rate_kept(filter, 10000);
+    now += SLICE;
+    ck_assert_uint_eq(count_present(filter, 0, 5000), 0);
+    OK(evb_close(filter));
+}
+
+/* ---- Merging ---- */
+
+START_TEST(merged_keys_keep_their_own_lives)
+{
+    enum { STEP = 700, KEYS = 200, SHARDS = 3 };
+    const char *inputs[SHARDS], *output = location_in(_i, SHARDS);
+    evb_filter *shards[SHARDS];
+    for (int i = 0; i < SHARDS; i++)
+        shards[i] = create_timed(inputs[i] = location_in(_i, i), i ? 100 : 5000, 1e-9);
+    for (uint64_t key = 0; key < KEYS; key++) {
+        now = START + (int64_t)key * STEP;
+        add_key(shards[key % SHARDS], key);
+    }
+    for (int i = 0; i < SHARDS; i++)
+        OK(evb_close(shards[i]));
+    ck_assert_uint_gt(merge(output, inputs, SHARDS, ON_THE_CLOCK).tiers_folded, 0);
+    evb_filter *all = reopen(output, TIMED(.ttl = TTL / 1000));
+    for (uint64_t key = KEYS; key < 3 * KEYS; key++) {
+        now = START + (int64_t)key * STEP;
+        add_key(all, key);
+        if (key % 5 == 0)
+            require_lives(all, key + 1, STEP);
+    }
+    OK(evb_close(all));
+}
+
+START_TEST(shards_that_take_the_result_back_stay_level)
+{
+    enum { SHARDS = 4, EACH = 400, ROUNDS = 64, ROUNDS_PER_TTL = 16 };
+    const char *inputs[SHARDS], *all = location_in(_i, SHARDS);
+    for (int i = 0; i < SHARDS; i++)
+        OK(evb_close(create_timed(inputs[i] = location_in(_i, i), 5000, 0.01)));
+    uint64_t keys = 0, peaks[ROUNDS / ROUNDS_PER_TTL] = {0};
+    for (uint64_t round = 0; round < ROUNDS; round++, now += TTL / ROUNDS_PER_TTL) {
+        for (int i = 0; i < SHARDS; i++, keys += EACH) {
+            evb_filter *shard = reopen(inputs[i], ON_THE_CLOCK);
+            if (round >= ROUNDS_PER_TTL)
+                require_range(shard, (round - ROUNDS_PER_TTL) * SHARDS * EACH, keys - i * EACH);
+            add_range(shard, keys, keys + EACH);
+            require_rate_kept(shard, 500);
+            OK(evb_close(shard));
+        }
+        uint64_t *peak = &peaks[round / ROUNDS_PER_TTL];
+        *peak = larger(*peak, merge(all, inputs, SHARDS, TIMED(.flags = EVB_REPLACE)).bytes);
+        for (int i = 0; i < SHARDS; i++)
+            merge(inputs[i], INPUTS(inputs[i], all), ON_THE_CLOCK);
+    }
+    note("at most %" PRIu64 ", %" PRIu64 ", %" PRIu64 " and %" PRIu64 " bytes, TTL by TTL",
+         peaks[0], peaks[1], peaks[2], peaks[3]);
+    ck_assert_uint_le(peaks[3], peaks[1] * 5 / 4);
+}
+
+START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
+{
+    const char *a = location_in(_i, 0), *b = location_in(_i, 1);
+    create_with_range(a, TIMED(.ttl = TTL / 1000, .capacity = 100), 0, 100);
+    create_with_range(b, TIMED(.ttl = TTL / 1000, .capacity = 100), 100, 200);
+    now += 2 * TTL;
+    ck_assert_uint_eq(merge(a, INPUTS(a, b), ON_THE_CLOCK).tiers_kept, 0);
+    evb_filter *filter = reopen(a, ON_THE_CLOCK);
+    ck_assert(count_present(filter, 0, 200) == 0 && stats_of(filter).keys == 0);
+    ck_assert(add_new_key(filter, 0) && has_key(filter, 0));
+    OK(evb_close(filter));
+}
+
+START_TEST(different_ttls_are_refused_by_name)
+{
+    const char *a = location_in(_i, 0), *b = location_in(_i, 1), *c = location_in(_i, 2);
+    create_with_range(a, OPTIONS(.capacity = 10, .ttl = 30 * 86400), 0, 1);
+    create_with_range(b, OPTIONS(.capacity = 10, .ttl = 5400), 0, 1);
+    create_with_range(c, OPTIONS(.capacity = 10), 0, 1);
+    REFUSED(evb_merge("out", INPUTS(a, b), NULL, NULL), EVB_EMISMATCH, a, b, "TTL", "30d", "90m");
+    REFUSED(evb_merge("out", INPUTS(c, b), NULL, NULL), EVB_EMISMATCH, c, b, "TTL", "none", "90m");
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, keys_live_from_one_ttl_to_an_eighth_more, 0, STORES);
+    tcase_add_loop_test(tests, keys_age_while_the_filter_is_closed, 0, STORES);
+    tcase_add_loop_test(tests, an_add_renews_a_key_and_a_repeat_held_back_does_not, 0, STORES);
+    tcase_add_loop_test(tests, the_rate_holds_and_space_returns_after_a_burst, 0, STORES);
+    tcase_add_loop_test(tests, steady_traffic_keeps_the_filter_level_for_100_ttls, 0, 3 * STORES);
+    tcase_add_loop_test(tests, a_clock_that_steps_back_loses_nothing, 0, 4 * STORES);
+    tcase_add_loop_test(tests, merged_keys_keep_their_own_lives, 0, STORES);
+    tcase_add_loop_test(tests, shards_that_take_the_result_back_stay_level, 0, STORES);
+    tcase_add_loop_test(tests, inputs_that_have_expired_merge_to_a_usable_filter, 0, STORES);
+    tcase_add_loop_test(tests, different_ttls_are_refused_by_name, 0, STORES);
+}
