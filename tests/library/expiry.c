@@ -308,6 +308,20 @@ START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
     OK(evb_close(filter));
 }
 
+START_TEST(a_union_stays_on_the_clock_of_its_inputs)
+{
+    evb_filter *inputs[2], *united;
+    for (int i = 0; i < 2; i++)
+        add_key(inputs[i] = create_timed(location_in(_i, i), 100, 1e-9), i);
+    OK(evb_union(inputs, 2, NULL, NULL, &united));
+    require_lives(united, 2, 0);
+    now += TTL + SLICE;
+    require_lives(united, 2, 0);
+    OK(evb_close(united));
+    OK(evb_close(inputs[0]));
+    OK(evb_close(inputs[1]));
+}
+
 START_TEST(different_ttls_are_refused_by_name)
 {
     const char *a = location_in(_i, 0), *b = location_in(_i, 1), *c = location_in(_i, 2);
@@ -329,5 +343,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, merged_keys_keep_their_own_lives, 0, STORES);
     tcase_add_loop_test(tests, shards_that_take_the_result_back_stay_level, 0, STORES);
     tcase_add_loop_test(tests, inputs_that_have_expired_merge_to_a_usable_filter, 0, STORES);
+    tcase_add_loop_test(tests, a_union_stays_on_the_clock_of_its_inputs, 0, STORES);
     tcase_add_loop_test(tests, different_ttls_are_refused_by_name, 0, STORES);
 }

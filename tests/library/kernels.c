@@ -4,7 +4,7 @@
 #include "tests/library/common.h"
 
 #define XXH_INLINE_ALL
-#define XXH_NO_INLINE_HINTS 1
+#define XXH_NO_INLINE_HINTS 1 /* or gcc 12 fails at -Og */
 #include <xxhash.h>
 
 /* ---- The reference ---- */
@@ -189,7 +189,7 @@ static void check_removals(struct pair *pair, const struct block *block, uint64_
 /* The lengths lie on both sides of the distances that the loops prefetch by. */
 static void exercise(struct pair *pair, uint64_t *random, uint64_t *outcomes)
 {
-    static const size_t lengths[] = {0, 1, 5, 47, 48, 49, 200, EVB_BLOCK, EVB_BLOCK};
+    static const size_t lengths[] = {0, 1, 5, 13, 47, 49, 96, 97, 200, EVB_BLOCK, EVB_BLOCK};
     for (size_t step = 0; step < 3 * COUNT(lengths); step++) {
         struct block block = {0};
         for (size_t i = 0; i < lengths[step / 3]; i++) {
@@ -219,6 +219,75 @@ START_TEST(operations_match_the_reference)
         }
     }
     ck_assert(outcomes[EVB_ABSENT] && outcomes[EVB_REMOVED] && outcomes[EVB_STUCK]);
+}
+
+/* Hashes and adds or finds `count` keys, which must be all that the kernel reads of the list. */
+static void check_unhashed(struct pair *pair, size_t count, size_t following, bool adds,
+                           uint64_t *random)
+{
+    static const char text[] =
+        "Keys of every length are cut from this text, so that they take each of the "
+        "paths through XXH3 that the kernel inlines, and also the one for longer keys that it "
+        "calls.";
+    evb_key *keys = allocate(count + following, sizeof *keys);
+    evb_digest digests[EVB_BLOCK];
+    for (size_t i = 0; i < count + following; i++)
+        keys[i] = (evb_key){text + next_random(random) % 12, next_random(random) % 150};
+    struct evb_unhashed block = {keys, count, following, digests};
+    struct evb_picks picked, wanted = {0};
+    (adds ? pair->tier.ops->hash_add : pair->tier.ops->hash_find)(&pair->tier, &block, &picked);
+    for (size_t i = 0; i < count; i++) {
+        evb_digest digest = {XXH3_64bits(keys[i].data, keys[i].size), 0};
+        REQUIRE(digests[i].low == digest.low && !digests[i].high);
+        bool claimed = least_cell(pair, digest);
+        if (claimed != adds)
+            wanted.index[wanted.count++] = i;
+        if (adds)
+            move_cells(pair, digest, 1, NULL);
+        else
+            REQUIRE(pair->tier.ops->hash_contains(&pair->tier, keys[i].data, keys[i].size, 1) ==
+                    claimed);
+    }
+    require_picks(&picked, &wanted);
+    free(keys);
+}
+
+START_TEST(hashing_on_the_way_matches_the_reference)
+{
+    static const size_t lengths[] = {1, 13, 49, 96, 97, EVB_BLOCK};
+    uint64_t random = 7;
+    for (unsigned bits = 1; bits <= 4; bits += 3) {
+        for (unsigned probes = 1; probes <= EVB_LINE_PROBES_MAX; probes++) {
+            struct pair pair = make_pair(_i, bits, probes, 150);
+            for (size_t step = 0; step < 2 * COUNT(lengths); step++)
+                check_unhashed(&pair, lengths[step / 2], (step + probes) % 3 * 40, step % 2 == 0,
+                               &random);
+            require_alike(&pair);
+            free_pair(&pair);
+        }
+    }
+}
+
+START_TEST(one_key_is_sought_in_every_tier)
+{
+    enum { TIERS = 4, KEYS = 200 };
+    for (unsigned bits = 1; bits <= 4; bits += 3) {
+        struct pair pairs[TIERS];
+        struct evb_tier tiers[TIERS];
+        for (unsigned i = 0; i < TIERS; i++) {
+            pairs[i] = make_pair(_i, bits, 1 + i, 100 + i);
+            tiers[i] = pairs[i].tier;
+        }
+        for (uint64_t key = 0; key < KEYS; key++) {
+            const struct evb_tier *holder = &tiers[key % TIERS];
+            holder->ops->add_one(holder, (evb_digest){XXH3_64bits(&key, sizeof key), 0});
+            for (size_t count = 0; count <= TIERS; count++)
+                REQUIRE(holder->ops->hash_contains(tiers, &key, sizeof key, count) ==
+                        (key % TIERS < count));
+        }
+        for (unsigned i = 0; i < TIERS; i++)
+            free_pair(&pairs[i]);
+    }
 }
 
 static void check_replay(struct pair *pair, const struct evb_window *window, bool wide, bool lower,
@@ -356,12 +425,13 @@ START_TEST(digests_are_xxh3)
     for (int run = 0; run < 4; run++) {
         uint64_t seed = run / 2 ? next_random(&random) : 0;
         bool wide = run % 2;
-        kernel->hash(seed, wide, keys, LONGEST, digests);
+        struct evb_hashing hashing = {seed, wide};
+        kernel->hash(hashing, keys, LONGEST, digests);
         for (size_t size = 0; size < LONGEST; size++) {
             const void *key = keys[size].data;
             uint64_t narrow = XXH3_64bits_withSeed(key, size, seed);
             XXH128_hash_t wanted = XXH3_128bits_withSeed(key, size, seed);
-            evb_digest one = kernel->hash_one(seed, wide, key, size);
+            evb_digest one = kernel->hash_one(hashing, key, size);
             REQUIRE(one.low == (wide ? wanted.low64 : narrow));
             REQUIRE(one.high == (wide ? wanted.high64 : 0));
             REQUIRE(one.low == digests[size].low && one.high == digests[size].high);
@@ -384,6 +454,8 @@ void add_tests(TCase *tests)
 {
     int count = (int)evb_kernels(kernels);
     tcase_add_loop_test(tests, operations_match_the_reference, 0, count + 1);
+    tcase_add_loop_test(tests, hashing_on_the_way_matches_the_reference, 0, count);
+    tcase_add_loop_test(tests, one_key_is_sought_in_every_tier, 0, count);
     tcase_add_loop_test(tests, replay_changes_just_the_window, 0, count + 1);
     tcase_add_loop_test(tests, probing_names_the_reference_cells, count - 1, count + 1);
     tcase_add_loop_test(tests, measure_matches_the_reference, 0, count);

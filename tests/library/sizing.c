@@ -52,8 +52,8 @@ START_TEST(a_size_past_the_machine_is_refused_before_any_writing)
 START_TEST(large_filters_are_near_textbook_size)
 {
     double worst = 0, worst_rate = 0;
-    for (int step = 0; step <= 70; step++) {
-        double rate = pow(10, -2 - step / 10.0);
+    for (int step = 0; step <= 280; step++) {
+        double rate = pow(10, -2 - step / 40.0);
         for (uint64_t keys = 1000000; keys <= 1000000000; keys *= 1000) {
             evb_tier_info tier =
                 plan(OPTIONS(.variant = EVB_CLASSIC, .capacity = keys, .fpr = rate));
@@ -61,8 +61,6 @@ START_TEST(large_filters_are_near_textbook_size)
             REQUIRE(tier.fpr <= rate);
             worst_rate = ratio > worst ? rate : worst_rate;
             worst = fmax(worst, ratio);
-            if (step % 10 == 0)
-                note("%" PRIu64 " keys at %g: %.3fx textbook", keys, rate, ratio);
         }
     }
     note("at most %.3fx textbook, at %.2g", worst, worst_rate);
