@@ -308,12 +308,12 @@ START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
     OK(evb_close(filter));
 }
 
-START_TEST(a_union_stays_on_the_clock_of_its_inputs)
+START_TEST(a_union_runs_on_the_clock_that_it_is_given)
 {
     evb_filter *inputs[2], *united;
     for (int i = 0; i < 2; i++)
         add_key(inputs[i] = create_timed(location_in(_i, i), 100, 1e-9), i);
-    OK(evb_union(inputs, 2, NULL, NULL, &united));
+    OK(evb_union(inputs, 2, ON_THE_CLOCK, NULL, &united));
     require_lives(united, 2, 0);
     now += TTL + SLICE;
     require_lives(united, 2, 0);
@@ -343,6 +343,6 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, merged_keys_keep_their_own_lives, 0, STORES);
     tcase_add_loop_test(tests, shards_that_take_the_result_back_stay_level, 0, STORES);
     tcase_add_loop_test(tests, inputs_that_have_expired_merge_to_a_usable_filter, 0, STORES);
-    tcase_add_loop_test(tests, a_union_stays_on_the_clock_of_its_inputs, 0, STORES);
+    tcase_add_loop_test(tests, a_union_runs_on_the_clock_that_it_is_given, 0, STORES);
     tcase_add_loop_test(tests, different_ttls_are_refused_by_name, 0, STORES);
 }
