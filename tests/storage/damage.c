@@ -159,6 +159,19 @@ START_TEST(damage_to_values_in_lmdb_is_caught)
 }
 END_TEST
 
+START_TEST(an_absurd_page_count_in_lmdb_is_refused)
+{
+    enum { COUNT_END = 144 }; /* in each of the two roots */
+    make_sound(IN_LMDB);
+    for (size_t back = 1; back <= 6; back++) {
+        write_file(DATA[IN_LMDB], sound);
+        flip(DATA[IN_LMDB], COUNT_END - back);
+        flip(DATA[IN_LMDB], getpagesize() + COUNT_END - back);
+        ck_assert_int_lt(generation_at(SEEN[IN_LMDB]), 0);
+    }
+}
+END_TEST
+
 START_TEST(truncation_is_caught)
 {
     make_sound(_i);
@@ -222,6 +235,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, flipped_bytes_in_a_file_are_caught);
     tcase_add_test(tests, zeroed_pages_in_a_file_are_caught);
     tcase_add_test(tests, damage_to_values_in_lmdb_is_caught);
+    tcase_add_test(tests, an_absurd_page_count_in_lmdb_is_refused);
     ON_BOTH_STORES(tests, truncation_is_caught);
     tcase_add_test(tests, a_torn_tail_is_ignored_and_then_cut_off);
     tcase_add_test(tests, records_of_another_image_do_not_count);

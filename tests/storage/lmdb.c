@@ -125,19 +125,22 @@ END_TEST
 
 START_TEST(ten_thousand_commits_stay_within_four_times_the_filter)
 {
-    enum { COMMITS = 10000, KEYS = 100 };
+    enum { COMMITS = 10000 };
+    uint64_t keys = _i < 2 ? 100 : 10;
     evb_filter *filter;
-    OK(evb_create(LOCATION, NULL, &filter));
+    OK(evb_create(LOCATION,
+                  OPTIONS(.variant = _i ? EVB_CLASSIC : EVB_SCALABLE, .capacity = COMMITS * keys),
+                  &filter));
     leave_dead_readers(1);
     for (uint64_t commit = 0; commit < COMMITS; commit++) {
-        add_range(filter, commit * KEYS, (commit + 1) * KEYS);
+        add_range(filter, commit * keys, (commit + 1) * keys);
         OK(evb_commit(filter));
     }
     uint64_t bytes = info_of(filter).bytes;
     OK(evb_close(filter));
     ck_assert_uint_le(env_bytes(), 4 * bytes);
     filter = open_filter(LOCATION, EVB_READ_ONLY);
-    ck_assert_uint_eq(count_present(filter, 0, COMMITS * KEYS), COMMITS * KEYS);
+    ck_assert_uint_eq(count_present(filter, 0, COMMITS * keys), COMMITS * keys);
     OK(evb_close(filter));
 }
 END_TEST
@@ -266,7 +269,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, what_is_no_environment_is_left_alone);
     tcase_add_test(tests, the_map_grows_and_other_processes_follow);
     tcase_add_test(tests, dead_readers_shut_no_reader_out);
-    tcase_add_test(tests, ten_thousand_commits_stay_within_four_times_the_filter);
+    tcase_add_loop_test(tests, ten_thousand_commits_stay_within_four_times_the_filter, 0, 3);
     ON_BOTH_STORES(tests, a_commit_writes_in_proportion_to_its_keys);
     tcase_add_test(tests, the_callers_transaction_decides);
     tcase_add_test(tests, the_callers_full_map_is_reported_and_can_be_grown);
