@@ -4,6 +4,8 @@
 
 /* More lines per key save space and cost time. Take the fewest within this of the least space. */
 #define SPACE_TOLERANCE 1.045
+/* And for bits, within this of a textbook filter, which the margins then bring to 1.12. */
+#define TEXTBOOK_TOLERANCE 1.103
 /* Expressed in keys, the rate that n keys leave has a deviation of about sqrt(n). A tier's room
  * stops this many deviations short of its budget. */
 #define DEVIATIONS 6
@@ -66,7 +68,9 @@ static unsigned choose_probes(enum evb_layout layout, unsigned cell_bits, double
         best++;
     }
     unsigned probes = 1;
-    while (probes < best && densities[probes] * SPACE_TOLERANCE < densities[best])
+    double textbook = cell_bits == 1 ? M_LN2 * M_LN2 / -log(rate) : 0;
+    double least = fmax(densities[best] / SPACE_TOLERANCE, textbook / TEXTBOOK_TOLERANCE);
+    while (probes < best && densities[probes] < least)
         probes++;
     return probes;
 }
