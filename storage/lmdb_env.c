@@ -73,7 +73,7 @@ static int grow_map(struct evb_env *env, uint64_t bytes)
 
 static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **txn)
 {
-    bytes += bytes / 8; /* for pages left part empty */
+    bytes += bytes / 4; /* for keys, and pages left part empty */
     for (;;) {
         pthread_rwlock_rdlock(&env->resizing);
         int code = env->map_failure ? env->map_failure : mdb_txn_begin(env->mdb, NULL, flags, txn),

@@ -19,8 +19,10 @@
 
 enum {
     NAME_BYTES_MAX = 400,
-    EXTENT_MAX = 65 * 4096 - 16, /* a chunk fits, and with LMDB's header it wastes no page */
-    DRAFT_STEP = 32 << 20        /* LMDB keeps what one transaction writes in private memory */
+    /* One page, with LMDB's header. Larger values need runs of free pages, which small commits
+     * break up, so the file would keep growing. */
+    EXTENT_MAX = 4096 - 16,
+    DRAFT_STEP = 32 << 20 /* LMDB keeps what one transaction writes in private memory */
 };
 
 struct head {
