@@ -284,7 +284,8 @@ typedef struct evb_merge_report {
 int evb_merge(const char *output, const char *const *inputs, size_t count,
               const evb_options *options, evb_merge_report *report);
 
-/* The union of open filters, as their handles see them, as a new filter in memory. */
+/* The union of open filters, as their handles see them, as a new filter in memory. If the options
+ * have no callback, it takes the first input's clock. */
 int evb_union(evb_filter *const *inputs, size_t count, const evb_options *options,
               evb_merge_report *report, evb_filter **filter);
 

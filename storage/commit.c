@@ -251,9 +251,9 @@ int evb_sync(evb_filter *filter)
 int evb_checkpoint(evb_filter *filter)
 {
     TRY(evb_begin(filter));
+    forget_staged(filter);
     if (!filter->store)
         return 0;
-    forget_staged(filter);
     int result = checkpoint(filter);
     if (!filter->stack.changes.any)
         unlock(filter);

@@ -75,9 +75,12 @@ static int survey(struct job *job, struct evb_image_writer *writer)
 {
     struct evb_stack *result = &job->merge.result;
     TRY(evb_survey(&job->source, writer, job->tallies));
-    double rate = 0;
-    for (size_t i = 0; i < result->count; i++)
+    double rate = 0, keys = 0;
+    for (size_t i = 0; i < result->count; i++) {
         rate += evb_measured_rate(&result->tiers[i].shape, &job->tallies[i]);
+        keys += evb_measured_keys(&result->tiers[i].shape, &job->tallies[i]);
+    }
+    rate += evb_collision_excess(&result->config, keys);
     bool keeps = job->merge.copy || evb_merge_keeps(&result->config, rate);
     if (keeps)
         evb_merge_settle(&job->merge, job->tallies);
@@ -125,8 +128,7 @@ static int run(struct job *job, struct evb_merge_input *inputs, size_t count)
         inputs[i] = (struct evb_merge_input){
             &filter->stack, filter->location ? filter->location : "a filter in memory"};
     }
-    const evb_options *timed = job->options->clock ? job->options : &job->filters[0]->options;
-    job->now = inputs[0].stack->config.ttl ? evb_clock(timed) : EVB_TIMELESS;
+    job->now = inputs[0].stack->config.ttl ? evb_clock(job->options) : EVB_TIMELESS;
     job->merge = (struct evb_merge){.inputs = inputs, .input_count = count, .sample = sample};
     job->source = (struct evb_source){&job->merge.result, job->options, dear, read_folded};
     TRY(evb_merge_start(&job->merge, job->options, job->now));
@@ -174,10 +176,15 @@ int evb_union(evb_filter *const *inputs, size_t count, const evb_options *option
     struct evb_output output = {.store = &memory.store};
     *filter = NULL;
     TRY(check_arguments(count, options, &own, report));
+    if (!own.clock && !own.progress) {
+        own.clock = inputs[0]->options.clock;
+        own.context = inputs[0]->options.context;
+    }
     if (own.flags & EVB_DRY_RUN)
         return merge_filters(inputs, count, &own, NULL, report);
     TRY(merge_filters(inputs, count, &own, &output, report));
-    int result = evb_import(memory.bytes, memory.size, options, filter);
+    own.size = sizeof own;
+    int result = evb_import(memory.bytes, memory.size, &own, filter);
     free(memory.bytes);
     return result;
 }

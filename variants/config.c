@@ -105,6 +105,13 @@ double evb_usable_rate(const struct evb_config *config)
     return config->target - collision_reserve(config->wide, config->target);
 }
 
+double evb_collision_excess(const struct evb_config *config, double keys)
+{
+    return fmax(evb_collision_rate(config->wide, keys) -
+                    collision_reserve(config->wide, config->target),
+                0);
+}
+
 static int check_untargeted(const evb_options *options, const struct evb_config *config)
 {
     if (!options->cells || !options->hashes)

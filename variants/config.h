@@ -55,6 +55,9 @@ bool evb_config_valid(const struct evb_config *config);
 /* The part of the target that tiers may use. The rest is kept for digests that collide. */
 double evb_usable_rate(const struct evb_config *config);
 
+/* By how much the collisions among so many keys overdraw that, or 0. */
+double evb_collision_excess(const struct evb_config *config, double keys);
+
 /* A TTL as people write it: "30d", "90m", "none". */
 struct evb_words {
     char text[32];

@@ -130,8 +130,7 @@ static int grow(struct evb_stack *stack, int64_t now)
                         config->target);
     struct evb_entry entry = next_tier(stack, now);
     TRY(evb_machine_holds(evb_shape_bytes(&entry.shape)));
-    if (evb_collision_rate(config->wide, keys_held(stack) + (double)entry.ledger.capacity) >
-        config->target - evb_usable_rate(config))
+    if (evb_collision_excess(config, keys_held(stack) + (double)entry.ledger.capacity) > 0)
         return evb_fail(EVB_EFULL,
                         "the filter is full: more keys would share 64-bit digests too "
                         "often to keep its rate of %g",

@@ -254,8 +254,10 @@ static void mark_ambiguous(const struct evb_stack *stack, const evb_digest *dige
     keep_marked(keys, results, EVB_ABSENT, keys);
 }
 
-static int remove_block(struct evb_stack *stack, const evb_digest *digests, size_t count,
-                        uint8_t *results)
+/* Removing one key can end the doubt about a later one. So this does nothing, and returns 0, if
+ * one of several keys is ambiguous. */
+static int remove_together(struct evb_stack *stack, const evb_digest *digests, size_t count,
+                           uint8_t *results)
 {
     TRY(evb_changes_reserve(&stack->changes, count, 2 * stack->count));
     struct evb_picks keys, hits;
@@ -263,6 +265,8 @@ static int remove_block(struct evb_stack *stack, const evb_digest *digests, size
     memset(results, EVB_ABSENT, count);
     if (stack->count > 1 && stack->tiers[1].ledger.flags & EVB_UNORDERED) /* they come first */
         mark_ambiguous(stack, digests, &keys, results);
+    if (count > 1 && keys.count < count)
+        return 0;
     for (size_t i = 0; i < stack->count && keys.count; i++) {
         struct evb_tier *tier = &stack->tiers[i];
         /* Most keys are in the last tier; finding them first spares lines only in the others. */
@@ -284,6 +288,20 @@ static int remove_block(struct evb_stack *stack, const evb_digest *digests, size
         /* The removals stand if the tier cannot be read; whatever next needs it will say why. */
         if (evb_drop_if_empty(stack, tier) == 1)
             i--;
+    }
+    return (int)count;
+}
+
+static int remove_block(struct evb_stack *stack, const evb_digest *digests, size_t count,
+                        uint8_t *results)
+{
+    int done = remove_together(stack, digests, count, results);
+    if (done)
+        return done;
+    for (size_t i = 0; i < count; i++) {
+        int result = remove_together(stack, digests + i, 1, results + i);
+        if (result < 0)
+            return i ? (int)i : result;
     }
     return (int)count;
 }
