@@ -11,12 +11,19 @@
 static const struct signature {
     const char *bytes;
     size_t size;
-    const char *encoding, *compressor;
+    const char *encoding, *refusal;
 } signatures[] = {
-    {"\xef\xbb\xbf", 3, NULL, NULL},       {"\xff\xfe\0\0", 4, "UTF-32LE", NULL},
-    {"\0\0\xfe\xff", 4, "UTF-32BE", NULL}, {"\xff\xfe", 2, "UTF-16LE", NULL},
-    {"\xfe\xff", 2, "UTF-16BE", NULL},     {"\x1f\x8b", 2, NULL, "gzip"},
-    {"\x28\xb5\x2f\xfd", 4, NULL, "zstd"}, {"\xfd\x37zXZ\0", 6, NULL, "xz"},
+    {"\xef\xbb\xbf", 3, NULL, NULL},
+    {"\xff\xfe\0\0", 4, "UTF-32LE", NULL},
+    {"\0\0\xfe\xff", 4, "UTF-32BE", NULL},
+    {"\xff\xfe", 2, "UTF-16LE", NULL},
+    {"\xfe\xff", 2, "UTF-16BE", NULL},
+    {"\x1f\x8b", 2, NULL, "this is gzip data; pipe it through 'gzip -dc'"},
+    {"\x28\xb5\x2f\xfd", 4, NULL, "this is zstd data; pipe it through 'zstd -dc'"},
+    {"\xfd\x37zXZ\0", 6, NULL, "this is xz data; pipe it through 'xz -dc'"},
+    {"BZh91AY&SY", 10, NULL, "this is bzip2 data; pipe it through 'bzip2 -dc'"},
+    {"PK\3\4", 4, NULL, "this is a zip archive or a spreadsheet; extract the list as text"},
+    {"\211EVB\r", 5, NULL, "this is a filter, not a list of keys; bloom-merge joins filters"},
 };
 
 void source_open(struct source *source, int fd, bool raw)
@@ -76,9 +83,8 @@ static void drop_held(struct source *source, size_t size)
 
 static int adopt(struct source *source, const struct signature *signature)
 {
-    if (signature->compressor) {
-        snprintf(source->error, sizeof source->error, "this is %s data; pipe it through '%s -dc'",
-                 signature->compressor, signature->compressor);
+    if (signature->refusal) {
+        snprintf(source->error, sizeof source->error, "%s", signature->refusal);
         return -1;
     }
     drop_held(source, signature->size);

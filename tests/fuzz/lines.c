@@ -28,7 +28,8 @@ static void decode(struct plain *plain, char *bytes, size_t size)
                                                                               : NULL;
     plain->at = plain->size = 0;
     plain->undecodable =
-        !raw && (STARTS("\x1f\x8b") || STARTS("\x28\xb5\x2f\xfd") || STARTS("\xfd\x37zXZ\0"));
+        !raw && (STARTS("\x1f\x8b") || STARTS("\x28\xb5\x2f\xfd") || STARTS("\xfd\x37zXZ\0") ||
+                 STARTS("BZh91AY&SY") || STARTS("PK\3\4") || STARTS("\211EVB\r"));
     if (encoding) {
         iconv_t converter = iconv_open("UTF-8", encoding);
         char *end = plain->text;

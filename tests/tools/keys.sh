@@ -66,6 +66,17 @@ test_compressed_data_is_refused_by_name() {
     refuses 'standard input: .*gzip' bloom-add "$F" <list.gz
     refuses zstd bloom-check "$F" < <(printf '\x28\xb5\x2f\xfd\n')
     refuses xz bloom-check "$F" < <(printf '\xfd7zXZ\0\n')
+    refuses bzip2 bloom-check "$F" < <(printf 'BZh91AY&SY\n')
+    refuses 'zip archive' bloom-check "$F" < <(printf 'PK\3\4\n')
+    dedups 'BZh9\nPK\n' 'BZh9\nPK\n'
+}
+
+test_another_filter_is_not_taken_for_a_list() {
+    keys 1 1000 | bloom-add -n 1000 other.bloom
+    bloom-create -n 1000 "$F"
+    cp "$F" before
+    refuses 'other.bloom: this is a filter.*bloom-merge' bloom-add "$F" other.bloom
+    cmp "$F" before
 }
 
 test_CR_only_line_ends_are_refused_by_name() {
