@@ -191,6 +191,13 @@ int64_t cli_now(void)
     return now.tv_sec * 1000 + now.tv_nsec / 1000000;
 }
 
+/* A background job would write over the shell's prompt. */
+static bool in_background(void)
+{
+    pid_t foreground = tcgetpgrp(STDERR_FILENO);
+    return foreground > 0 && foreground != getpgrp();
+}
+
 bool cli_progress_due(void)
 {
     int64_t now = cli_now();
@@ -198,7 +205,7 @@ bool cli_progress_due(void)
         return false;
     bool terminal = isatty(STDERR_FILENO);
     next_progress = terminal ? now + PROGRESS_PERIOD_MS : INT64_MAX;
-    return terminal;
+    return terminal && !in_background();
 }
 
 void cli_progress(const char *format, ...)
@@ -214,7 +221,7 @@ void cli_progress(const char *format, ...)
 
 void cli_progress_clear(void)
 {
-    if (progress_shown)
+    if (progress_shown && !in_background())
         fputs("\r\033[K", stderr);
     progress_shown = false;
 }

@@ -77,7 +77,7 @@ struct cli_text cli_format_bytes(uint64_t bytes);      /* 3.74 MiB */
 struct cli_text cli_format_count(uint64_t count);      /* 1,048,576 */
 struct cli_text cli_format_duration(uint64_t seconds); /* 30d, 1h 30m */
 
-/* ---- Progress: one line, redrawn, on standard error if that is a terminal ---- */
+/* ---- Progress: one line, redrawn, on a terminal where the tool is in the foreground ---- */
 
 /* Milliseconds on a clock that never steps. Cheap, and right to a few of them. */
 int64_t cli_now(void);

@@ -268,4 +268,18 @@ test_progress_shows_on_a_terminal_alone() {
     equal "$(cat err)" ''
 }
 
+# The job in the foreground starts later, so when its progress shows the other's was due too.
+test_a_background_job_shows_no_progress() {
+    mkfifo behind ahead
+    on_terminal "set -m; bloom-add '$F' behind & : <ahead; bloom-check '$F' -c keys; wait" >screen &
+    exec 3>behind
+    mkfifo keys
+    : >ahead
+    exec 4>keys
+    eventually grep -q 'bloom-check:.*bloom-check:' screen
+    exec 3>&- 4>&-
+    wait
+    equal "$(grep -c bloom-add: screen)" 0
+}
+
 run_tests
