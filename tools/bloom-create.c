@@ -4,8 +4,13 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 
 enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON };
+
+/* With a TTL, the first tier is for one slice of time. Steady traffic keeps nine slices, each with
+ * a quarter to spare and a tighter rate than the first. */
+enum { STEADY_TTL_SIZE = 12 };
 
 static const struct option options[] = {{"force", no_argument, NULL, OPTION_FORCE},
                                         {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
@@ -20,7 +25,7 @@ static const struct cli_tool tool = {
     "  or:  bloom-create --dry-run [OPTION]...\n"
     "Make an empty filter, or work out its size, shape and rate.\n"
     "\n" CLI_HELP_FILTER "\n"
-    "Options:\n" HELP_CREATION "      --force            replace FILTER if it exists\n"
+    "Options:\n" HELP_CREATION "      --force            replace the filter if it exists\n"
     "      --dry-run          make nothing, and print size, shape and rate\n"
     "      --json             print them as JSON\n" HELP_NO_SYNC CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, and 2 after an error.\n"
@@ -34,6 +39,11 @@ static const struct cli_tool tool = {
 static double bits_per_key(const evb_tier_info *tier)
 {
     return tier->capacity ? (double)tier->cells * tier->cell_bits / (double)tier->capacity : 0;
+}
+
+static uint64_t steady_bytes(const evb_info *info, const evb_tier_info *tier)
+{
+    return info->ttl ? tier->bytes * STEADY_TTL_SIZE : 0;
 }
 
 static void print_json(const evb_info *info, const evb_tier_info *tier)
@@ -54,6 +64,7 @@ static void print_json(const evb_info *info, const evb_tier_info *tier)
     report_count(plan, "digest_bits", info->digest_bits);
     report_count(plan, "shards", info->shards);
     report_count_or_null(plan, "ttl", info->ttl);
+    report_count_or_null(plan, "steady_bytes", steady_bytes(info, tier));
     report_print(plan);
 }
 
@@ -61,7 +72,13 @@ static void print_text(const evb_info *info, const evb_tier_info *tier)
 {
     bool grows = info->variant == EVB_SCALABLE || info->variant == EVB_SCALABLE_COUNTING;
     report_heading(evb_variant_name(info->variant));
-    if (tier->capacity) {
+    if (info->ttl) {
+        report_row("capacity", "%s key%s per TTL, and then it grows",
+                   cli_format_count(info->capacity).text, report_plural(info->capacity));
+        report_row("size", "about %s in steady traffic, %s at first",
+                   cli_format_bytes(steady_bytes(info, tier)).text,
+                   cli_format_bytes(tier->bytes).text);
+    } else if (tier->capacity) {
         report_row("capacity", "%s key%s%s", cli_format_count(tier->capacity).text,
                    report_plural(tier->capacity), grows ? ", and then it grows" : "");
         report_row("size", "%s, %.1f bits per key", cli_format_bytes(tier->bytes).text,
@@ -75,14 +92,31 @@ static void print_text(const evb_info *info, const evb_tier_info *tier)
         report_row("target", "%.3g", info->fpr_target);
     if (info->shards > 1)
         report_row("shards", "%" PRIu32 " such filters merge within the target", info->shards);
-    report_row("cells", "%s %s, %" PRIu32 " per key", cli_format_count(tier->cells).text,
-               tier->cell_bits == 1 ? "bits" : "4-bit counters", tier->hashes);
+    report_row("cells", "%s %s, %" PRIu32 " per key%s", cli_format_count(tier->cells).text,
+               tier->cell_bits == 1 ? "bits" : "4-bit counters", tier->hashes,
+               info->ttl ? ", in the first tier" : "");
     if (tier->lines)
         report_row("layout", "lines, %" PRIu32 " per key", tier->lines);
     else
         report_row("layout", "%s", evb_layout_name(tier->layout));
     if (info->ttl)
         report_row("ttl", "%s", cli_format_duration(info->ttl).text);
+}
+
+/* --force is for filters, damaged ones included. It must not destroy a list named by mistake. */
+static void spare_other_files(const char *location)
+{
+    struct stat status;
+    if (stat(location, &status) != 0 || status.st_size == 0)
+        return;
+    evb_options reading = EVB_INIT(evb_options);
+    reading.flags = EVB_READ_ONLY;
+    evb_filter *filter;
+    int result = evb_open(location, &reading, &filter);
+    if (result == EVB_ENOTFILTER)
+        cli_fail_library(result, "choose another name, or delete it first");
+    if (result == 0)
+        evb_close(filter);
 }
 
 int main(int argc, char **argv)
@@ -100,6 +134,7 @@ int main(int argc, char **argv)
 
     if (!dry_run) {
         require_filter(&settings);
+        spare_other_files(settings.location);
         evb_filter *filter;
         cli_check(evb_create(settings.location, &settings.options, &filter));
         cli_check(evb_close(filter));

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Options and operands: what they make, and what is refused before anything is written.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/tools/reports-lib.sh
+. "$(dirname "$0")/reports-lib.sh"
 
 # planned FIELD OPTION...
 planned() {
@@ -99,12 +99,37 @@ stores_a_dry_run_makes_nothing() {
     makes_nothing
 }
 
+test_a_dry_run_gives_the_size_that_a_TTL_settles_at() {
+    local options=(--ttl 8h -n 40k)
+    exits 0 bloom-create --dry-run "${options[@]}"
+    has out 'capacity +40,000 keys per TTL'
+    has out 'size +about 3[0-9]{2} KiB in steady traffic'
+    for hour in {10..23}; do
+        keys $((hour * 5000)) $((hour * 5000 + 4999)) |
+            at "2100-01-01 $hour:00:00" bloom-add --no-sync "${options[@]}" "$F"
+    done
+    near "$(health "$F" .bytes)" "$(planned steady_bytes "${options[@]}")" 0.1
+}
+
 stores_creating_replaces_only_by_force() {
     echo a | bloom-add "$F"
     refuses 'seen.*--force' bloom-create "$F"
     echo a | bloom-check -q "$F"
     bloom-create "$F" --force
     exits 1 bloom-check "$F" <<<a
+}
+
+test_force_replaces_a_damaged_filter_or_an_empty_file_but_no_list() {
+    keys 1 1000 >text
+    refuses 'text: not .*another name' bloom-create text
+    refuses 'text: not .*another name' bloom-create --force text
+    keys 1 1000 | cmp - text
+    bloom-create -n 1000 "$F"
+    for size in 5000 0; do
+        truncate -s $size "$F"
+        bloom-create --force -n 1000 "$F"
+        exits 1 bloom-check "$F" text
+    done
 }
 
 stores_an_option_that_contradicts_the_filter_names_both_values() {
