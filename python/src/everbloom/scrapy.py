@@ -44,7 +44,8 @@ def _take_over(path: Path, seen: everbloom.Filter) -> None:
     """Adds what Scrapy's own dupefilter saw in this job. The old file is renamed afterwards, so
     that a key which expires or is removed does not come back at the next start."""
     if path.exists():
-        with path.open("rb") as lines:
-            seen.update(line.rstrip() for line in lines)
+        old = RFPDupeFilter(str(path.parent))  # the file's format varies with Scrapy's version
+        old.close("imported")
+        seen.update(old.fingerprints)
         seen.commit()
         path.rename(path.with_name(path.name + ".imported"))
