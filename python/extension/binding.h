@@ -34,6 +34,8 @@ extern PyTypeObject filter_type, transaction_type;
 
 /* ---- calls.c: into the library and back ---- */
 
+int load_types(void);
+
 /* A new reference to a class of everbloom._types. */
 PyObject *python_type(const char *name);
 int raise_misuse(const char *message);

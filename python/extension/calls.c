@@ -10,12 +10,20 @@
 static _Thread_local PyThreadState *long_work;
 static _Thread_local double checked_at;
 
-PyObject *python_type(const char *name)
+/* A copy of the module's names, because filters are still closed after exit has emptied it. */
+static PyObject *types;
+
+int load_types(void)
 {
     PyObject *module = PyImport_ImportModule("everbloom._types");
-    PyObject *type = module ? PyObject_GetAttrString(module, name) : NULL;
+    types = module ? PyDict_Copy(PyModule_GetDict(module)) : NULL;
     Py_XDECREF(module);
-    return type;
+    return types ? 0 : -1;
+}
+
+PyObject *python_type(const char *name)
+{
+    return PyMapping_GetItemString(types, name);
 }
 
 static const char *exception_name(int error)

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sys/stat.h>
 
 #define SYNC_SECONDS 1.0
 
@@ -83,6 +84,8 @@ static int claim(Filter *self)
     if (self->owner == thread && self->busy)
         return raise_misuse("the filter is in use by the call that this one interrupted");
     if (self->owner != thread && !PyThread_acquire_lock(self->claim, NOWAIT_LOCK)) {
+        if (!Py_IsInitialized())
+            return raise_misuse("the filter is in use by a daemon thread that exit has stopped");
         PyLockStatus status;
         do {
             PyThreadState *state = PyEval_SaveThread();
@@ -186,11 +189,31 @@ static void leave_transaction(Filter *self)
     self->in_transaction = false;
 }
 
+/* Finds a location's file or environment. Returns its "#NAME" or "", and NULL if it is missing. */
+static const char *identify(const char *location, struct stat *status)
+{
+    bool lmdb = strncmp(location, "lmdb:", 5) == 0;
+    const char *start = lmdb ? location + 5 : location;
+    const char *name = lmdb ? strrchr(start, '#') : strchr(start, '\0');
+    char *path = name ? strndup(start, (size_t)(name - start)) : NULL;
+    bool found = path && stat(path, status) == 0;
+    free(path);
+    return found ? name : NULL;
+}
+
+static bool same_filter(const char *one, const char *other)
+{
+    struct stat first, second;
+    const char *name = identify(one, &first), *other_name = identify(other, &second);
+    return name && other_name && strcmp(name, other_name) == 0 && first.st_dev == second.st_dev &&
+           first.st_ino == second.st_ino;
+}
+
 int refuse_own_lock(const char *location, const Filter *except)
 {
     for (const Filter *other = transactions; other; other = other->next_transaction)
         if (other != except && other->owner == PyThread_get_thread_ident() &&
-            strcmp(PyBytes_AS_STRING(other->location), location) == 0)
+            same_filter(PyBytes_AS_STRING(other->location), location))
             return raise_misuse("this thread already has a transaction open on that filter");
     return 0;
 }
@@ -198,7 +221,7 @@ int refuse_own_lock(const char *location, const Filter *except)
 int filter_run(Filter *self, enum access access, filter_work *work, void *argument)
 {
     int result;
-    if (access == ACCESS_CHANGE && self->location &&
+    if (access == ACCESS_CHANGE && self->location && !self->in_transaction &&
         refuse_own_lock(PyBytes_AS_STRING(self->location), self) < 0)
         return -1;
     do {

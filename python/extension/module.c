@@ -167,7 +167,7 @@ PyMODINIT_FUNC PyInit__native(void)
 {
     PyObject *module = PyModule_Create(&definition);
     if (module &&
-        (watch_forks() || keys_init() || PyModule_AddType(module, &filter_type) ||
+        (watch_forks() || load_types() || keys_init() || PyModule_AddType(module, &filter_type) ||
          PyModule_AddType(module, &transaction_type) ||
          PyModule_AddStringConstant(module, "VERSION", evb_version()) ||
          add_names(module, "VARIANTS", evb_variant_name) ||

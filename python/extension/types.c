@@ -93,6 +93,16 @@ static PyObject *enter(PyObject *self, PyObject *Py_UNUSED(unused))
     return Py_NewRef(self);
 }
 
+static PyObject *check_committed(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    Filter *self = (Filter *)object;
+    if (filter_claim(self) < 0)
+        return NULL;
+    bool pending = self->locked;
+    filter_release(self);
+    return none_unless_failed(pending ? raise_misuse("commit the filter's transaction first") : 0);
+}
+
 struct health {
     evb_info info;
     evb_stats stats;
@@ -149,7 +159,9 @@ static PyObject *save(PyObject *self, PyObject *arguments, PyObject *keywords)
         return NULL;
     uint32_t flags = (((Filter *)self)->flags & EVB_NO_SYNC) | (force ? EVB_REPLACE : 0);
     struct destination to = {PyBytes_AS_STRING(location), options_with(flags)};
-    int result = filter_run((Filter *)self, ACCESS_SURVEY, write_copy, &to);
+    int result = refuse_own_lock(to.location, (Filter *)self);
+    if (result == 0)
+        result = filter_run((Filter *)self, ACCESS_SURVEY, write_copy, &to);
     Py_DECREF(location);
     return none_unless_failed(result);
 }
@@ -238,6 +250,7 @@ static PyMethodDef filter_methods[] = {
     {"save", (PyCFunction)(void (*)(void))save, METH_VARARGS | METH_KEYWORDS,
      "save($self, /, location, *, force=False)\n--\n\nWrite a copy to another location."},
     {"_sync_if_idle", sync_if_idle, METH_NOARGS, NULL},
+    {"_check_committed", check_committed, METH_NOARGS, NULL},
     {"__enter__", enter, METH_NOARGS, NULL},
     {"__exit__", close_filter, METH_VARARGS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},

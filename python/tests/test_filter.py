@@ -113,6 +113,15 @@ def test_other_data_is_refused_and_left_alone():
         everbloom.from_bytes(everbloom.open().to_bytes()[:-4096])
 
 
+def test_from_bytes_takes_any_buffer():
+    seen = everbloom.open(capacity=100)
+    seen.add("a")
+    for kind in bytearray, memoryview:
+        assert "a" in everbloom.from_bytes(kind(seen.to_bytes()))
+    with pytest.raises(TypeError):
+        everbloom.from_bytes(4096)
+
+
 def test_bad_keys(anywhere):
     with everbloom.open(anywhere) as seen:
         for key in (5, None, bytearray(b"a")):

@@ -55,13 +55,50 @@ def test_memory_has_no_transactions():
         pass
 
 
-def test_waiting_for_ones_own_transaction_is_refused(location):
-    first, second = everbloom.open(location), everbloom.open(location)
+@pytest.mark.parametrize("spelling", ["", "/.", "/link"])
+def test_waiting_for_ones_own_transaction_is_refused(location, tmp_path, spelling):
+    os.symlink(".", "link")
+    alias = location.replace(str(tmp_path), f"{tmp_path}{spelling}")
+    first, second = everbloom.open(location), everbloom.open(alias)
     with first.transaction():
         first.add("a")
         with pytest.raises(everbloom.MisuseError, match="transaction"):
             second.add("b")
+        with pytest.raises(everbloom.MisuseError, match="transaction"):
+            everbloom.open().save(alias, force=True)
+        assert everbloom.open(alias + "2").add("b")
     assert second.add("b") and "a" in second
+
+
+def test_a_merge_does_not_leave_out_uncommitted_keys(location):
+    with everbloom.open(location) as seen, seen.transaction():
+        seen.add("a")
+        assert "a" in everbloom.merge([seen])
+        with pytest.raises(everbloom.MisuseError, match="commit"):
+            everbloom.merge([seen], "union")
+        seen.commit()
+        assert "a" in everbloom.merge([seen], "union")
+    with pytest.raises(everbloom.MisuseError, match="closed"):
+        everbloom.merge([seen], "another")
+
+
+def test_exit_does_not_wait_for_a_daemon_thread(location, python):
+    assert python("""
+        import threading, time
+        class Owner:
+            def __del__(self, write=os.write, refusal=everbloom.MisuseError):
+                try:
+                    self.seen.close()
+                except refusal:
+                    write(1, b"refused")
+        owner, held = Owner(), threading.Event()
+        owner.seen = everbloom.open(location)
+        # With globals of its own, so that the thread does not keep `owner` alive.
+        names = {"seen": owner.seen, "held": held, "time": time}
+        hold = "with seen.transaction(): held.set(); time.sleep(1000)"
+        threading.Thread(target=exec, args=[hold, names], daemon=True).start()
+        held.wait()
+        """, location).stdout.read() == "refused"
 
 
 def test_each_key_is_new_to_one_thread(anywhere, urls):

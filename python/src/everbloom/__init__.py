@@ -26,6 +26,10 @@ __all__ = [
 ]
 __version__ = _native.VERSION
 
+# Tracebacks and pickles give the public names.
+for _type in Error, *Error.__subclasses__(), Removal, Stats:
+    _type.__module__ = __name__
+
 _MODES = {
     "c": _native.EVB_CREATE, "r": _native.EVB_READ_ONLY, "w": 0, "x": 0, "n": _native.EVB_REPLACE,
 }
@@ -72,9 +76,9 @@ def _reopen(location: bytes, flags: int, **options: float) -> Filter:
     return result
 
 
-def from_bytes(data: bytes) -> Filter:
+def from_bytes(data: bytes | bytearray | memoryview) -> Filter:
     """A filter in memory, from Filter.to_bytes() or from the contents of a filter's file."""
-    return _native.from_bytes(data)
+    return _native.from_bytes(data if isinstance(data, bytes) else bytes(memoryview(data)))
 
 
 def merge(
@@ -109,6 +113,7 @@ def _location_of(source: Filter | Location, stack: contextlib.ExitStack) -> byte
     if not isinstance(source, Filter):
         return absolute(source)
     if source.location is not None:
+        source._check_committed()
         return absolute(source.location)
     path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "memory.bloom")
     source.save(path)
