@@ -7,6 +7,7 @@
  *   recipes kernel           prints the kernel in use */
 #include <everbloom.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -68,6 +69,7 @@ static const struct recipe large = {"", {.capacity = 8000000},
 
 static int64_t now = ASKED;
 static uint8_t draws;
+static evb_key keys[KEYS];
 
 static int64_t read_clock(void *context)
 {
@@ -84,30 +86,39 @@ ssize_t getrandom(void *buffer, size_t length, unsigned flags)
     return (ssize_t)length;
 }
 
+static _Noreturn void fail(const char *subject, const char *what)
+{
+    fprintf(stderr, "%s %s\n", subject, what);
+    exit(EXIT_FAILURE);
+}
+
 static int must(int result)
 {
-    if (result < 0) {
-        fprintf(stderr, "recipes: %s\n", evb_last_error());
-        exit(EXIT_FAILURE);
-    }
+    if (result < 0)
+        fail("recipes:", evb_last_error());
     return result;
 }
 
 /* From 2 to 400 bytes, since XXH3 treats each range of lengths in its own way. */
-static evb_key key(unsigned number)
+static void make_keys(void)
 {
-    static char text[512];
-    size_t size = 0;
-    for (unsigned i = 0; i <= number % 100; i++)
-        size += (size_t)snprintf(text + size, sizeof text - size, "%u/", number);
-    return (evb_key){text, size};
+    static char texts[KEYS][512];
+    for (unsigned n = 0; n < KEYS; n++) {
+        size_t size = 0;
+        for (unsigned i = 0; i <= n % 100; i++)
+            size += (size_t)snprintf(texts[n] + size, sizeof texts[n] - size, "%u/", n);
+        keys[n] = (evb_key){texts[n], size};
+    }
 }
 
-static void apply(int (*operation)(evb_filter *, const void *, size_t), evb_filter *filter,
-                  const struct step *step)
+/* Half one at a time and half as a batch, since a kernel has code for each. */
+static void apply(evb_filter *filter, const struct step *step)
 {
-    for (unsigned i = step->first; i < step->end; i++)
-        must(operation(filter, key(i).data, key(i).size));
+    bool removes = step->action == REMOVE;
+    unsigned i = step->first;
+    for (; i < (step->first + step->end) / 2; i++)
+        must((removes ? evb_remove : evb_add)(filter, keys[i].data, keys[i].size));
+    must((removes ? evb_remove_batch : evb_add_batch)(filter, keys + i, step->end - i, NULL));
 }
 
 static void merge(const char *location, const evb_options *options, const struct step *step)
@@ -116,7 +127,7 @@ static void merge(const char *location, const evb_options *options, const struct
     snprintf(other, sizeof other, "%s-shard", location);
     evb_filter *shard;
     must(evb_create(other, options, &shard));
-    apply(evb_add, shard, step);
+    apply(shard, step);
     must(evb_close(shard));
     must(evb_merge(location, (const char *[]){location, other}, 2, options, NULL));
     must(evb_drop(other));
@@ -126,7 +137,7 @@ static void take_step(evb_filter *filter, const char *location, const evb_option
                       const struct step *step)
 {
     if (step->action == ADD || step->action == REMOVE)
-        apply(step->action == ADD ? evb_add : evb_remove, filter, step);
+        apply(filter, step);
     else if (step->action == WAIT)
         now += step->first * INT64_C(1000);
     else if (step->action == CHECKPOINT)
@@ -143,8 +154,13 @@ static void ask(const char *location, uint8_t *counts)
     evb_filter *filter;
     now = ASKED;
     must(evb_open(location, &options, &filter));
+    uint8_t present[KEYS];
+    must(evb_count_batch(filter, keys, KEYS, counts));
+    must(evb_contains_batch(filter, keys, KEYS, present));
     for (unsigned i = 0; i < KEYS; i++)
-        counts[i] = (uint8_t)must(evb_count(filter, key(i).data, key(i).size));
+        if (present[i] != (counts[i] > 0) ||
+            present[i] != must(evb_contains(filter, keys[i].data, keys[i].size)))
+            fail(location, "gives different answers to different queries");
     must(evb_close(filter));
 }
 
@@ -165,15 +181,14 @@ static void make(const char *prefix, const struct recipe *recipe)
 
     uint8_t counts[KEYS];
     ask(location, counts);
-    if (memchr(counts + recipe->first_held, 0, recipe->end_held - recipe->first_held)) {
-        fprintf(stderr, "recipes: %s has lost a key\n", location);
-        exit(EXIT_FAILURE);
-    }
+    if (memchr(counts + recipe->first_held, 0, recipe->end_held - recipe->first_held))
+        fail(location, "has lost a key");
 }
 
 int main(int argc, char **argv)
 {
     const char *command = argc > 1 ? argv[1] : "";
+    make_keys();
     if (argc == 3 && strcmp(command, "make") == 0) {
         for (size_t i = 0; i < sizeof recipes / sizeof *recipes; i++)
             make(argv[2], &recipes[i]);
@@ -186,7 +201,7 @@ int main(int argc, char **argv)
             printf("%x%s", counts[i], i % 100 == 99 ? "\n" : "");
     } else if (strcmp(command, "keys") == 0) {
         for (unsigned i = 0; i < KEYS; i++)
-            puts(key(i).data);
+            puts(keys[i].data);
     } else if (strcmp(command, "kernel") == 0) {
         puts(evb_kernel_name());
     } else {

@@ -29,6 +29,10 @@ static bool count_keys(evb_filter *filter, uint8_t *counts)
     if (first < 0 || evb_count_batch(filter, keys, KEYS, counts) < 0)
         return false;
     EXPECT(counts[0] == first);
+    uint8_t present[KEYS];
+    OK(evb_contains_batch(filter, keys, KEYS, present));
+    for (size_t i = 0; i < KEYS; i++)
+        EXPECT(present[i] == (counts[i] > 0));
     return true;
 }
 
