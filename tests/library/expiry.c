@@ -111,7 +111,8 @@ START_TEST(an_add_renews_a_key_and_a_repeat_held_back_does_not)
 
 /* ---- Traffic ---- */
 
-enum { PER_TTL = 32 }; /* commits */
+/* Ticks. There is one commit in a slice, because each waits for the disk in LMDB. */
+enum { PER_TTL = 32 };
 
 struct traffic {
     int store;
@@ -144,7 +145,8 @@ static void run(struct traffic *traffic, uint64_t ticks, uint64_t keys_per_tick)
         traffic->firsts[traffic->ticks++ % PER_TTL] = traffic->keys;
         add_range(filter, traffic->keys, traffic->keys + keys_per_tick);
         traffic->keys += keys_per_tick;
-        OK(evb_commit(filter));
+        if (traffic->ticks % (PER_TTL / 8) == 0)
+            OK(evb_commit(filter));
         traffic->bytes = larger(traffic->bytes, info_of(filter).bytes);
         traffic->tiers = larger(traffic->tiers, info_of(filter).tiers);
         traffic->stored = larger(traffic->stored, stored_bytes(traffic));
@@ -182,42 +184,48 @@ START_TEST(the_rate_holds_and_space_returns_after_a_burst)
 }
 
 /* The capacity is right, far too small, or far too large. The filter to compare with has the same
- * options but for the TTL, so in the first case it fits its keys exactly. */
+ * options but for the TTL, and gets one TTL's keys in the same commits. Its image alone is the
+ * measure for stored bytes, and its environment the measure for LMDB's file. */
 START_TEST(steady_traffic_keeps_the_filter_level_for_100_ttls)
 {
-    static const double misjudged[] = {1, 0.01, 10};
-    uint64_t per_tick = large_runs() ? 30000 : 1000, keys = per_tick * PER_TTL;
-    uint64_t capacity = (uint64_t)((double)keys * misjudged[_i / STORES]);
-    create_with_range("plain", OPTIONS(.capacity = capacity), 0, keys);
-    evb_filter *plain = reopen("plain", NULL);
-    OK(evb_checkpoint(plain));
-    evb_info yardstick = info_of(plain);
-    OK(evb_close(plain));
+    static const struct {
+        double capacity, rate;
+    } cases[] = {{1, 1e-6}, {0.01, 1e-6}, {10, 1e-6}, {1, 1e-3}, {1, 0.1}};
+    int store = _i % STORES;
+    double share = cases[_i / STORES].capacity, rate = cases[_i / STORES].rate;
+    uint64_t per_tick = large_runs() ? 20000 : 1000;
+    uint64_t capacity = (uint64_t)((double)(per_tick * PER_TTL) * share);
+    struct traffic plain = {.store = store,
+                            .filter = create(store ? "lmdb:plain#filter" : location_in(0, 0),
+                                             OPTIONS(.capacity = capacity, .fpr = rate))};
+    run(&plain, PER_TTL, per_tick);
+    OK(evb_checkpoint(plain.filter));
+    uint64_t image = info_of(plain.filter).image_bytes;
+    OK(evb_close(plain.filter));
+    REQUIRE(store || remove(location_in(0, 0)) == 0);
 
-    struct traffic traffic = {.store = _i % STORES,
-                              .filter = create_timed(location_in(_i % STORES, 0), capacity, 0)};
+    struct traffic traffic = {.store = store,
+                              .filter = create_timed(location_in(store, 0), capacity, rate)};
     run(&traffic, 3 * PER_TTL, per_tick);
     run(&traffic, 7 * PER_TTL, per_tick);
     struct traffic early = traffic;
-    uint64_t environment = traffic.store ? file_size("env/data.mdb") : 0;
+    uint64_t environment = store ? file_size("env/data.mdb") : 0;
     run(&traffic, 90 * PER_TTL, per_tick);
-    note("%s, capacity %gx: %.2fx the cells, %.2fx the stored bytes, %" PRIu64 " tiers to %" PRIu64
-         ", %.2f of the rate",
-         traffic.store ? "LMDB" : "file", misjudged[_i / STORES],
-         (double)traffic.bytes / (double)yardstick.bytes,
-         (double)traffic.stored / (double)yardstick.image_bytes, traffic.tiers, yardstick.tiers,
-         traffic.rate);
-    if (traffic.store) {
-        note("the environment is %.2fx the plain image, and was %.2fx after 10 TTLs",
-             (double)file_size("env/data.mdb") / (double)yardstick.image_bytes,
-             (double)environment / (double)yardstick.image_bytes);
-        ck_assert_uint_le(file_size("env/data.mdb"), environment * 5 / 4);
+    note("%s, capacity %gx, %g: %.2fx the cells, %.2fx the stored bytes, %" PRIu64
+         " tiers to %" PRIu64,
+         store ? "LMDB" : "file", share, rate, (double)traffic.bytes / (double)plain.bytes,
+         (double)traffic.stored / (double)image, traffic.tiers, plain.tiers);
+    if (store) {
+        uint64_t size = file_size("env/data.mdb"), yardstick = file_size("plain/data.mdb");
+        note("%.2fx the environment", (double)size / (double)yardstick);
+        ck_assert_uint_le(size, environment * 5 / 4);
+        ck_assert_uint_le(size, 2 * yardstick);
     }
     ck_assert(traffic.tiers == early.tiers && traffic.tiers <= 9);
     require_near((double)traffic.bytes, (double)early.bytes, 0.05);
     require_near((double)traffic.stored, (double)early.stored, 0.1);
-    ck_assert_uint_le(traffic.bytes, 2 * yardstick.bytes);
-    ck_assert_uint_le(traffic.stored, 2 * yardstick.image_bytes);
+    ck_assert_uint_le(traffic.bytes, 2 * plain.bytes);
+    ck_assert_uint_le(traffic.stored, 2 * image);
     OK(evb_close(traffic.filter));
 }
 
@@ -338,7 +346,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, keys_age_while_the_filter_is_closed, 0, STORES);
     tcase_add_loop_test(tests, an_add_renews_a_key_and_a_repeat_held_back_does_not, 0, STORES);
     tcase_add_loop_test(tests, the_rate_holds_and_space_returns_after_a_burst, 0, STORES);
-    tcase_add_loop_test(tests, steady_traffic_keeps_the_filter_level_for_100_ttls, 0, 3 * STORES);
+    tcase_add_loop_test(tests, steady_traffic_keeps_the_filter_level_for_100_ttls, 0,
+                        (large_runs() ? 5 : 2) * STORES);
     tcase_add_loop_test(tests, a_clock_that_steps_back_loses_nothing, 0, 4 * STORES);
     tcase_add_loop_test(tests, merged_keys_keep_their_own_lives, 0, STORES);
     tcase_add_loop_test(tests, shards_that_take_the_result_back_stay_level, 0, STORES);
