@@ -43,19 +43,19 @@ static evb_options unsynced(const evb_options *given)
     return options;
 }
 
-evb_filter *create(const char *location, const evb_options *given)
+evb_filter *create(const char *location, const evb_options *options)
 {
-    evb_options options = unsynced(given);
+    evb_options own = unsynced(options);
     evb_filter *filter;
-    OK(evb_create(location, &options, &filter));
+    OK(evb_create(location, &own, &filter));
     return filter;
 }
 
-evb_filter *reopen(const char *location, const evb_options *given)
+evb_filter *reopen(const char *location, const evb_options *options)
 {
-    evb_options options = unsynced(given);
+    evb_options own = unsynced(options);
     evb_filter *filter;
-    OK(evb_open(location, &options, &filter));
+    OK(evb_open(location, &own, &filter));
     return filter;
 }
 
@@ -68,11 +68,11 @@ void create_with_range(const char *location, const evb_options *options, uint64_
 }
 
 evb_merge_report merge(const char *output, const char *const *inputs, size_t count,
-                       const evb_options *given)
+                       const evb_options *options)
 {
-    evb_options options = unsynced(given);
+    evb_options own = unsynced(options);
     evb_merge_report report = EVB_INIT(evb_merge_report);
-    OK(evb_merge(output, inputs, count, &options, &report));
+    OK(evb_merge(output, inputs, count, &own, &report));
     return report;
 }
 
