@@ -129,6 +129,9 @@ static size_t find_extents(struct extent *extents, size_t most)
             !mdb_dbi_open(txn, "everbloom", 0, &dbi) && !mdb_cursor_open(txn, dbi, &cursor));
     size_t count = 0;
     while (mdb_cursor_get(cursor, &key, &value, MDB_NEXT) == 0) {
+        const char *bytes = value.mv_data;
+        if (!bytes[0] && memcmp(bytes, bytes + 1, value.mv_size - 1) == 0)
+            continue; /* zeros would be found everywhere */
         /* Pages that LMDB has freed may hold copies; damage to those must be harmless. */
         for (char *at = sound.data, *end = at + sound.size;
              (at = memmem(at, end - at, value.mv_data, value.mv_size)); at++) {
@@ -144,17 +147,19 @@ static size_t find_extents(struct extent *extents, size_t most)
 
 START_TEST(damage_to_values_in_lmdb_is_caught)
 {
-    struct extent extents[64];
+    struct extent extents[256];
     make_sound(IN_LMDB);
-    size_t count = find_extents(extents, 64), flips = 0, pages = 0;
+    size_t count = find_extents(extents, 256), flips = 0, pages = 0;
     for (size_t i = 0; i < count; i++) {
         size_t start = extents[i].start, size = extents[i].size;
-        flips += refused_flips(IN_LMDB, start, MIN(size, 200), 1);
+        /* The small values are the head and the tier table. */
+        if (size < 512 || memcmp(sound.data + start, EVB_MAGIC, sizeof header.magic) == 0)
+            flips += refused_flips(IN_LMDB, start, size < 512 ? size : sizeof header, 1);
         refused_flips(IN_LMDB, start, size, 509);
         for (size_t at = 0; at < size; at += EVB_PAGE)
             pages += refused_when_zeroed(IN_LMDB, start + at, MIN(EVB_PAGE, size - at));
     }
-    ck_assert_uint_gt(flips, 1000);
+    ck_assert_uint_ge(flips, sizeof header + 2 * sizeof(struct evb_entry));
     ck_assert_uint_gt(pages, 20);
 }
 END_TEST

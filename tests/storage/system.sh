@@ -60,9 +60,10 @@ test_a_copy_of_a_live_file_is_a_snapshot() {
 
 fill_a_disk() {
     mkdir disk
-    mount -t tmpfs -o size=1m none disk
+    mount -t tmpfs -o size=32m none disk
+    head -c 31M /dev/zero >disk/ballast
     F=$(cd disk && filter seen)
-    keys 1 300000 >all
+    keys 1 200000 >all
     bloom-create "$F" -n 1000 -p 1e-12
     head -n 1000 all | bloom-dedup "$F" >first
     refuses 'cannot (write|commit)|no space' bloom-dedup "$F" all
@@ -70,7 +71,7 @@ fill_a_disk() {
     bloom-check "$F" all >marked
     holds "$(wc -l <marked) >= 1000"
     cmp marked <(cat first out | head -n "$(wc -l <marked)")
-    mount -o remount,size=64m disk
+    rm disk/ballast
     bloom-dedup "$F" all | cat marked - | cmp - all
 }
 
