@@ -1,7 +1,7 @@
 // Times Boost.Bloom's bulk calls on one case. For example: boost -n 5e7 -p 1e-3 -b 17.3 xxh3
 //
 // Unless a configuration is named, all that reach the rate within the limit of bits per key have
-// a trial, and the fastest is measured.
+// a trial, and the fastest at adding and looking up together is measured.
 extern "C" {
 #include "measure.h"
 }
@@ -115,7 +115,8 @@ template <class Key, class Hash> std::vector<configuration> configurations()
 }
 
 // Nanoseconds to add and look up a sample, in a filter of full size. Random cells stand for the
-// rest of the keys, which fill about half of them.
+// rest of the keys, which fill about half of them. Absent keys go first, since adding the sample
+// overfills the filter, and that would slow a configuration that stops at the first clear bit.
 double trial(const configuration &candidate, const workload &work)
 {
     key_set hits = work.hits, misses = work.misses;
@@ -127,18 +128,20 @@ double trial(const configuration &candidate, const workload &work)
         word bits = scramble(at);
         std::memcpy(&cells[at], &bits, sizeof bits);
     }
-    double best_add = INFINITY, best_lookup = INFINITY;
-    for (int round = 0; round < 3; round++) {
-        double start = nanoseconds();
-        candidate.calls.add(self, &hits);
-        double added = nanoseconds();
-        candidate.calls.contains(self, &hits, results.data());
-        candidate.calls.contains(self, &misses, results.data());
-        best_lookup = std::min(best_lookup, (nanoseconds() - added) / 2);
-        best_add = std::min(best_add, added - start);
-    }
+    auto best_of_three = [](auto call) {
+        double best = INFINITY;
+        for (int round = 0; round < 3; round++) {
+            double start = nanoseconds();
+            call();
+            best = std::min(best, nanoseconds() - start);
+        }
+        return best;
+    };
+    double miss = best_of_three([&] { candidate.calls.contains(self, &misses, results.data()); });
+    double add = best_of_three([&] { candidate.calls.add(self, &hits); });
+    double hit = best_of_three([&] { candidate.calls.contains(self, &hits, results.data()); });
     candidate.calls.destroy(self);
-    return best_add + best_lookup;
+    return add + (hit + miss) / 2;
 }
 
 } // namespace

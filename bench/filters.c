@@ -4,6 +4,7 @@
 #include <bloom.h>
 #include <err.h>
 #include <stdbool.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -161,6 +162,10 @@ static struct subject choose(const char *name, const char *calls)
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && strcmp(argv[1], "--version") == 0) {
+        printf("everbloom %s, %s kernel\n", evb_version(), evb_kernel_name());
+        return 0;
+    }
     static struct workload workload;
     char **names =
         read_options(argc, argv, 1, "VARIANT|textbook|merged|libbloom [batch|single]", &workload);

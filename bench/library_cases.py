@@ -61,26 +61,29 @@ def _rows(session: Session, case: str, ours: Report, other: str, theirs: Report,
         session.row(f"{case} remove", ours["remove"], f"{other} add", theirs["add"], "ns", target)
 
 
-def _boost(session: Session, work: Workload, hash_name: str, our_bits: float) -> Report:
-    command = f"boost {work.options(session)} -b {1.1 * our_bits:.2f} {hash_name}"
-    choice = f"{command} as built at {(session.build / 'bench' / 'boost.o').stat().st_mtime}"
-    if choice in session.saved:
-        return session.peer(command, lambda: session.report(f"{command} '{session.saved[choice]}'"))
-    report = session.peer(command, partial(session.report, command))
-    session.save(choice, report["name"])
-    return report
+def _boost(session: Session, work: Workload, hash_name: str, our_bits: float,
+           prefix: str = "") -> Report:
+    command = f"{prefix}boost {work.options(session)} -b {1.1 * our_bits:.2f} {hash_name}"
+    return session.peer(command, partial(session.report, command))
 
 
 def classic(session: Session) -> Cases:
-    """Batch calls on a classic filter, one thread, beside Boost.Bloom's bulk calls in its fastest
-    configuration within 1.1x our memory. Adding includes making the filter; lookups are the mean
-    of present and absent keys."""
+    """Batch calls on a classic filter, one thread, beside Boost.Bloom's bulk calls in the
+    configuration that is fastest, at adds and lookups together, within 1.1x our memory. Adding
+    includes making the filter; lookups are the mean of present and absent keys. Boost does not ask
+    for huge pages, so the 50M cases also run it with a malloc that does."""
     def case(work: Workload) -> None:
         ours = _ours(session, work, "classic batch")
-        for hash_name, bound in ("default", 2), ("xxh3", 1 if work.keys == IN_CACHE else 1.5):
-            theirs = _boost(session, work, hash_name, ours["bits_per_key"])
-            _rows(session, str(work), ours, f"Boost, {hash_name} hash", theirs, faster(bound),
-                  f" as `{theirs['name']}`")
+
+        def beside(name: str, hash_name: str, bound: float | None, prefix: str = "") -> None:
+            theirs = _boost(session, work, hash_name, ours["bits_per_key"], prefix)
+            _rows(session, str(work), ours, name, theirs, faster(bound), f" as `{theirs['name']}`")
+
+        beside("Boost, default hash", "default", 2)
+        beside("Boost, xxh3 hash", "xxh3", 1 if work.keys == IN_CACHE else 1.5)
+        if work.keys == OUT_OF_CACHE:
+            beside("Boost, xxh3 hash, huge pages", "xxh3", None,
+                   "GLIBC_TUNABLES=glibc.malloc.hugetlb=1 ")
 
     for work in WORKLOADS:
         yield str(work), partial(case, work)
@@ -93,7 +96,8 @@ def _beside_libbloom(session: Session, workloads: list[Workload]) -> Cases:
               session.peer(command, partial(session.report, command)), faster(bound))
 
     bounds = {"classic single": 4, "counting single": 2, "scalable single": 2,
-              "counting batch": 6, "scalable batch": 6}
+              "scalable-counting single": 2, "counting batch": 6, "scalable batch": 6,
+              "scalable-counting batch": 6}
     for work, (subject, bound) in itertools.product(workloads, bounds.items()):
         yield f"{work}-{subject.replace(' ', '-')}", partial(case, work, subject, bound)
 
@@ -133,8 +137,9 @@ def space(session: Session) -> Cases:
         session.row(power(fpr), plan["bytes"] * 8 / OUT_OF_CACHE, "textbook",
                     -math.log(fpr) / math.log(2)**2, "bits", within(1.12))
 
-    for exponent in range(2, 10):
-        yield power(10**-exponent), partial(case, 10**-exponent)
+    for fpr in [1e-2] + [float(f"{digit}e-{exponent}") for exponent in range(3, 10)
+                         for digit in (6, 3, 1)]:
+        yield power(fpr), partial(case, fpr)
 
 
 def rates(session: Session) -> Cases:
@@ -155,29 +160,37 @@ def rates(session: Session) -> Cases:
 
 def python(session: Session) -> Cases:
     """A default filter in memory, from Python, on strings whose hash is not cached yet. Times
-    include the interpreter's loop."""
+    include the interpreter's loop. The stored cases use a file, where each call that adds is a
+    commit, and leave out the sync at closing."""
     interpreter, package = shlex.quote(sys.executable), shlex.quote(str(session.work / "python"))
     source = shlex.quote(str(SOURCE))
 
-    def case(keys: int, bound: float) -> None:
+    def timed(subject: str, keys: int, location: str = "") -> Report:
         session.once("python", partial(
             session.run, f"cd {source}/../python; {interpreter} setup.py build "
             f"--build-base {package} --build-lib {package}/lib"))
         count = session.scaled(keys)
         files = [session.lines(count, first=first)[0] for first in (0, FIRST_ABSENT_KEY)]
-        repeats = 3 if keys == IN_CACHE else 1
+        repeats = 3 if keys <= IN_CACHE else 1
+        return session.report(f"PYTHONPATH={package}/lib {interpreter} {source}/python_calls.py "
+                              f"{subject} {' '.join(files)} {repeats} {location}")
 
-        def timed(subject: str) -> Report:
-            return session.report(f"PYTHONPATH={package}/lib {interpreter} "
-                                  f"{source}/python_calls.py {subject} {' '.join(files)} {repeats}")
+    def rows(name: str, ours: Report, other: str, theirs: Report, target: Target) -> None:
+        session.row(f"{name} add", ours["add"], other, theirs["add"], "ns", target)
+        _lookup_row(session, name, ours, other, theirs, target)
 
+    def stored() -> None:
+        for subject, keys in ("single", 100_000), ("batch", IN_CACHE):
+            rows(f"{short(keys)} {subject}, stored", timed(subject, keys, "seen"), "in memory",
+                 timed(subject, keys), within())
+
+    def case(keys: int, bound: float) -> None:
         for subject, other, theirs, limit in (
-            ("single", "set", session.peer(f"set {keys}", partial(timed, "set")), bound),
+            ("single", "set", session.peer(f"set {keys}", partial(timed, "set", keys)), bound),
             ("batch", "C", _ours(session, Workload("url", keys, 1e-6), "-c 1e6 scalable batch"), 2),
         ):
-            ours, name = timed(subject), f"{short(keys)} {subject}"
-            session.row(f"{name} add", ours["add"], other, theirs["add"], "ns", within(limit))
-            _lookup_row(session, name, ours, other, theirs, within(limit))
+            rows(f"{short(keys)} {subject}", timed(subject, keys), other, theirs, within(limit))
 
     for keys, bound in (IN_CACHE, 1.5), (20_000_000, 1):
         yield short(keys), partial(case, keys, bound)
+    yield "stored", stored

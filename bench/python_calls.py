@@ -1,4 +1,7 @@
-"""python_calls.py set|single|batch PRESENT_FILE ABSENT_FILE REPEATS: nanoseconds per key."""
+"""python_calls.py set|single|batch PRESENT_FILE ABSENT_FILE REPEATS [FILTER]
+
+Prints nanoseconds per key. FILTER is a new file to use in place of memory.
+"""
 
 import json
 import sys
@@ -29,7 +32,8 @@ def timed(call: Callable[[Any, list[str]], object], seen: Any, lines: list[bytes
     return (time.perf_counter_ns() - start) / len(keys)
 
 
-def main(subject: str, present_file: str, absent_file: str, repeats: str) -> None:
+def main(subject: str, present_file: str, absent_file: str, repeats: str,
+         location: str | None = None) -> None:
     present = Path(present_file).read_bytes().splitlines()
     step = max(1, len(present) // MOST_LOOKUPS)
     absent = Path(absent_file).read_bytes().splitlines()[::step]
@@ -38,9 +42,12 @@ def main(subject: str, present_file: str, absent_file: str, repeats: str) -> Non
         calls = [everbloom.Filter.add_many, everbloom.Filter.contains_many]
     rounds = []
     for _ in range(int(repeats)):
-        seen: Any = set() if subject == "set" else everbloom.open()
+        seen: Any = set() if subject == "set" else everbloom.open(location)
         rounds.append([timed(calls[0], seen, present), timed(calls[1], seen, present[::step]),
                        timed(calls[1], seen, absent)])
+        if location:
+            seen.close()
+            Path(location).unlink()
     print(json.dumps({name: min(times[i] for times in rounds)
                       for i, name in enumerate(("add", "hit", "miss"))}))
 

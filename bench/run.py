@@ -7,6 +7,7 @@ import argparse
 import os
 import platform
 import re
+import shlex
 import subprocess
 import sys
 import time
@@ -15,8 +16,9 @@ from typing import Callable
 
 import library_cases as library
 import tool_cases as tools
-from session import HEADING, Cases, Session
+from session import HEADING, SOURCE, Cases, Session, WrongResult
 
+HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 DEFAULT_GROUPS: dict[str, Callable[[Session], Cases]] = {
     "dedup": tools.dedup, "tools": tools.add_check_merge, "open": tools.big_file,
     "other": tools.other, "classic": library.classic, "single": library.single,
@@ -45,11 +47,29 @@ def read_arguments() -> argparse.Namespace:
     return arguments
 
 
+def describe_software(session: Session) -> None:
+    settings = dict(re.findall(r"^(CC|CFLAGS) = (.*)", (session.build / "Makefile").read_text(),
+                               re.MULTILINE))
+    compiler = session.run(f"{settings['CC']} --version").output.splitlines()[0]
+    print(f"{session.run('filters --version').output.strip()}, built by {compiler} with "
+          f"`{settings['CFLAGS']}`.")
+    packages = re.sub(r"#.*", "", (SOURCE / "packages").read_text()).split()
+    debian = session.run(f"dpkg-query -W {shlex.join(packages)} 2>/dev/null || true").output
+    conda = (session.build / "bench" / "peers" / "conda-meta").glob("*.json")
+    versions = [line.split() for line in debian.splitlines()] + [
+        record.name.rsplit("-", 2)[:2] for record in sorted(conda)
+        if record.name.startswith(("libboost", "runiq"))]
+    print(f"Beside {', '.join(' '.join(version) for version in versions)}.")
+
+
 def describe(session: Session) -> None:
     models = re.findall(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
     print(f"{models[0] if models else platform.machine()}, {len(os.sched_getaffinity(0))} cores, "
           f"{memory:.0f} GiB, Linux {platform.release()}.")
+    if HUGE_PAGES.exists():
+        print(f"Transparent huge pages: {HUGE_PAGES.read_text().strip()}. everbloom asks for them.")
+    describe_software(session)
     if session.scale != 1:
         print(f"Every size is {session.scale:g} times what its row says; the targets do not apply.")
     if session.reuse_peers:
@@ -77,10 +97,16 @@ def main() -> int:
             except subprocess.CalledProcessError as error:
                 print(f"{name}:{case} FAILED: {error} {error.output.strip()}", file=sys.stderr)
                 failures += 1
+            except WrongResult as error:
+                print(f"{name}:{case} FAILED: {error}", file=sys.stderr)
+                failures += 1
         session.clear()
     if not arguments.list:
         print(f"\n{sum(session.verdicts)} of {len(session.verdicts)} targets met, and {failures} "
               f"cases failed to run, in {time.monotonic() - started:.0f} s.")
+        partial = [name for name in GROUPS if name not in arguments.groups]
+        if partial:
+            print(f"Groups not run, or not in full: {', '.join(partial)}.")
     return 1 if failures else 0
 
 

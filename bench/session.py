@@ -14,14 +14,28 @@ Cases = Iterator[tuple[str, Callable[[], None]]]
 
 SOURCE = Path(__file__).resolve().parent
 FIRST_ABSENT_KEY = 2**34  # as in keys.h
+SLOW_SECONDS = 3
 HEADING = ("| case | everbloom | beside | its figure | ratio | target | met | details |\n"
            "|---|--:|---|--:|--:|--:|---|---|")
 
 
+class WrongResult(Exception):
+    """A run whose time must not be reported."""
+
+
 class Run(NamedTuple):
     seconds: float
+    cpu_seconds: float
     peak_bytes: int
     output: str
+
+
+class Timing(NamedTuple):
+    """A peer's fastest run, of `runs`."""
+
+    seconds: float
+    cpu_seconds: float
+    runs: int
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,11 @@ def _figure(value: float, unit: str) -> str:
     if unit == "s" and value < 0.1:
         value, unit = (value * 1e3, "ms") if value >= 1e-4 else (value * 1e6, "µs")
     return f"{value:.{3 if value < 1000 else 4}g} {unit}".strip()
+
+
+def effort(ours: Run, theirs: Timing) -> str:
+    return (f"CPU {_figure(ours.cpu_seconds, 's')} against {_figure(theirs.cpu_seconds, 's')}; "
+            f"best of 3 against {'one run' if theirs.runs == 1 else f'best of {theirs.runs}'}")
 
 
 class Session:
@@ -118,7 +137,7 @@ class Session:
             process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
             raise subprocess.CalledProcessError(process.returncode, command, output)
-        return Run(seconds, usage.ru_maxrss * 1024, output)
+        return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output)
 
     def best(self, command: str, setup: str = "", repeats: int = 3) -> Run:
         """The fastest of some runs, each after `setup`, with the highest peak of memory."""
@@ -127,6 +146,16 @@ class Session:
             self.run(setup)
             runs.append(self.run(command))
         return min(runs)._replace(peak_bytes=max(run.peak_bytes for run in runs))
+
+    def time_peer(self, command: str, setup: str = "") -> Timing:
+        """best() for a peer, which runs only once if it is slow."""
+        def work() -> Timing:
+            first = self.best(command, setup, 1)
+            if first.seconds >= SLOW_SECONDS:
+                return Timing(first.seconds, first.cpu_seconds, 1)
+            fastest = min(first, self.best(command, setup, 2))
+            return Timing(fastest.seconds, fastest.cpu_seconds, 3)
+        return Timing(*self.peer(command, work))
 
     def report(self, command: str) -> dict[str, Any]:
         result: dict[str, Any] = json.loads(self.run(command).output)

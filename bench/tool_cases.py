@@ -4,7 +4,9 @@ import os
 import time
 from functools import partial
 
-from session import FIRST_ABSENT_KEY, Cases, Run, Session, accuracy, faster, within
+from session import (
+    FIRST_ABSENT_KEY, Cases, Run, Session, Timing, WrongResult, accuracy, effort, faster, within,
+)
 
 LINES = 20_000_000
 REPEAT_PERCENT = 30
@@ -38,6 +40,8 @@ def _plain_dedup(session: Session) -> tuple[Run, str]:
         distinct = _stream(session)[1]
         printed = int(session.run(
             f"{FRESH}; bloom-dedup seen <{_stream(session)[0]} | wc -l").output)
+        if not 0 <= distinct - printed <= 10 + 3e-6 * distinct:
+            raise WrongResult(f"bloom-dedup printed {printed:,} of {distinct:,} distinct lines")
         return _dedup(session, "seen"), (f"{_accuracy(session, 'seen', distinct)}; "
                                          f"printed {printed:,} of {distinct:,} distinct lines")
     return session.once("plain dedup", work)
@@ -48,6 +52,12 @@ def _beside_plain(session: Session, case: str, run: Run, bound: float | None = N
                 within(bound))
 
 
+def _beside_peer(session: Session, case: str, run: Run, name: str, theirs: Timing, bound: float,
+                 *details: str) -> None:
+    session.row(case, run.seconds, name, theirs.seconds, "s", faster(bound),
+                "; ".join([effort(run, theirs), *details]))
+
+
 def _memory_row(session: Session, case: str, run: Run, distinct: int) -> None:
     session.row(case, run.peak_bytes / 2**20, "12 bytes a key + 32 MiB", 12 * distinct / 2**20 + 32,
                 "MiB", within(1))
@@ -55,12 +65,12 @@ def _memory_row(session: Session, case: str, run: Run, distinct: int) -> None:
 
 def dedup(session: Session) -> Cases:
     """bloom-dedup with default options, into a new stored filter: 20M URLs, 30% of them repeats,
-    written to /dev/null."""
+    written to /dev/null. Wall time, best of 3; a peer that takes over 3 s runs once. runiq uses
+    its default filter."""
     def beside(name: str, command: str, bound: float) -> None:
         run, details = _plain_dedup(session)
-        theirs = session.peer(name, lambda: session.run(
-            f"{command} {_stream(session)[0]} >/dev/null").seconds)
-        session.row("20M lines", run.seconds, name, theirs, "s", faster(bound), details)
+        theirs = session.time_peer(f"{command} {_stream(session)[0]} >/dev/null")
+        _beside_peer(session, "20M lines", run, name, theirs, bound, details)
 
     yield "mawk", partial(beside, "mawk", MAWK, 35)
     yield "runiq", partial(beside, "runiq", "runiq", 12)
@@ -89,27 +99,30 @@ def large(session: Session) -> Cases:
 
 def add_check_merge(session: Session) -> Cases:
     """bloom-add and bloom-check on 20M distinct URLs, and bloom-merge --no-sync on two filters of
-    50 MB, beside DCSO's `bloom` at the same capacity and a rate of 1e-6."""
+    50 MB, beside DCSO's `bloom` at the same capacity and a rate of 1e-6. Wall time, best of 3; a
+    peer that takes over 3 s runs once."""
     count = session.scaled(LINES)
 
-    def dcso() -> tuple[float, float, str]:
+    def dcso() -> tuple[Timing, Timing, str]:
         path, (absent, probes) = session.lines(count)[0], _absent(session)
-        insert = session.best(f"bloom insert dcso <{path}", f"bloom create -p 1e-6 -n {count} dcso",
-                              1)
-        check = session.run(f"bloom check dcso <{path} >/dev/null")
-        found = int(session.run(f"bloom check dcso <{absent} | wc -l").output)
-        bits = 8 * (session.scratch / "dcso").stat().st_size / count
-        return insert.seconds, check.seconds, accuracy(bits, found, probes)
+
+        def measure_accuracy() -> str:
+            found = int(session.run(f"bloom check dcso <{absent} | wc -l").output)
+            return accuracy(8 * (session.scratch / "dcso").stat().st_size / count, found, probes)
+
+        return (session.time_peer(f"bloom insert dcso <{path}",
+                                  f"bloom create -p 1e-6 -n {count} dcso"),
+                session.time_peer(f"bloom check dcso <{path} >/dev/null"),
+                session.peer("DCSO accuracy", measure_accuracy))
 
     def add_and_check(variant: str, options: str) -> None:
-        insert, check, theirs = session.peer("DCSO", dcso)
+        insert, check, theirs = dcso()
         path = session.lines(count)[0]
         run = session.best(f"bloom-add seen <{path}", f"{FRESH}; bloom-create seen {options}")
-        session.row(f"bloom-add, {variant}", run.seconds, "bloom insert", insert, "s", faster(20),
-                    f"{_accuracy(session, 'seen', count)} against {theirs}")
-        session.row(f"bloom-check, {variant}",
-                    session.best(f"bloom-check seen <{path} >/dev/null").seconds, "bloom check",
-                    check, "s", faster(40))
+        _beside_peer(session, f"bloom-add, {variant}", run, "bloom insert", insert, 20,
+                     f"{_accuracy(session, 'seen', count)} against {theirs}")
+        _beside_peer(session, f"bloom-check, {variant}",
+                     session.best(f"bloom-check seen <{path} >/dev/null"), "bloom check", check, 40)
 
     def merge() -> None:
         capacity = session.scaled(14_000_000)
@@ -118,10 +131,9 @@ def add_check_merge(session: Session) -> Cases:
         ours = session.best("bloom-merge --no-sync -o a a b",
                             f"rm -f a b; {fill} a {a}; {fill} b {b}")
         fill = f"bloom create -p 1e-6 -n {capacity}"
-        theirs = session.peer("DCSO join", lambda: session.best(
-            "bloom join e d",
-            f"test -e d || ({fill} c <{a}; {fill} d <{b}); cp c e; sync d e").seconds)
-        session.row("bloom-merge", ours.seconds, "bloom join", theirs, "s", faster(4))
+        theirs = session.time_peer(
+            "bloom join e d", f"test -e d || ({fill} c <{a}; {fill} d <{b}); cp c e; sync d e")
+        _beside_peer(session, "bloom-merge", ours, "bloom join", theirs, 4)
 
     yield "classic", partial(add_and_check, "classic", f"--variant classic -n {count}")
     yield "scalable", partial(add_and_check, "default options", "")
