@@ -43,11 +43,13 @@ static const struct crawl crawls[] = {
     {10000, 3000, 0.9, 0.1, false}, {100000, 2000, 0, 1e-6, false},
 };
 
-/* A large run tries many more, each drawn from its number. */
+/* A large run tries the default options, and then many more, each drawn from its number. */
 static struct crawl crawl_for(int run)
 {
     if ((size_t)run < COUNT(crawls))
         return crawls[run];
+    if (run == COUNT(crawls))
+        return (struct crawl){1000000, 60000, 0, 1e-6, false};
     uint64_t random = run;
     struct crawl crawl = {.capacity = (uint64_t)pow(10, 2 + (int)(next_random(&random) % 4))};
     crawl.keys = 50 << next_random(&random) % 9;
