@@ -232,16 +232,34 @@ static int open_env(struct evb_env *env, const char *path, const char *data_path
     return result;
 }
 
+/* LMDB names its lock file after the path it is given, and two lock files would let two writers in
+ * at once. So a single file is opened by its real path, and a folder's data file by that folder. */
+static const char *canonical(const char *path, char real[PATH_MAX], bool *single)
+{
+    struct stat status;
+    *single = stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+    if (!*single || !realpath(path, real))
+        return path;
+    char *name = strrchr(real, '/'), own_lock[PATH_MAX + sizeof "-lock"];
+    snprintf(own_lock, sizeof own_lock, "%s-lock", real);
+    if (strcmp(name, "/data.mdb") == 0 && access(own_lock, F_OK) < 0) {
+        name[1] = '\0';
+        *single = false;
+    }
+    return real;
+}
+
 static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access access,
                         struct evb_env **found)
 {
-    char data_path[PATH_MAX];
+    char real[PATH_MAX], data_path[PATH_MAX];
     struct stat status;
+    bool single;
     if (borrowed)
         mdb_env_get_path(borrowed, &path);
     if (!path)
         return evb_fail(EVB_EMISUSE, "the LMDB environment is not open");
-    bool single = stat(path, &status) == 0 && !S_ISDIR(status.st_mode);
+    path = canonical(path, real, &single);
     if (snprintf(data_path, sizeof data_path, "%s%s", path, single ? "" : "/data.mdb") >= PATH_MAX)
         return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
     bool exists = stat(data_path, &status) == 0;
@@ -287,6 +305,17 @@ int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
     }
     unlock_envs();
     return result;
+}
+
+int evb_env_check_place(const struct evb_env *env)
+{
+    struct stat status;
+    bool found = stat(env->data_path, &status) == 0;
+    if (!found && errno != ENOENT)
+        return evb_fail_errno("find the environment");
+    if (!found || status.st_dev != env->device || status.st_ino != env->inode)
+        return evb_fail(EVB_EREPLACED, "the environment was moved, deleted or replaced while open");
+    return 0;
 }
 
 void evb_env_release(struct evb_env *env)

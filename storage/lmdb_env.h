@@ -28,6 +28,8 @@ struct evb_env {
 int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
                     struct evb_env **env);
 void evb_env_release(struct evb_env *env);
+/* Fails if the data file's path no longer leads to it: nobody would find what is written now. */
+int evb_env_check_place(const struct evb_env *env);
 
 int evb_env_read(struct evb_env *env, MDB_txn **txn);
 /* The map is first grown to take `bytes` more, so that no transaction has to be redone. */

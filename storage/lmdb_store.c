@@ -186,7 +186,12 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
 
 static int lock(struct evb_store *store)
 {
-    return evb_lock_take(&self(store)->lock, self(store)->env->data_path);
+    struct lmdb_store *lmdb = self(store);
+    TRY(evb_lock_take(&lmdb->lock, lmdb->env->data_path));
+    int result = evb_env_check_place(lmdb->env);
+    if (result < 0)
+        evb_lock_release(&lmdb->lock);
+    return result;
 }
 
 static void unlock(struct evb_store *store)

@@ -1,0 +1,49 @@
+#!/bin/bash
+# What can happen to an LMDB environment's files while a tool writes to it.
+# shellcheck source=reports-lib.sh
+. "$(dirname "$0")/reports-lib.sh"
+
+# Adds a to FILTER, runs the command, and adds b through the same bloom-add.
+add_around() {
+    local filter=$1
+    shift
+    {
+        echo a
+        eventually bloom-check -q "$filter" a.txt
+        "$@"
+        echo b
+    } | bloom-add "$filter"
+}
+
+keeps_both_writers_keys() {
+    echo a >a.txt
+    echo c >c.txt
+    add_around "$1" bloom-add "$2" c.txt
+    equal "$(printf '%s\n' a b c | bloom-check -c "$1")" 3
+}
+
+test_the_data_file_names_its_folder() {
+    bloom-create -n 100 'lmdb:env#seen'
+    keeps_both_writers_keys 'lmdb:env#seen' 'lmdb:env/data.mdb#seen'
+}
+
+test_a_link_names_its_single_file() {
+    bloom-create -n 100 'lmdb:env#seen'
+    mv env/data.mdb single
+    ln -s single link
+    keeps_both_writers_keys 'lmdb:single#seen' 'lmdb:link#seen'
+}
+
+replace_data_file() {
+    cp env/data.mdb copy
+    mv copy env/data.mdb
+}
+
+test_a_writer_stops_when_the_data_file_is_replaced() {
+    echo a >a.txt
+    bloom-create -n 100 'lmdb:env#seen'
+    exits 2 add_around 'lmdb:env#seen' replace_data_file
+    has err 'replaced while open'
+}
+
+run_tests
