@@ -71,8 +71,21 @@ static int grow_map(struct evb_env *env, uint64_t bytes)
     return evb_lmdb_check(code, "map the environment");
 }
 
+/* Writers cannot see a reader that has no place in the lock file, and would reuse its pages. Each
+ * process that has a place holds a lock on the first byte. */
+static int check_idle(const struct evb_env *env)
+{
+    struct flock first = {.l_type = F_WRLCK, .l_whence = SEEK_SET, .l_len = 1};
+    if (env->watched_lock < 0 || fcntl(env->watched_lock, F_OFD_GETLK, &first) < 0 ||
+        first.l_type == F_UNLCK)
+        return 0;
+    return evb_fail(-EBUSY, "the environment is in use, so reading it needs write permission on "
+                            "its lock file");
+}
+
 static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **txn)
 {
+    TRY(check_idle(env));
     bytes += bytes / 4; /* for keys, and pages left part empty */
     for (;;) {
         pthread_rwlock_rdlock(&env->resizing);
@@ -165,6 +178,8 @@ static void destroy(struct evb_env *env)
     /* In a child, closing would clear the parent's readers. */
     if (env->mdb && !env->borrowed && env->owner == getpid())
         mdb_env_close(env->mdb);
+    if (env->watched_lock >= 0)
+        close(env->watched_lock);
     free(env->data_path);
     free(env);
 }
@@ -212,6 +227,14 @@ static int create_data_file(const char *path, const char *data_path)
     return result;
 }
 
+static void watch_unwritable_lock(struct evb_env *env, const char *path, bool single)
+{
+    char lock[PATH_MAX + 16];
+    snprintf(lock, sizeof lock, "%s%s", path, single ? "-lock" : "/lock.mdb");
+    if (faccessat(AT_FDCWD, lock, W_OK, AT_EACCESS) < 0)
+        env->watched_lock = evb_open_file(lock, O_RDONLY, 0);
+}
+
 static int open_env(struct evb_env *env, const char *path, const char *data_path, bool single,
                     enum evb_access access)
 {
@@ -220,6 +243,7 @@ static int open_env(struct evb_env *env, const char *path, const char *data_path
         TRY(access == EVB_TO_CREATE ? create_data_file(path, data_path)
                                     : evb_fail(-ENOENT, "no such LMDB environment"));
     TRY(check_magic(data_path));
+    watch_unwritable_lock(env, path, single);
     /* LMDB's files must not become standard streams either; see evb_open_file(). */
     int fillers[STDERR_FILENO + 2], count = 0;
     do
@@ -278,6 +302,7 @@ static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access acc
     *env = (struct evb_env){.mdb = borrowed,
                             .borrowed = borrowed,
                             .resizing = PTHREAD_RWLOCK_INITIALIZER,
+                            .watched_lock = -1,
                             .owner = getpid(),
                             .next = envs};
     int result = borrowed ? 0 : open_env(env, path, data_path, single, access);

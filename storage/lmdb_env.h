@@ -17,6 +17,7 @@ struct evb_env {
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
     int map_failure;
+    int watched_lock; /* the lock file if we may only read it, or else -1 */
     bool has_dbi;
     pid_t owner;
     size_t users;

@@ -46,4 +46,16 @@ test_a_writer_stops_when_the_data_file_is_replaced() {
     has err 'replaced while open'
 }
 
+read_without_the_lock_file() {
+    chmod a-w env/lock.mdb
+    refuses 'in use.*lock file' unprivileged bloom-stats 'lmdb:env#seen'
+}
+
+test_a_reader_that_writers_cannot_see_is_refused_until_they_end() {
+    echo a >a.txt
+    bloom-create -n 100 'lmdb:env#seen'
+    add_around 'lmdb:env#seen' read_without_the_lock_file
+    equal "$(printf 'a\nb\n' | unprivileged bloom-check -c 'lmdb:env#seen')" 2
+}
+
 run_tests
