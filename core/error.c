@@ -27,7 +27,7 @@ void evb_explain_errno(const char *action, int number)
 
 void evb_explain_where(const char *location)
 {
-    if (located || !location)
+    if (located || !location || !*location)
         return;
     size_t size = strnlen(location, LOCATION_MAX);
     memmove(message + size + 2, message, strlen(message) + 1);

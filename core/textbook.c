@@ -42,7 +42,7 @@ EVB_INLINE unsigned step(struct cell cell, bool lower)
 
 static unsigned count(const struct evb_tier *tier, evb_digest digest)
 {
-    unsigned least = EVB_COUNTER_MAX;
+    unsigned least = EVB_COUNT_MAX;
     for (unsigned probe = 0; probe < tier->shape.probes && least; probe++) {
         unsigned value = value_of(cell_of(tier, digest, probe));
         least = MIN(least, value);
@@ -103,7 +103,7 @@ static void remove_keys(const struct evb_tier *tier, const evb_digest *digests,
         look_ahead(tier, digests, keys, i);
         uint16_t key = keys->index[i];
         unsigned least = count(tier, digests[key]);
-        results[key] = !least ? EVB_ABSENT : least == EVB_COUNTER_MAX ? EVB_STUCK : EVB_REMOVED;
+        results[key] = !least ? EVB_ABSENT : least == EVB_COUNT_MAX ? EVB_STUCK : EVB_REMOVED;
         for (unsigned probe = 0; least && probe < tier->shape.probes; probe++)
             step(cell_of(tier, digests[key], probe), true);
     }

@@ -12,7 +12,7 @@ enum {
     EVB_CHUNK_LINES = 4096, /* a chunk is the unit of checksums and of loading */
     EVB_CHUNK_BYTES = EVB_CHUNK_LINES * EVB_LINE_BYTES,
     EVB_HUGE_PAGE = 2 << 20,
-    EVB_COUNTER_MAX = 15,
+
     EVB_LINE_PROBES_MAX = EVB_KEY_CELLS_MAX / EVB_LINE_WORDS,
     EVB_BLOCK = 1024 /* the most keys that an operation takes at once */
 };

@@ -23,7 +23,11 @@
  * Threads. Any number of threads may call the functions marked "Shared" on one handle at once.
  * Every other function needs the handle to itself, but any thread may be the one. Separate
  * handles are independent. After fork(), the child may only close the handles it inherited,
- * which commits nothing; handles in memory alone stay usable.
+ * which commits nothing; handles in memory alone stay usable. A child made while the lock is held
+ * would keep it held if the parent died, so commit before you fork.
+ *
+ * Files. An open filter maps its file. Replace one by renaming another over it, never by writing
+ * into it as cp does: like any program, one whose mapped file is cut short dies of SIGBUS.
  *
  * Structures that begin with `size` may gain fields in later releases. Start each one as
  * EVB_INIT(type), which sets `size` and zeroes the rest.
@@ -40,6 +44,7 @@ extern "C" {
 #pragma GCC visibility push(default)
 
 #define EVB_VERSION "1.0.0"
+#define EVB_VERSION_NUMBER 10000 /* major * 10000 + minor * 100 + patch */
 
 #ifdef __cplusplus
 #define EVB_INIT(type)                                                                             \
@@ -107,7 +112,7 @@ const char *evb_layout_name(uint32_t layout);
 enum evb_flags {
     EVB_READ_ONLY = 1 << 0, /* open: refuse changes, and need no write permission */
     EVB_CREATE = 1 << 1,    /* open: create the filter if it is missing */
-    EVB_REPLACE = 1 << 2,   /* create, save, merge: replace what is at the location */
+    EVB_REPLACE = 1 << 2,   /* create, save, merge: replace a filter or an empty file */
     EVB_NO_SYNC = 1 << 3,   /* sync only where keys that were synced before depend on it */
     EVB_SALVAGE = 1 << 4,   /* open: to inspect, as far as it can be read; see evb_verify() */
     EVB_HAS_SEED = 1 << 5,  /* `seed` is given even though it may be 0 */
@@ -178,6 +183,7 @@ int evb_remove(evb_filter *filter, const void *key, size_t size);
 
 /* Shared. How often the key is in a counting filter, up to 15: never too low, sometimes too high.
  * On a bit filter, 1 or 0. */
+#define EVB_COUNT_MAX 15
 int evb_count(evb_filter *filter, const void *key, size_t size);
 
 /* ---- Many keys ----

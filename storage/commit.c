@@ -25,7 +25,7 @@ static uint64_t waste_allowed(const evb_filter *filter, bool closing)
     return closing ? MIN(allowed, MAX(cells / 64, CLOSING_FLOOR)) : allowed;
 }
 
-/* Waste is the journal, or the journal and the tiers that have been dropped from the image. */
+/* Waste is the journal, and any tiers that have been dropped from the image. */
 static bool checkpoint_due(const evb_filter *filter, bool closing)
 {
     const struct evb_header *header = &filter->image.header;
@@ -75,13 +75,13 @@ static int cut_torn_tail(evb_filter *filter)
     return 0;
 }
 
-static int begin(evb_filter *filter)
+static int begin(evb_filter *filter, bool wait)
 {
     struct evb_store *store = filter->store;
     TRY(check_writable(filter));
     if (!store || filter->writing == EVB_LOCKED)
         return 0;
-    TRY(store->ops->lock(store));
+    TRY(store->ops->lock(store, wait));
     filter->writing = EVB_LOCKED;
     int result = evb_follow(filter);
     if (result < 0) {
@@ -97,7 +97,7 @@ static int begin(evb_filter *filter)
 
 int evb_begin(evb_filter *filter)
 {
-    return evb_at(filter->location, begin(filter));
+    return evb_at(filter->location, begin(filter, true));
 }
 
 int evb_start_changes(evb_filter *filter)
@@ -108,7 +108,7 @@ int evb_start_changes(evb_filter *filter)
     if (filter->borrowed && filter->writing == EVB_UNLOCKED)
         return evb_fail(EVB_EMISUSE, "in your own environment, call evb_begin() before you "
                                      "change the filter, and before mdb_txn_begin()");
-    return begin(filter);
+    return begin(filter, true);
 }
 
 /* Changes that would call for a checkpoint anyway need not be kept, if one is sure to be allowed.
@@ -236,7 +236,7 @@ static int sync_commits(evb_filter *filter)
     /* The first sync must not slip past a checkpoint that has decided to do without one. After a
      * failed read, only following the store again makes the mark true. */
     if ((!filter->durable && !filter->store->atomic) || filter->broken)
-        TRY(begin(filter));
+        TRY(begin(filter, true));
     int result = sync_store(filter);
     unlock(filter);
     return result;
@@ -265,9 +265,9 @@ int evb_finish(evb_filter *filter)
     if (filter->writing == EVB_HANDED_OVER)
         TRY(evb_lmdb_end(filter));
     bool tidy = filter->wrote || filter->stack.changes.any;
-    /* What was committed stands even if the lock cannot be had for this. */
+    /* If another writer has the lock, the checkpoint is left to it. */
     if (filter->wrote && !filter->broken && checkpoint_due(filter, true))
-        begin(filter);
+        begin(filter, false);
     TRY(commit(filter, tidy));
     /* Adding a key that another writer had not synced changes nothing, but promises as much. */
     return filter->began ? sync_commits(filter) : 0;
@@ -328,7 +328,7 @@ int evb_lmdb_end(evb_filter *filter)
         size != filter->handed.offset)
         return evb_at(filter->location, undo(filter));
     committed(filter, filter->handed);
-    store_changes(filter, false);
+    store_changes(filter, false); /* at most a checkpoint, which is free to fail */
     unlock(filter);
     return 0;
 }

@@ -13,12 +13,15 @@ static int claim(struct evb_output *output, bool replace)
     if (result == -ENOENT)
         return 0;
     TRY(result);
+    /* Only a filter, however damaged, or an empty file is ever replaced. */
+    result = evb_header_read(store, &header, &durable);
+    if (result == EVB_ENOTFILTER && size)
+        return result;
     if (!replace)
         return evb_fail(-EEXIST, "it exists already");
     output->replace = true;
     /* Keys that were synced stay safe through a replacement that may hold them. */
-    if (evb_header_read(store, &header, &durable) == 0 && durable)
-        output->sync = true;
+    output->sync |= durable != 0;
     return 0;
 }
 
@@ -29,7 +32,7 @@ int evb_output_claim(struct evb_output *output, const evb_options *options, bool
     /* A refusal need not wait for the lock. */
     if (!replace)
         TRY(claim(output, false));
-    TRY(store->ops->lock(store));
+    TRY(store->ops->lock(store, true));
     int result = claim(output, replace);
     if (result < 0)
         store->ops->unlock(store);

@@ -23,7 +23,8 @@ struct file_store {
     struct evb_lock lock;
     int fd, draft_fd;
     struct stat status; /* of fd, when it was opened */
-    bool writable, locked, replacing;
+    bool writable, replacing;
+    bool locked, waits; /* as lock() was told: follow() does the same for the next file */
     bool name_synced;
 };
 
@@ -71,7 +72,7 @@ static int follow(struct evb_store *store, uint64_t *size)
         if (!evb_same_file(&status, &file->lock.status))
             evb_lock_close(&file->lock, false);
         if (file->locked && !file->lock.held) {
-            TRY(evb_lock_take(&file->lock, store->identity));
+            TRY(evb_lock_take(&file->lock, store->identity, file->waits));
         } else if (file->fd < 0 || !evb_same_file(&status, &file->status)) {
             TRY(reopen(file));
         } else {
@@ -103,10 +104,11 @@ static int map(struct evb_store *store, uint64_t offset, void *address, size_t s
 }
 
 /* With no file yet there is nothing to lock; follow() locks any that appears. */
-static int lock(struct evb_store *store)
+static int lock(struct evb_store *store, bool wait)
 {
+    self(store)->waits = wait;
     if (self(store)->fd >= 0)
-        TRY(evb_lock_take(&self(store)->lock, store->identity));
+        TRY(evb_lock_take(&self(store)->lock, store->identity, wait));
     self(store)->locked = true;
     return 0;
 }
@@ -276,7 +278,7 @@ static int publish(struct evb_store *store, bool sync)
     if (sync && fsync(file->draft_fd) < 0)
         return evb_fail_errno("sync");
     struct evb_lock next = {.byte = WRITER_BYTE, .fd = -1};
-    int result = evb_lock_take(&next, file->draft_path);
+    int result = evb_lock_take(&next, file->draft_path, true);
     if (result == 0)
         result = name_draft(file);
     evb_lock_close(result < 0 ? &next : &file->lock, false);
@@ -342,8 +344,22 @@ static int resolve(const char *path, char **resolved)
 int evb_file_store(const char *path, enum evb_access access, struct evb_store **store)
 {
     static const struct evb_store_ops ops = {
-        follow, read_at, map,   lock,        unlock,  write_at, cut,        sync_file,
-        sweep,  drop,    draft, draft_write, publish, discard,  close_store};
+        .follow = follow,
+        .read = read_at,
+        .lock = lock,
+        .unlock = unlock,
+        .write = write_at,
+        .map = map,
+        .cut = cut,
+        .sync = sync_file,
+        .sweep = sweep,
+        .drop = drop,
+        .draft = draft,
+        .draft_write = draft_write,
+        .publish = publish,
+        .discard = discard,
+        .close = close_store,
+    };
     struct file_store *file = malloc(sizeof *file);
     if (!file)
         return evb_no_memory();

@@ -36,7 +36,7 @@ enum evb_writing {
 };
 
 struct evb_filter {
-    struct evb_stack stack;
+    struct evb_stack stack;     /* first, so that its callback can find the handle */
     atomic_bool ready;          /* every chunk is, so keys can go straight to the stack */
     bool adding;                /* and the handle is in the middle of adding keys */
     struct evb_hashing hashing; /* fixed for the handle's life, whatever the stack does */
@@ -100,7 +100,7 @@ int evb_read_chunks(evb_filter *filter, const struct evb_tier *tier, uint64_t fi
                     uint64_t *buffer, const uint64_t **words);
 
 /* commit.c */
-/* Readies the handle for changes, and returns at once if it is. */
+/* Forgets staged keys, and takes the lock unless it is held. */
 int evb_start_changes(evb_filter *filter);
 /* Called as changes pile up. */
 void evb_consider_bulk(evb_filter *filter);

@@ -58,7 +58,7 @@ static void apply_digests(evb_filter *filter, struct evb_tier *tier,
         if (!backing->backlog_end)
             backing->backlog_start = filter->mark;
         backing->backlog_end = end;
-        backing->backlog += record->size / (filter->hashing.wide ? 16 : 8);
+        backing->backlog += evb_record_digests(record, filter->hashing.wide);
         ready.chunks = backing->chunks;
     }
     if (tier->words)

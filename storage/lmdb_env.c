@@ -89,13 +89,13 @@ static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **
     bytes += bytes / 4; /* for keys, and pages left part empty */
     for (;;) {
         pthread_rwlock_rdlock(&env->resizing);
-        int code = env->map_failure ? env->map_failure : mdb_txn_begin(env->mdb, NULL, flags, txn),
-            dead = 0;
+        int code = env->map_failure ? env->map_failure : mdb_txn_begin(env->mdb, NULL, flags, txn);
         if (code == 0 && (flags || env->borrowed || !map_needed(env, bytes)))
             return 0;
         if (code == 0)
             mdb_txn_abort(*txn);
         pthread_rwlock_unlock(&env->resizing);
+        int dead = 0;
         if (code == MDB_READERS_FULL && mdb_reader_check(env->mdb, &dead) == 0 && dead)
             continue;
         if (code && (code != MDB_MAP_RESIZED || env->borrowed))
@@ -128,7 +128,7 @@ int evb_env_end(struct evb_env *env, MDB_txn *txn, int result)
 
 static int open_database(struct evb_env *env, bool create)
 {
-    MDB_txn *txn;
+    MDB_txn *txn = NULL;
     TRY(create ? evb_env_write(env, 0, &txn) : evb_env_read(env, &txn));
     int code = mdb_dbi_open(txn, DATABASE, create ? MDB_CREATE : 0, &env->dbi);
     TRY(evb_env_end(env, txn,
@@ -162,7 +162,7 @@ static int open_mdb(struct evb_env *env, const char *path, unsigned flags, enum 
     if (code == 0) {
         mdb_env_get_fd(env->mdb, &fd);
         fcntl(fd, F_SETFD, FD_CLOEXEC);
-        MDB_txn *txn;
+        MDB_txn *txn = NULL;
         TRY(evb_env_read(env, &txn));
         return evb_env_end(env, txn, evb_env_check_length(env->mdb, txn));
     }
@@ -244,15 +244,9 @@ static int open_env(struct evb_env *env, const char *path, const char *data_path
                                     : evb_fail(-ENOENT, "no such LMDB environment"));
     TRY(check_magic(data_path));
     watch_unwritable_lock(env, path, single);
-    /* LMDB's files must not become standard streams either; see evb_open_file(). */
-    int fillers[STDERR_FILENO + 2], count = 0;
-    do
-        fillers[count] = open("/", O_RDONLY | O_CLOEXEC);
-    while (fillers[count++] <= STDERR_FILENO && count <= STDERR_FILENO + 1);
+    struct evb_stdio_hold hold = evb_stdio_hold();
     int result = open_mdb(env, path, single ? MDB_NOSUBDIR : 0, access);
-    while (count--)
-        if (fillers[count] >= 0)
-            close(fillers[count]);
+    evb_stdio_release(hold);
     return result;
 }
 

@@ -184,10 +184,10 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
     return (ssize_t)size;
 }
 
-static int lock(struct evb_store *store)
+static int lock(struct evb_store *store, bool wait)
 {
     struct lmdb_store *lmdb = self(store);
-    TRY(evb_lock_take(&lmdb->lock, lmdb->env->data_path));
+    TRY(evb_lock_take(&lmdb->lock, lmdb->env->data_path, wait));
     int result = evb_env_check_place(lmdb->env);
     if (result < 0)
         evb_lock_release(&lmdb->lock);
@@ -364,11 +364,23 @@ static int attach(struct lmdb_store *lmdb, const char *path, MDB_env *env, enum 
 int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_access access,
                    struct evb_store **store)
 {
-    static const struct evb_store_ops ops = {follow,   read_at,     NULL,     lock,    unlock,
-                                             write_at, NULL,        sync_env, sweep,   drop,
-                                             draft,    draft_write, publish,  discard, close_store};
+    static const struct evb_store_ops ops = {
+        .follow = follow,
+        .read = read_at,
+        .lock = lock,
+        .unlock = unlock,
+        .write = write_at,
+        .sync = sync_env,
+        .sweep = sweep,
+        .drop = drop,
+        .draft = draft,
+        .draft_write = draft_write,
+        .publish = publish,
+        .discard = discard,
+        .close = close_store,
+    };
     if (!name || !*name || strlen(name) > NAME_BYTES_MAX || strchr(name, '#'))
-        return evb_fail(-EINVAL, "a filter's name in LMDB has 1 to %d bytes, and no #",
+        return evb_fail(EVB_EOPTION, "a filter's name in LMDB has 1 to %d bytes, and no #",
                         NAME_BYTES_MAX);
     struct lmdb_store *lmdb = malloc(sizeof *lmdb);
     if (!lmdb)

@@ -24,7 +24,7 @@ void evb_replay(const evb_filter *filter, const struct evb_tier *tier,
                 const struct evb_window *window, const struct evb_record *record)
 {
     tier->ops->replay(tier, window, (const uint64_t *)(record + 1),
-                      record->size / (filter->hashing.wide ? 16 : 8), filter->hashing.wide,
+                      evb_record_digests(record, filter->hashing.wide), filter->hashing.wide,
                       record->kind == EVB_RECORD_REMOVE);
 }
 

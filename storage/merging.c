@@ -38,10 +38,11 @@ static int read_piece(const struct job *job, const struct evb_piece *piece, uint
 
 static int sample(struct evb_merge *merge, const struct evb_piece *piece, const uint64_t **words)
 {
-    struct job *job = (struct job *)merge;
+    struct job *job = (struct job *)((char *)merge - offsetof(struct job, merge));
     return read_piece(job, piece, 0, 1, job->sample, words);
 }
 
+/* See struct evb_source for this and read_folded(). */
 static bool dear(const struct evb_source *source, const struct evb_tier *tier)
 {
     const struct evb_merge *merge = &job_of(source)->merge;
@@ -119,7 +120,7 @@ static int attempt(struct job *job, bool thrifty)
     return evb_writer_end(&writer, survey(job, &writer), result, 0, output->sync, NULL);
 }
 
-static int run(struct job *job, struct evb_merge_input *inputs, size_t count)
+static int carry_out(struct job *job, struct evb_merge_input *inputs, size_t count)
 {
     for (size_t i = 0; i < count; i++) {
         evb_filter *filter = job->filters[i];
@@ -148,7 +149,7 @@ static int merge_filters(evb_filter *const *filters, size_t count, const evb_opt
                       .output = output,
                       .sample = evb_pages_allocate(EVB_CHUNK_BYTES)};
     struct evb_merge_input *inputs = calloc(count, sizeof *inputs);
-    int result = inputs && job.sample ? run(&job, inputs, count) : evb_no_memory();
+    int result = inputs && job.sample ? carry_out(&job, inputs, count) : evb_no_memory();
     if (report && (result == 0 || result == EVB_ERATE))
         evb_sized_write(report, &job.report, sizeof job.report);
     evb_merge_free(&job.merge);
@@ -229,6 +230,7 @@ int evb_merge(const char *output, const char *const *inputs, size_t count,
     evb_filter **filters = calloc(count, sizeof(evb_filter *));
     if (!filters)
         return evb_at(output, evb_no_memory());
+    /* Inputs are never loaded, only read a window at a time. */
     evb_options reading = {.size = sizeof reading, .flags = EVB_READ_ONLY};
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)

@@ -201,7 +201,7 @@ static int drop(struct evb_store *store)
 {
     struct evb_header header;
     uint64_t size;
-    TRY(store->ops->lock(store));
+    TRY(store->ops->lock(store, true));
     TRY(store->ops->follow(store, &size));
     int result = evb_header_read(store, &header, &size);
     if (result == EVB_ENOTFILTER)

@@ -20,6 +20,21 @@ int evb_open_file(const char *path, int flags, mode_t mode)
     return moved;
 }
 
+struct evb_stdio_hold evb_stdio_hold(void)
+{
+    struct evb_stdio_hold hold = {.count = 0};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            hold.fds[hold.count++] = open("/", O_RDONLY | O_CLOEXEC);
+    return hold;
+}
+
+void evb_stdio_release(struct evb_stdio_hold hold)
+{
+    while (hold.count--)
+        close(hold.fds[hold.count]);
+}
+
 /* NFS has only the first way, and FAT only the second. */
 int evb_rename_new(const char *from, const char *to)
 {
@@ -51,20 +66,25 @@ int evb_sync_name(const char *path)
     return result;
 }
 
-static int set(int fd, off_t byte, short type)
+static int set(int fd, int command, off_t byte, short type)
 {
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return fcntl(fd, F_OFD_SETLKW, &range);
+    return fcntl(fd, command, &range);
+}
+
+static int take(int fd, int command, off_t byte)
+{
+    return set(fd, command, byte, F_WRLCK) < 0 ? evb_fail_errno("take the writer lock") : 0;
 }
 
 int evb_lock_byte(int fd, off_t byte)
 {
-    return set(fd, byte, F_WRLCK) < 0 ? evb_fail_errno("take the writer lock") : 0;
+    return take(fd, F_OFD_SETLKW, byte);
 }
 
 void evb_unlock_byte(int fd, off_t byte)
 {
-    set(fd, byte, F_UNLCK);
+    set(fd, F_OFD_SETLK, byte, F_UNLCK);
 }
 
 static atomic_uint forks;
@@ -80,7 +100,7 @@ __attribute__((constructor)) static void watch_forks(void)
 }
 
 /* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
-int evb_lock_take(struct evb_lock *lock, const char *path)
+int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
 {
     if (lock->fd < 0 || lock->forks != forks) {
         evb_lock_close(lock, false);
@@ -89,8 +109,9 @@ int evb_lock_take(struct evb_lock *lock, const char *path)
         if (lock->fd < 0 || fstat(lock->fd, &lock->status) < 0)
             return evb_fail_errno("open for writing");
     }
-    TRY(evb_lock_byte(lock->fd, lock->byte + 1));
-    int result = evb_lock_byte(lock->fd, lock->byte);
+    int command = wait ? F_OFD_SETLKW : F_OFD_SETLK;
+    TRY(take(lock->fd, command, lock->byte + 1));
+    int result = take(lock->fd, command, lock->byte);
     evb_unlock_byte(lock->fd, lock->byte + 1);
     lock->held = result == 0;
     return result;

@@ -11,6 +11,14 @@
  * its lines would land in the filter. */
 int evb_open_file(const char *path, int flags, mode_t mode);
 
+/* For files that others open: holds whichever of those descriptors are free, until released. */
+struct evb_stdio_hold {
+    int fds[3];
+    int count;
+};
+struct evb_stdio_hold evb_stdio_hold(void);
+void evb_stdio_release(struct evb_stdio_hold hold);
+
 /* rename(), but failing with -EEXIST rather than replacing a file. */
 int evb_rename_new(const char *from, const char *to);
 
@@ -37,7 +45,7 @@ struct evb_lock {
 };
 
 /* Locks the file that the descriptor is open on, or if there is none, the file at `path`. */
-int evb_lock_take(struct evb_lock *lock, const char *path);
+int evb_lock_take(struct evb_lock *lock, const char *path, bool wait);
 void evb_lock_release(struct evb_lock *lock);
 /* In a forked child, `inherited` leaves the parent's hold alone. */
 void evb_lock_close(struct evb_lock *lock, bool inherited);

@@ -9,13 +9,13 @@
 int evb_store_open(const char *location, enum evb_access access, struct evb_store **store)
 {
     if (!location || !*location)
-        return evb_fail(-EINVAL, "the filter's location is empty");
+        return evb_fail(EVB_EOPTION, "the filter's location is empty");
     if (strncmp(location, LMDB_PREFIX, strlen(LMDB_PREFIX)) != 0)
         return evb_file_store(location, access, store);
 
     const char *start = location + strlen(LMDB_PREFIX), *mark = strrchr(start, '#');
     if (!mark || mark == start)
-        return evb_fail(-EINVAL, "a filter in LMDB is named as lmdb:PATH#NAME");
+        return evb_fail(EVB_EOPTION, "a filter in LMDB is named as lmdb:PATH#NAME");
     char *path = strndup(start, (size_t)(mark - start));
     if (!path)
         return evb_no_memory();

@@ -26,8 +26,8 @@ struct evb_store_ops {
     /* Maps bytes privately over `address`, and returns 0 if it cannot. May be NULL. */
     int (*map)(struct evb_store *store, uint64_t offset, void *address, size_t size);
 
-    /* The writer lock. Follow after taking it. */
-    int (*lock)(struct evb_store *store);
+    /* The writer lock. Follow after taking it. Without `wait`, both fail if another holds it. */
+    int (*lock)(struct evb_store *store, bool wait);
     void (*unlock)(struct evb_store *store);
     /* Writes at the end of the run or, unless the store is atomic, over earlier bytes. */
     int (*write)(struct evb_store *store, uint64_t offset, const void *bytes, size_t size);

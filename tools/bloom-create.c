@@ -4,7 +4,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON };
 
@@ -103,22 +102,6 @@ static void print_text(const evb_info *info, const evb_tier_info *tier)
         report_row("ttl", "%s", cli_format_duration(info->ttl).text);
 }
 
-/* --force is for filters, damaged ones included. It must not destroy a list named by mistake. */
-static void spare_other_files(const char *location)
-{
-    struct stat status;
-    if (stat(location, &status) != 0 || status.st_size == 0)
-        return;
-    evb_options reading = EVB_INIT(evb_options);
-    reading.flags = EVB_READ_ONLY;
-    evb_filter *filter;
-    int result = evb_open(location, &reading, &filter);
-    if (result == EVB_ENOTFILTER)
-        cli_fail_library(result, "choose another name, or delete it first");
-    if (result == 0)
-        evb_close(filter);
-}
-
 int main(int argc, char **argv)
 {
     cli_start(&tool);
@@ -134,7 +117,7 @@ int main(int argc, char **argv)
 
     if (!dry_run) {
         require_filter(&settings);
-        spare_other_files(settings.location);
+
         evb_filter *filter;
         cli_check(evb_create(settings.location, &settings.options, &filter));
         cli_check(evb_close(filter));

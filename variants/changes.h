@@ -29,6 +29,11 @@ struct evb_entry {
     struct evb_ledger ledger;
 };
 
+static inline size_t evb_record_digests(const struct evb_record *record, bool wide)
+{
+    return record->size / (wide ? 16 : 8);
+}
+
 struct evb_changes {
     char *bytes;
     size_t size, capacity;

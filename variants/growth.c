@@ -14,18 +14,20 @@ enum {
     FAST_GROWTH = 8 << 20 /* a tier smaller than this is followed by one 4x its size, not 2x */
 };
 
-static double sum_of_budgets(const struct evb_stack *stack, uint32_t sealed)
+enum { UNSEALED, SEALED };
+
+static double sum_of_budgets(const struct evb_stack *stack, bool sealed)
 {
     double sum = 0;
     for (size_t i = 0; i < stack->count; i++)
-        if ((stack->tiers[i].ledger.flags & EVB_SEALED) == sealed)
+        if ((bool)(stack->tiers[i].ledger.flags & EVB_SEALED) == sealed)
             sum += stack->tiers[i].ledger.budget;
     return sum;
 }
 
 double evb_allowance(const struct evb_stack *stack)
 {
-    double left = evb_usable_rate(&stack->config) - sum_of_budgets(stack, EVB_SEALED);
+    double left = evb_usable_rate(&stack->config) - sum_of_budgets(stack, SEALED);
     return left / stack->config.shards;
 }
 
@@ -46,10 +48,37 @@ static int64_t expiry(const struct evb_stack *stack, int64_t now)
     return expires;
 }
 
+/* The keys of the latest slice that expires before *expires, which moves to that slice. */
+static double keys_of_slice_before(const struct evb_stack *stack, int64_t *expires)
+{
+    int64_t latest = 0;
+    double keys = 0;
+    for (size_t i = 0; i < stack->count; i++) {
+        const struct evb_ledger *ledger = &stack->tiers[i].ledger;
+        if (ledger->expires >= *expires || ledger->expires < latest)
+            continue;
+        keys = (ledger->expires == latest ? keys : 0) + (double)ledger->keys;
+        latest = ledger->expires;
+    }
+    *expires = latest;
+    return keys;
+}
+
+/* A slice is expected to be like the last. After a gap, as between daily runs, it takes two to
+ * tell a habit from a burst. */
+static double keys_expected(const struct evb_stack *stack, int64_t expires)
+{
+    int64_t earlier = expires;
+    double last = keys_of_slice_before(stack, &earlier);
+    if (earlier == expires - slice_length(stack))
+        return last;
+    return fmin(last, keys_of_slice_before(stack, &earlier));
+}
+
 static uint64_t next_capacity(const struct evb_stack *stack, int64_t expires)
 {
-    double least = (double)stack->config.capacity, grown = 0, last_slice = 0;
-    bool merged = sum_of_budgets(stack, EVB_SEALED) > 0;
+    double least = (double)stack->config.capacity, grown = 0;
+    bool merged = sum_of_budgets(stack, SEALED) > 0;
     for (size_t i = 0; i < stack->count; i++) {
         const struct evb_tier *tier = &stack->tiers[i];
         const struct evb_ledger *ledger = &tier->ledger;
@@ -58,18 +87,16 @@ static uint64_t next_capacity(const struct evb_stack *stack, int64_t expires)
             uint64_t used = ledger->keys >= ledger->capacity / 2 ? ledger->capacity : ledger->keys;
             bool fast = !merged && evb_shape_bytes(&tier->shape) < FAST_GROWTH;
             grown = fmax(grown, (double)used * (fast ? 4 : 2));
-        } else if (ledger->expires == expires - slice_length(stack)) {
-            last_slice += (double)ledger->keys;
         }
     }
     if (stack->config.ttl)
-        least = fmax(least / SLICES, last_slice * HEADROOM);
+        least = fmax(least / SLICES, keys_expected(stack, expires) * HEADROOM);
     return (uint64_t)fmin(fmax(ceil(fmax(least, grown)), 1), (double)EVB_CAPACITY_MAX);
 }
 
 static double next_budget(const struct evb_stack *stack)
 {
-    double left = evb_allowance(stack) - sum_of_budgets(stack, 0);
+    double left = evb_allowance(stack) - sum_of_budgets(stack, UNSEALED);
     return evb_grows(&stack->config) ? left * SHARE : left;
 }
 
@@ -120,6 +147,9 @@ static double keys_held(const struct evb_stack *stack)
 static int grow(struct evb_stack *stack, int64_t now)
 {
     const struct evb_config *config = &stack->config;
+    if (!evb_grows(config) && (config->shards > 1 || stack->count > 1 || !config->capacity))
+        return evb_fail(EVB_EFULL, "the filter is full: it has used its share of the rate of %g",
+                        config->target);
     if (!evb_grows(config))
         return evb_fail(EVB_EFULL,
                         "the filter is full: made for %" PRIu64

@@ -21,6 +21,18 @@ static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest 
     return false;
 }
 
+/* Sets found[i] to whether one of the first `tiers` tiers claims the key; `absent`, unless NULL,
+ * gets the others. */
+void evb_stack_search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
+                      size_t count, int64_t now, uint8_t *found, struct evb_picks *absent);
+
+/* Adds keys to one tier, which has room for them, as has the list of changes. */
+void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
+                      const struct evb_picks *keys, struct evb_picks *fresh);
+
+int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t count,
+                     uint8_t *results);
+
 /* Does any operation on a block. It may stop early, and returns how many keys it did: at least
  * one, or else a failure. */
 int evb_stack_apply(struct evb_stack *stack, enum evb_operation operation,

@@ -2,6 +2,6 @@ libinternal_la_SOURCES += \
 	variants/changes.c variants/changes.h \
 	variants/config.c variants/config.h \
 	variants/growth.c variants/growth.h \
-	variants/keys.c variants/keys.h \
+	variants/keys.c variants/keys.h variants/picks.h variants/removal.c variants/staging.c \
 	variants/merge.c variants/merge.h \
 	variants/stack.c variants/stack.h

@@ -11,6 +11,11 @@
 /* A piece is tried against this many of the latest folds of its shape, a chunk of memory each. */
 enum { CANDIDATES = 64 };
 
+/* A filter that grows must have this share of its rate left to grow with. */
+#define LEFT_TO_GROW 1e-4
+/* A suggested target has this much to spare, as live inputs change before the next try. */
+#define SUGGESTION_MARGIN 1.01
+
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
 static int check_pair(const struct evb_merge_input *first, const struct evb_merge_input *other)
@@ -31,6 +36,7 @@ static int check_pair(const struct evb_merge_input *first, const struct evb_merg
     if (a->ttl != b->ttl)
         return DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
                       evb_ttl_words(b->ttl).text);
+#undef DIFFER
     return 0;
 }
 
@@ -284,11 +290,10 @@ int evb_merge_plan(struct evb_merge *merge, bool thrifty)
     return result;
 }
 
-/* A filter that grows must have something left to grow with. */
 bool evb_merge_keeps(const struct evb_config *config, double rate)
 {
     return config->target == 0 ||
-           rate <= evb_usable_rate(config) * (evb_grows(config) ? 0.9999 : 1);
+           rate <= evb_usable_rate(config) * (evb_grows(config) ? 1 - LEFT_TO_GROW : 1);
 }
 
 double evb_merge_target_for(struct evb_config config, double rate)
@@ -297,7 +302,7 @@ double evb_merge_target_for(struct evb_config config, double rate)
     for (int exponent = 15; exponent >= 1; exponent--) {
         for (int digit = 1; digit <= 9; digit++) {
             config.target = digit / pow(10, exponent);
-            if (config.target <= EVB_RATE_MAX && evb_merge_keeps(&config, rate * 1.01))
+            if (config.target <= EVB_RATE_MAX && evb_merge_keeps(&config, rate * SUGGESTION_MARGIN))
                 return config.target;
         }
     }

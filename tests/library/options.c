@@ -189,8 +189,8 @@ START_TEST(unsuitable_calls_are_refused)
     REFUSED(evb_key_cells(filter, 1, "a", 1, cells), EVB_EMISUSE, "tier 1");
     REFUSED(evb_tier_cells(filter, 1, &bytes), EVB_EMISUSE, "tier 1");
     REFUSED(evb_merge("out", NULL, 0, NULL, NULL), EVB_EOPTION, "no filter");
-    REFUSED(evb_open(NULL, NULL, &other), -EINVAL, "location");
-    REFUSED(evb_open("lmdb:env", NULL, &other), -EINVAL, "lmdb:PATH#NAME");
+    REFUSED(evb_open(NULL, NULL, &other), EVB_EOPTION, "location");
+    REFUSED(evb_open("lmdb:env", NULL, &other), EVB_EOPTION, "lmdb:PATH#NAME");
     REFUSED(evb_open("missing", NULL, &other), -ENOENT, "missing");
     OK(evb_close(filter));
     OK(evb_close(NULL));

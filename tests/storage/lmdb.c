@@ -61,8 +61,8 @@ START_TEST(what_is_no_environment_is_left_alone)
     require_writable("seen", 0);
     ck_assert_int_eq(evb_open("lmdb:seen#a", SMALL(EVB_CREATE), &filter), EVB_ENOTFILTER);
     ck_assert_int_eq(generation_at("seen"), 1);
-    ck_assert_int_eq(evb_open("lmdb:env#", SMALL(EVB_CREATE), &filter), -EINVAL);
-    ck_assert_int_eq(evb_open("lmdb:env", SMALL(EVB_CREATE), &filter), -EINVAL);
+    ck_assert_int_eq(evb_open("lmdb:env#", SMALL(EVB_CREATE), &filter), EVB_EOPTION);
+    ck_assert_int_eq(evb_open("lmdb:env", SMALL(EVB_CREATE), &filter), EVB_EOPTION);
     ck_assert_int_eq(generation_at(LOCATION), -ENOENT);
     ck_assert(access("seen-lock", F_OK) != 0 && access("env", F_OK) != 0);
 }
