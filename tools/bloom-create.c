@@ -119,7 +119,10 @@ int main(int argc, char **argv)
         require_filter(&settings);
 
         evb_filter *filter;
-        cli_check(evb_create(settings.location, &settings.options, &filter));
+        int result = evb_create(settings.location, &settings.options, &filter);
+        if (result == EVB_ENOTFILTER)
+            cli_fail_library(result, "choose another name, or delete it first");
+        cli_check(result);
         cli_check(evb_close(filter));
     }
     if (dry_run || json) {

@@ -340,8 +340,34 @@ START_TEST(different_ttls_are_refused_by_name)
     REFUSED(evb_merge("out", INPUTS(c, b), NULL, NULL), EVB_EMISMATCH, c, b, "TTL", "none", "90m");
 }
 
+START_TEST(runs_far_apart_learn_their_size)
+{
+    enum { KEYS = 20000, RUNS = 12 };
+    evb_filter *filter = create_timed(location_in(_i, 0), 100, 1e-6);
+    for (uint64_t run = 0; run < RUNS; run++) {
+        now = START + (int64_t)run * 3 * SLICE;
+        add_range(filter, run * KEYS, (run + 1) * KEYS);
+    }
+    ck_assert_uint_eq(info_of(filter).tiers, 3); /* one for each run that is remembered */
+    OK(evb_close(filter));
+}
+
+START_TEST(a_union_without_options_keeps_its_inputs_clock)
+{
+    evb_filter *filter = create_timed(location_in(_i, 0), 100, 1e-9), *both;
+    add_range(filter, 0, 100);
+    OK(evb_union(&filter, 1, NULL, NULL, &both));
+    require_range(both, 0, 100);
+    now += TTL + SLICE;
+    ck_assert_uint_eq(count_present(both, 0, 100), 0);
+    OK(evb_close(both));
+    OK(evb_close(filter));
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, runs_far_apart_learn_their_size, 0, STORES);
+    tcase_add_loop_test(tests, a_union_without_options_keeps_its_inputs_clock, 0, STORES);
     tcase_add_loop_test(tests, keys_live_from_one_ttl_to_an_eighth_more, 0, STORES);
     tcase_add_loop_test(tests, keys_age_while_the_filter_is_closed, 0, STORES);
     tcase_add_loop_test(tests, an_add_renews_a_key_and_a_repeat_held_back_does_not, 0, STORES);

@@ -276,8 +276,25 @@ START_TEST(filters_are_copied_between_stores)
 }
 END_TEST
 
+/* The journal is long enough for a checkpoint on closing, but not for one while running. */
+START_TEST(closing_does_not_wait_for_another_writer)
+{
+    evb_filter *closing, *busy;
+    OK(evb_create(SEEN[_i], OPTIONS(.capacity = 3000000), &closing));
+    OK(evb_open(SEEN[_i], NULL, &busy));
+    add_range(closing, 0, 700000);
+    OK(evb_commit(closing));
+    OK(evb_begin(busy));
+    OK(evb_close(closing));
+    ck_assert_uint_gt(info_of(busy).journal_bytes, 0);
+    ck_assert_uint_eq(count_present(busy, 0, 700000), 700000);
+    OK(evb_close(busy));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    ON_BOTH_STORES(tests, closing_does_not_wait_for_another_writer);
     ON_BOTH_STORES(tests, readers_see_commits_and_only_commits);
     ON_BOTH_STORES(tests, a_reader_that_has_loaded_nothing_outlives_a_checkpoint);
     ON_BOTH_STORES(tests, writers_catch_up_and_abort_undoes_growth);
