@@ -62,9 +62,8 @@ int main(int argc, char **argv)
     settings.input.prints = !count && !quiet;
     settings.options.flags |= EVB_READ_ONLY;
 
-    evb_filter *filter;
     feed_check(&settings.input, settings.location);
-    cli_check(evb_open(settings.location, &settings.options, &filter));
+    evb_filter *filter = cli_open(settings.location, &settings.options);
     output_open(0);
     feed_start(&settings.input, filter);
 

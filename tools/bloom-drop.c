@@ -7,6 +7,7 @@ static const char help[] =
     "Usage: bloom-drop FILTER...\n"
     "Delete whole filters, once their writers have committed.\n"
     "\n" CLI_HELP_FILTER "Anything that is not a filter is refused and left as it is.\n"
+    "Given a symbolic link, it deletes the filter and leaves the link.\n"
     "\n"
     "Options:\n" CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, and 2 if a filter could not be deleted.\n"
@@ -23,12 +24,13 @@ int main(int argc, char **argv)
     cli_option(argc, argv);
     if (optind == argc)
         cli_usage("name the FILTER to delete");
+    cli_refuse_dash(argv + optind, argc - optind);
 
     int status = EXIT_SUCCESS;
     for (int i = optind; i < argc; i++) {
         int error = evb_drop(argv[i]);
         if (error < 0) {
-            cli_note_library(error, NULL);
+            cli_note_filter(error, argv[i], NULL);
             status = EXIT_TROUBLE;
         }
     }

@@ -1,7 +1,7 @@
 /* bloom-inspect: shows how a filter is built, and where it is damaged. */
+#include "tools/inspection.h"
 #include "tools/picture.h"
 #include "tools/report.h"
-#include "tools/survey.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -42,7 +42,7 @@ static const struct option options[] = {
 static const struct cli_tool tool = {"bloom-inspect", help, options};
 
 struct request {
-    struct survey survey;
+    struct inspection inspection;
     char **keys;
     size_t key_count;
     const char *png;
@@ -52,8 +52,8 @@ struct request {
 static void read_options(int argc, char **argv, struct request *request)
 {
     for (int option; (option = cli_option(argc, argv)) != -1;) {
-        request->survey.verify |= option == VERIFY;
-        request->survey.measure |= option == MEASURE;
+        request->inspection.verify |= option == VERIFY;
+        request->inspection.measure |= option == MEASURE;
         request->raw |= option == RAW;
         request->json |= option == JSON;
         if (option == KEY)
@@ -63,7 +63,8 @@ static void read_options(int argc, char **argv, struct request *request)
     }
     if (argc - optind != 1)
         cli_usage("name one FILTER");
-    request->survey.location = argv[optind];
+    cli_refuse_dash(argv + optind, 1);
+    request->inspection.location = argv[optind];
 }
 
 /* As the other tools do with a line. */
@@ -88,34 +89,35 @@ static void list_name(void *context, const char *name)
 
 static void list_environment(const char *path, struct request *request)
 {
-    if (request->survey.verify || request->survey.measure || request->key_count || request->png)
+    if (request->inspection.verify || request->inspection.measure || request->key_count ||
+        request->png)
         cli_usage("%s: only --json goes with a listing; name a filter as lmdb:PATH#NAME",
-                  request->survey.location);
+                  request->inspection.location);
     cli_check(evb_lmdb_list(path, list_name, request));
 }
 
 static void inspect(struct request *request)
 {
-    struct survey *survey = &request->survey;
+    struct inspection *inspection = &request->inspection;
     for (size_t i = 0; !request->raw && i < request->key_count; i++)
         trim(request->keys[i]);
-    survey_open(survey);
+    inspection_open(inspection);
 
-    bool sound = survey->damage_count == 0;
+    bool sound = inspection->damage_count == 0;
     if (request->png && sound)
-        picture_write(survey->filter, survey->tiers, survey->info.tiers, request->png);
+        picture_write(inspection->filter, inspection->tiers, inspection->info.tiers, request->png);
     if (!request->png || strcmp(request->png, "-") != 0)
-        (request->json ? survey_print_json : survey_print)(survey, request->keys,
-                                                           sound ? request->key_count : 0);
+        (request->json ? inspection_print_json : inspection_print)(inspection, request->keys,
+                                                                   sound ? request->key_count : 0);
     if (!sound) {
         cli_flush();
         /* Not all damage touches a key; bloom-stats reads all that does. */
         cli_fail("%s: damaged in %zu place%s, from byte %" PRIu64
                  "; restore a copy if bloom-stats refuses the filter",
-                 survey->location, survey->damage_count, report_plural(survey->damage_count),
-                 survey->damage->offset);
+                 inspection->location, inspection->damage_count,
+                 report_plural(inspection->damage_count), inspection->damage->offset);
     }
-    survey_close(survey);
+    inspection_close(inspection);
 }
 
 int main(int argc, char **argv)
@@ -124,7 +126,7 @@ int main(int argc, char **argv)
     struct request request = {.keys = cli_allocated(calloc((size_t)argc, sizeof(char *)))};
     read_options(argc, argv, &request);
 
-    const char *location = request.survey.location;
+    const char *location = request.inspection.location;
     if (strncmp(location, "lmdb:", strlen("lmdb:")) == 0 && !strchr(location, '#'))
         list_environment(location + strlen("lmdb:"), &request);
     else

@@ -1,10 +1,14 @@
 /* bloom-merge: writes the union of filters. */
 #include "tools/report.h"
 
+#include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 
 static const char help[] =
     "Usage: bloom-merge [OPTION]... -o OUT FILTER...\n"
@@ -54,13 +58,73 @@ static void raise_open_file_limit(void)
     }
 }
 
-static _Noreturn void refuse(int error, const evb_merge_report *report)
+/* What two locations of one filter have in common. */
+struct place {
+    struct stat file;
+    const char *name; /* in an LMDB environment */
+};
+
+static struct place place_of(const char *location)
+{
+    struct place place = {.name = ""};
+    const char *mark = strrchr(location, '#');
+    if (strncmp(location, "lmdb:", strlen("lmdb:")) == 0 && mark) {
+        place.name = mark;
+        location += strlen("lmdb:");
+    }
+    char path[PATH_MAX];
+    int length = (int)(strlen(location) - strlen(place.name));
+    snprintf(path, sizeof path, "%.*s/data.mdb", length, location);
+    if (stat(path, &place.file) != 0) {
+        snprintf(path, sizeof path, "%.*s", length, location);
+        stat(path, &place.file);
+    }
+    return place;
+}
+
+static bool is_among(const char *location, char *const *others, size_t count)
+{
+    struct place place = place_of(location);
+    for (size_t i = 0; i < count; i++) {
+        struct place other = place_of(others[i]);
+        if (other.file.st_dev == place.file.st_dev && other.file.st_ino == place.file.st_ino &&
+            strcmp(other.name, place.name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* The library's dry run does not look at the output. This refuses one that the real run would. */
+static void check_output(const char *output, char *const *inputs, size_t count, bool force)
+{
+    evb_options reading = EVB_INIT(evb_options);
+    reading.flags = EVB_READ_ONLY | EVB_SALVAGE;
+    evb_filter *filter;
+    int error = evb_open(output, &reading, &filter);
+    evb_close(filter);
+    struct stat file = place_of(output).file;
+    bool empty = S_ISREG(file.st_mode) && file.st_size == 0;
+    if (error == -ENOENT)
+        return;
+    if (error < 0 && error != EVB_EDAMAGED && error != EVB_EVERSION && !empty)
+        cli_fail_library(error, NULL);
+    if (!force && !is_among(output, inputs, count))
+        cli_fail("%s: it exists already; --force replaces it", output);
+}
+
+static _Noreturn void refuse(int error, const evb_options *merge, const evb_merge_report *report)
 {
     char way_out[64];
     if (error == EVB_ERATE && report->fpr_needed > 0) {
         snprintf(way_out, sizeof way_out, "-p %g accepts that", report->fpr_needed);
         cli_fail_library(error, way_out);
     }
+    if (error == EVB_EOPTION && merge->fpr == 0 && (merge->flags & EVB_GROW))
+        cli_fail_library(error, "give one with -p RATE");
+    if (error == EVB_EOPTION && merge->fpr != 0)
+        cli_fail_library(error, "ask for 1e-8 or looser, or add the keys to a new filter");
+    if (error == EVB_EMISMATCH && strstr(evb_last_error(), "share an origin"))
+        cli_fail_library(error, "merge the shards afresh");
     if (error == EVB_ERATE || error == EVB_EMISMATCH)
         cli_fail_library(error, "query the filters one by one, or add their keys to a new one");
     cli_fail_library(error, NULL);
@@ -100,12 +164,13 @@ int main(int argc, char **argv)
     evb_options merge = EVB_INIT(evb_options);
     merge.progress = cli_progress_bytes;
     merge.context = "merging";
-    const char *output = NULL;
+    char *output = NULL;
     bool json = false, quiet = false;
     for (int option; (option = cli_option(argc, argv)) != -1;) {
         switch (option) {
         case 'o':
             output = optarg;
+            cli_refuse_dash(&output, 1);
             break;
         case 'p':
             merge.fpr = cli_rate("--fpr", optarg);
@@ -136,12 +201,15 @@ int main(int argc, char **argv)
         cli_usage("name the result with -o OUT");
     if (inputs == 0)
         cli_usage("name at least one FILTER to merge");
+    cli_refuse_dash(argv + optind, argc - optind);
+    if (dry_run && output)
+        check_output(output, argv + optind, inputs, merge.flags & EVB_REPLACE);
 
     raise_open_file_limit();
     evb_merge_report report = EVB_INIT(evb_merge_report);
     int error = evb_merge(output, (const char *const *)argv + optind, inputs, &merge, &report);
     if (error < 0)
-        refuse(error, &report);
+        refuse(error, &merge, &report);
 
     cli_progress_clear();
     if (json) {

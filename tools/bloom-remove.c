@@ -82,9 +82,8 @@ int main(int argc, char **argv)
         quiet = true;
     require_filter(&settings);
 
-    evb_filter *filter;
     feed_check(&settings.input, settings.location);
-    cli_check(evb_open(settings.location, &settings.options, &filter));
+    evb_filter *filter = cli_open(settings.location, &settings.options);
     require_counters(filter, settings.location);
     feed_start(&settings.input, filter);
     size_t count;

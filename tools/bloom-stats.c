@@ -40,7 +40,7 @@ struct health {
     const char *location;
     evb_info info;
     evb_stats stats;
-    evb_tier_info *expiring; /* live tiers that will expire, the soonest first */
+    evb_tier_info *expiring; /* one live tier for each date, the soonest first */
     size_t expiring_count;
 };
 
@@ -48,6 +48,18 @@ static int by_expiry(const void *left, const void *right)
 {
     const evb_tier_info *a = left, *b = right;
     return (a->expires > b->expires) - (a->expires < b->expires);
+}
+
+/* A tier's keys are counted with those of any other that goes at the same time. */
+static void add_expiring(struct health *health, const evb_tier_info *tier)
+{
+    for (size_t i = 0; i < health->expiring_count; i++) {
+        if (health->expiring[i].expires == tier->expires) {
+            health->expiring[i].keys += tier->keys;
+            return;
+        }
+    }
+    health->expiring[health->expiring_count++] = *tier;
 }
 
 static int find_expiring(evb_filter *filter, struct health *health)
@@ -61,7 +73,7 @@ static int find_expiring(evb_filter *filter, struct health *health)
         if (error < 0)
             return error;
         if (tier.expires && !(tier.flags & EVB_TIER_EXPIRED))
-            health->expiring[health->expiring_count++] = tier;
+            add_expiring(health, &tier);
     }
     qsort(health->expiring, health->expiring_count, sizeof(evb_tier_info), by_expiry);
     return 0;
@@ -84,7 +96,7 @@ static bool measure(struct health *health)
         error = find_expiring(filter, health);
     cli_progress_clear();
     if (error < 0)
-        cli_note_library(error, NULL);
+        cli_note_filter(error, health->location, NULL);
     evb_close(filter);
     return error >= 0;
 }
@@ -140,11 +152,15 @@ static void print_text(const struct health *health)
     const evb_stats *stats = &health->stats;
     report_heading(health->location);
     report_row("variant", "%s", evb_variant_name(health->info.variant));
-    report_row("keys",
-               stats->keys_upper_bound ? "up to %s (an upper bound: tiers may share keys)"
-                                       : "about %s",
-               cli_format_count(report_round(stats->keys)).text);
-    if (stats->capacity)
+    if (stats->keys_upper_bound && stats->fill <= SATURATED_FILL)
+        report_row("keys", "up to %s (an upper bound: tiers may share keys)",
+                   cli_format_count(report_round(stats->keys)).text);
+    else
+        report_row("keys", "%s", report_format_keys(stats->keys, stats->fill).text);
+    if (health->info.ttl)
+        report_row("capacity", "%s (%s per TTL)", cli_format_count(stats->capacity).text,
+                   cli_format_count(health->info.capacity).text);
+    else if (stats->capacity)
         report_row("capacity", "%s", cli_format_count(stats->capacity).text);
     print_room(health);
     if (stats->fpr_target > 0)
@@ -153,16 +169,17 @@ static void print_text(const struct health *health)
         report_row("rate", "%.2g now, no target", stats->fpr);
     report_row("fill", "%.1f%%", 100 * stats->fill);
     if (stats->stuck)
-        report_row("stuck", "%s counter%s at 15", cli_format_count(stats->stuck).text,
-                   report_plural(stats->stuck));
+        report_row("stuck", "%s counter%s at %d", cli_format_count(stats->stuck).text,
+                   report_plural(stats->stuck), EVB_COUNT_MAX);
     report_row("size", "%s in %" PRIu64 " tier%s", cli_format_bytes(stats->bytes).text,
                stats->tiers, report_plural(stats->tiers));
     if (health->info.ttl)
         report_row("ttl", "%s", cli_format_duration(health->info.ttl).text);
     for (size_t i = 0; i < health->expiring_count; i++)
-        report_row(i ? "" : "expiring", "%s: about %s keys",
+        report_row(i ? "" : "expiring", "%s: about %s key%s",
                    report_format_expiry(&health->expiring[i]).text,
-                   cli_format_count(report_round(health->expiring[i].keys)).text);
+                   cli_format_count(report_round(health->expiring[i].keys)).text,
+                   report_plural(report_round(health->expiring[i].keys)));
 }
 
 static bool repeats_earlier(char **locations, int index)
@@ -237,6 +254,7 @@ int main(int argc, char **argv)
     }
     if (optind == argc)
         cli_usage("name at least one FILTER");
+    cli_refuse_dash(argv + optind, argc - optind);
 
     if (seconds > 0) {
         watch(argv + optind, argc - optind, format, seconds);

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -64,6 +65,19 @@ int cli_option(int argc, char **argv)
     }
 }
 
+void cli_refuse_dash(char *const *locations, int count)
+{
+    for (int i = 0; i < count; i++)
+        if (strcmp(locations[i], "-") == 0)
+            cli_usage("a filter cannot be piped, so name a file in place of -");
+}
+
+bool cli_is_control(const char *text)
+{
+    const unsigned char *bytes = (const unsigned char *)text;
+    return iscntrl(bytes[0]) || (bytes[0] == 0xc2 && bytes[1] >= 0x80 && bytes[1] <= 0x9f);
+}
+
 /* Control characters, which a file's name may hold, would break the line or drive a terminal. */
 __attribute__((format(printf, 1, 0))) static void say(const char *format, va_list arguments,
                                                       bool point_to_help)
@@ -71,8 +85,8 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
     char line[8192];
     vsnprintf(line, sizeof line, format, arguments);
     for (char *c = line; *c; c++)
-        if (iscntrl((unsigned char)*c))
-            *c = '?';
+        if (cli_is_control(c))
+            memset(c, '?', *c & 0x80 ? 2 : 1);
     cli_progress_clear();
     if (point_to_help)
         fprintf(stderr, "%s: %s; see '%s --help'\n", this_tool->name, line, this_tool->name);
@@ -126,7 +140,7 @@ static const char *usual_way_out(int error)
     case EVB_ECONFLICT:
         return "leave the option out, or name a new filter";
     case EVB_ENOTFILTER:
-        return "check the order of the arguments";
+        return "check the name";
     case EVB_EVERSION:
         return "upgrade everbloom";
     case EVB_EDAMAGED:
@@ -153,6 +167,28 @@ void cli_fail_library(int error, const char *way_out)
 {
     cli_note_library(error, way_out);
     exit(EXIT_TROUBLE);
+}
+
+void cli_note_filter(int error, const char *location, const char *if_other)
+{
+    char path[PATH_MAX], way_out[PATH_MAX];
+    snprintf(path, sizeof path, "%s/data.mdb", location);
+    snprintf(way_out, sizeof way_out, "name a filter in it as lmdb:%s#NAME", location);
+    if (error != EVB_ENOTFILTER)
+        cli_note_library(error, NULL);
+    else
+        cli_note_library(error, access(path, F_OK) == 0 ? way_out : if_other);
+}
+
+evb_filter *cli_open(const char *location, const evb_options *options)
+{
+    evb_filter *filter;
+    int error = evb_open(location, options, &filter);
+    if (error < 0) {
+        cli_note_filter(error, location, "FILTER comes first, then the lists");
+        exit(EXIT_TROUBLE);
+    }
+    return filter;
 }
 
 int cli_check(int result)

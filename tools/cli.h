@@ -36,6 +36,9 @@ void cli_start(const struct cli_tool *tool);
 /* getopt_long(), which also answers --help, --version and bad options. -1 after the last. */
 int cli_option(int argc, char **argv);
 
+/* Exits if one of these operands is "-", which would be taken for a file of that name. */
+void cli_refuse_dash(char *const *locations, int count);
+
 /* Each reads the value of `option` ("--capacity") or exits, saying what would be accepted. */
 uint64_t cli_count(const char *option, const char *text, uint64_t least, uint64_t most); /* 5M */
 double cli_rate(const char *option, const char *text);       /* 1e-3, 0.1% */
@@ -48,6 +51,9 @@ double cli_seconds(const char *option, const char *text);    /* 0.5, 2m; above 0
 
 void cli_note(const char *format, ...) CLI_PRINTF;
 
+/* Whether UTF-8 text starts with a control character, U+0080 to U+009F included. */
+bool cli_is_control(const char *text);
+
 /* These exit with EXIT_TROUBLE. cli_usage() points to --help. */
 _Noreturn void cli_fail(const char *format, ...) CLI_PRINTF;
 _Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
@@ -55,6 +61,13 @@ _Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
 /* Reports evb_last_error() and a way out: the one given or, for NULL, the usual one for `error`. */
 void cli_note_library(int error, const char *way_out);
 _Noreturn void cli_fail_library(int error, const char *way_out);
+
+/* cli_note_library() for a call on the filter at `location`. `if_other` is the way out when
+ * something else is there. */
+void cli_note_filter(int error, const char *location, const char *if_other);
+
+/* evb_open() or exit, for a tool that takes lists of keys after the filter. */
+evb_filter *cli_open(const char *location, const evb_options *options);
 
 /* Passes on the result of a library call, unless it is an error. */
 int cli_check(int result);

@@ -180,11 +180,20 @@ static bool take_slot(int wait_ms)
     return true;
 }
 
+/* Progress would erase keys as they are typed, or run into what a consumer prints. */
+static bool shares_terminal(void)
+{
+    for (size_t i = 0; i < feed.input.file_count; i++)
+        if (is_stdin(feed.input.files[i]) && isatty(STDIN_FILENO))
+            return true;
+    return feed.input.prints && (isatty(STDOUT_FILENO) || fcntl(STDOUT_FILENO, F_GETPIPE_SZ) > 0);
+}
+
 enum feed_status feed_next(struct batch *batch, int wait_ms)
 {
-    /* Lines that go to the terminal are progress enough. */
-    if (cli_progress_due() && !(feed.input.prints && isatty(STDOUT_FILENO)))
-        cli_progress("%s lines read", cli_format_count(feed.lines).text);
+    if (cli_progress_due() && !shares_terminal())
+        cli_progress("%s line%s read", cli_format_count(feed.lines).text,
+                     feed.lines == 1 ? "" : "s");
 
     if (!feed.current && !take_slot(wait_ms))
         return FEED_PAUSED;

@@ -20,7 +20,7 @@ enum {
 };
 
 /* The palette begins with the values of a counter. */
-enum { STUCK = 15, SET_BIT, EXPIRED, BACKGROUND, COLOURS };
+enum { SET_BIT = EVB_COUNT_MAX + 1, EXPIRED, BACKGROUND, COLOURS };
 
 static const uint8_t palette[COLOURS][3] = {
     {250, 248, 240},
@@ -38,7 +38,7 @@ static const uint8_t palette[COLOURS][3] = {
     {190, 55, 60},
     {205, 60, 50},
     {220, 65, 40},
-    [STUCK] = {255, 0, 0},
+    [EVB_COUNT_MAX] = {255, 0, 0},
     [SET_BIT] = {20, 50, 90},
     [EXPIRED] = {170, 170, 170},
     [BACKGROUND] = {225, 160, 60},

@@ -1,7 +1,6 @@
 /* JSON fields and text for the tools that describe a filter. */
 #include "tools/report.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <iconv.h>
 #include <stdarg.h>
@@ -21,7 +20,7 @@ char *report_escape(const char *text, bool for_terminal)
         /* With room for one character, iconv() takes that one, or nothing if it is invalid. */
         char character[4], *out = character, *next = (char *)text;
         size_t room = sizeof character;
-        if (!for_terminal || !iscntrl((unsigned char)*text))
+        if (!for_terminal || !cli_is_control(text))
             iconv(decoder, &next, &left, &out, &room);
         if (next == text) {
             end += sprintf(end, "\\x%02x", (unsigned char)*next++);
@@ -129,6 +128,14 @@ void report_row(const char *label, const char *format, ...)
 uint64_t report_round(double estimate)
 {
     return (uint64_t)(estimate + 0.5);
+}
+
+struct report_keys report_format_keys(double estimate, double fill)
+{
+    struct report_keys out;
+    snprintf(out.text, sizeof out.text, "%s %s", fill > SATURATED_FILL ? "at least" : "about",
+             cli_format_count(report_round(estimate)).text);
+    return out;
 }
 
 const char *report_plural(uint64_t count)

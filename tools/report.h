@@ -39,6 +39,15 @@ void report_row(const char *label, const char *format, ...) __attribute__((forma
 /* An estimate as a whole number. */
 uint64_t report_round(double estimate);
 
+/* Past this, more keys hardly change the cells. */
+#define SATURATED_FILL 0.999
+
+/* "about 1,024", or "at least 1,024" if the cells are too full to tell. */
+struct report_keys {
+    char text[48];
+};
+struct report_keys report_format_keys(double estimate, double fill);
+
 /* "s", unless the count is 1. */
 const char *report_plural(uint64_t count);
 

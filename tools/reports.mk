@@ -13,7 +13,7 @@ tools_bloom_drop_SOURCES = tools/bloom-drop.c
 tools_bloom_drop_LDADD = $(TOOL_LDADD)
 
 tools_bloom_inspect_SOURCES = tools/bloom-inspect.c tools/picture.c tools/picture.h \
-	tools/survey.c tools/survey.h tools/survey-json.c tools/survey-text.c
+	tools/inspection.c tools/inspection.h tools/inspection-json.c tools/inspection-text.c
 tools_bloom_inspect_CFLAGS = $(REPORT_CFLAGS) $(PNG_CFLAGS)
 tools_bloom_inspect_LDADD = $(REPORT_LDADD) $(PNG_LIBS)
 

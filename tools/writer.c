@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <time.h>
 
 enum {
     PAUSE_MS = 2,  /* input that takes longer than this has paused */
@@ -41,13 +42,36 @@ static void catch_signals(void)
     }
 }
 
+/* A clock that steps back expires nothing early, so one that was far ahead puts expiry off. A
+ * tier lasts at most an eighth longer than the TTL. */
+static void note_late_expiry(const char *location)
+{
+    evb_info info = EVB_INIT(evb_info);
+    cli_check(evb_get_info(writer.filter, &info));
+    int64_t latest = 0;
+    for (size_t i = 0; info.ttl && i < info.tiers; i++) {
+        evb_tier_info tier = EVB_INIT(evb_tier_info);
+        cli_check(evb_get_tier(writer.filter, i, &tier));
+        if (tier.expires > latest)
+            latest = tier.expires;
+    }
+    int64_t left = latest / 1000 - time(NULL);
+    if (left > (int64_t)(info.ttl + info.ttl / 4 + 2))
+        cli_note("%s: new keys will last %s, not %s, as it was written at a later time than now; "
+                 "set the clock right, or start a new filter",
+                 location, cli_format_duration(left).text, cli_format_duration(info.ttl).text);
+}
+
 evb_filter *writer_open(const char *location, const evb_options *options, const struct input *input)
 {
     feed_check(input, location);
     evb_options creating = *options;
     creating.flags |= EVB_CREATE;
-    cli_check(location ? evb_open(location, &creating, &writer.filter)
-                       : evb_create(NULL, options, &writer.filter));
+    if (location)
+        writer.filter = cli_open(location, &creating);
+    else
+        cli_check(evb_create(NULL, options, &writer.filter));
+    note_late_expiry(location);
     writer.stored = location;
     writer.syncs = writer.stored && !(options->flags & EVB_NO_SYNC);
     if (input->prints)

@@ -65,6 +65,36 @@ stores_a_dry_run_writes_nothing() {
     near "$(bloom-merge --dry-run --json "${shards[@]}" | jq .keys)" 200 0.05
 }
 
+stores_a_dry_run_refuses_the_outputs_that_a_real_one_does() {
+    make_shards 1 100 -n 1000
+    feed "$F" 1001 1100 -n 1000
+    refuses 'exists already; --force' bloom-merge --dry-run -o "$F" "${shards[0]}"
+    exits 0 bloom-merge --dry-run --force -o "$F" "${shards[0]}"
+    exits 0 bloom-merge --dry-run -o "${F/"$PWD"/.}" "${shards[0]}" "$F"
+    equal "$(hits "$F" 1 1100)" 100
+    keys 1 10 >list
+    refuses 'not an everbloom filter' bloom-merge --dry-run --force -o list "$F"
+}
+
+test_refusals_name_a_way_out_that_works() {
+    bloom-create --bits 1024 --hashes 3 shaped
+    refuses 'with -p RATE$' bloom-merge --grow -o grown shaped
+    bloom-merge --grow -p 1% -o grown shaped
+    feed narrow 1 10 -n 1000
+    refuses '1e-8 or looser' bloom-merge -p 1e-12 -o tight narrow
+    bloom-merge -p 1e-8 -o tight narrow
+}
+
+test_a_dash_is_no_filter() {
+    feed "$F" 1 10 -n 100
+    refuses 'cannot be piped' bloom-merge -o - "$F"
+    [[ ! -e ./- ]]
+    for tool in 'bloom-merge -o new' bloom-stats bloom-inspect bloom-drop; do
+        # shellcheck disable=SC2086 # a tool and its options
+        refuses 'cannot be piped' $tool -
+    done
+}
+
 stores_an_output_being_fed_loses_nothing() {
     make_shards 1 1000 -n 500
     feed "$F" 1001 2000 -n 500
@@ -88,6 +118,7 @@ stores_a_copy_changes_bits_not_at_all_and_is_refused_for_counters() {
     bloom-merge -o "$(filter twin)" "$(filter counts)"
     refuses 'counts.*twin|twin.*counts' \
         bloom-merge -o "$(filter sum)" "$(filter counts)" "$(filter twin)"
+    has err 'merge the shards afresh$'
 }
 
 stores_unlike_filters_are_refused_by_name() {

@@ -39,6 +39,49 @@ test_text_shows_what_json_does() {
     has out "in $(health "$F" .tiers) tiers$"
 }
 
+test_saturated_cells_give_a_lower_bound() {
+    feed "$F" 1 1000 --bits 32 --hashes 3
+    exits 0 bloom-stats "$F"
+    has out 'keys +at least [0-9]+$'
+    exits 0 bloom-inspect "$F"
+    has out 'at least [0-9]+ keys'
+}
+
+test_what_is_no_filter_gets_advice_that_suits_it() {
+    feed 'lmdb:env#a' 1 10 -n 100
+    keys 1 10 >list
+    for tool in bloom-stats bloom-inspect bloom-drop bloom-check bloom-dedup; do
+        refuses 'as lmdb:env#NAME$' $tool env
+    done
+    refuses 'FILTER comes first' bloom-dedup list
+    refuses 'if it was one, restore a copy' bloom-inspect list
+}
+
+test_eight_bit_controls_do_not_reach_a_terminal() {
+    name=$'a\xc2\x9bb'
+    refuses ' a\?\?b: ' bloom-stats "$name"
+    feed "$name" 1 10 -n 100
+    equal "$(bloom-stats "$name" | head -n 1)" 'a\xc2\x9bb'
+}
+
+test_tiers_that_expire_together_share_a_row() {
+    keys 1 5000 | at '2030-01-01 12:00:00' bloom-add --ttl 8d -n 800 "$F"
+    at '2030-01-02 12:00:00' bloom-stats --json "$F" >json
+    equal "$(jq -c '[.tiers > 1, (.expiring | length)]' json)" '[true,1]'
+    near "$(jq '.expiring[0].keys' json)" 5000 0.05
+    exits 0 at '2030-01-02 12:00:00' bloom-stats "$F"
+    has out 'capacity .* \(800 per TTL\)$'
+}
+
+test_a_writer_says_when_a_clock_has_put_expiry_off() {
+    at '2030-01-01 12:00:00' bloom-add --ttl 8h -n 100 "$F" <<<a
+    exits 0 at '2030-01-01 12:00:00' bloom-dedup "$F" <<<b
+    equal "$(cat err)" ''
+    exits 0 at '2029-01-01 12:00:00' bloom-dedup "$F" <<<c
+    has err 'new keys will last 365d.*, not 8h'
+    equal "$(cat out)" c
+}
+
 test_stuck_counters_are_counted() {
     yes key | head -n 20 | bloom-add --variant counting -n 100 -p 1% "$F"
     equal "$(health "$F" .stuck)" "$(structure "$F" '.tiers[0].hashes')"

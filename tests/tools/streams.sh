@@ -268,6 +268,20 @@ test_progress_shows_on_a_terminal_alone() {
     equal "$(cat err)" ''
 }
 
+# bloom-check starts later, so when its progress shows that of bloom-dedup was due too.
+test_no_progress_runs_into_a_consumers_output() {
+    mkfifo piped ahead keys
+    bloom-create -n 100 other
+    on_terminal "bloom-dedup '$F' piped | { : <ahead; bloom-check other -c keys; }" >screen &
+    exec 3>piped
+    : >ahead
+    exec 4>keys
+    eventually grep -q 'bloom-check:.*bloom-check:' screen
+    exec 3>&- 4>&-
+    wait
+    equal "$(grep -c bloom-dedup screen)" 0
+}
+
 # The job in the foreground starts later, so when its progress shows the other's was due too.
 test_a_background_job_shows_no_progress() {
     mkfifo behind ahead

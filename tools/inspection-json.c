@@ -1,6 +1,6 @@
-/* A survey as JSON. */
+/* An inspection as JSON. */
+#include "tools/inspection.h"
 #include "tools/report.h"
-#include "tools/survey.h"
 
 #include <string.h>
 
@@ -50,15 +50,15 @@ static void add_tier(json_object *object, const evb_tier_info *tier, bool measur
     }
 }
 
-static void add_lookup(json_object *object, const struct survey *survey, const char *key)
+static void add_lookup(json_object *object, const struct inspection *inspection, const char *key)
 {
-    int count = cli_check(evb_count(survey->filter, key, strlen(key)));
+    int count = cli_check(evb_count(inspection->filter, key, strlen(key)));
     report_text(object, "key", key);
     report_flag(object, "present", count > 0);
     report_count(object, "count", (uint64_t)count);
     json_object *tiers = report_add_array(object, "tiers");
-    for (size_t i = 0; i < survey->info.tiers; i++) {
-        struct probe probe = survey_probe(survey, i, key);
+    for (size_t i = 0; i < inspection->info.tiers; i++) {
+        struct probe probe = inspection_probe(inspection, i, key);
         json_object *tier = report_append_object(tiers);
         report_flag(tier, "claims", probe.claims);
         json_object *cells = report_add_array(tier, "cells");
@@ -70,26 +70,26 @@ static void add_lookup(json_object *object, const struct survey *survey, const c
     }
 }
 
-void survey_print_json(const struct survey *survey, char *const *keys, size_t key_count)
+void inspection_print_json(const struct inspection *inspection, char *const *keys, size_t key_count)
 {
     json_object *object = report_object();
-    report_text(object, "filter", survey->location);
-    add_header(object, &survey->info);
+    report_text(object, "filter", inspection->location);
+    add_header(object, &inspection->info);
     json_object *tiers = report_add_array(object, "tiers");
-    for (size_t i = 0; i < survey->info.tiers; i++)
-        add_tier(report_append_object(tiers), &survey->tiers[i], survey->measure);
+    for (size_t i = 0; i < inspection->info.tiers; i++)
+        add_tier(report_append_object(tiers), &inspection->tiers[i], inspection->measure);
 
-    report_flag(object, "verified", survey->verify);
+    report_flag(object, "verified", inspection->verify);
     json_object *findings = report_add_array(object, "damage");
-    for (size_t i = 0; i < survey->damage_count; i++) {
+    for (size_t i = 0; i < inspection->damage_count; i++) {
         json_object *finding = report_append_object(findings);
-        report_count(finding, "offset", survey->damage[i].offset);
-        report_count(finding, "size", survey->damage[i].size);
-        report_text(finding, "what", survey->damage[i].what);
+        report_count(finding, "offset", inspection->damage[i].offset);
+        report_count(finding, "size", inspection->damage[i].size);
+        report_text(finding, "what", inspection->damage[i].what);
     }
 
     json_object *lookups = report_add_array(object, "lookups");
     for (size_t i = 0; i < key_count; i++)
-        add_lookup(report_append_object(lookups), survey, keys[i]);
+        add_lookup(report_append_object(lookups), inspection, keys[i]);
     report_print(object);
 }

@@ -1,7 +1,7 @@
-/* A survey for people. */
+/* An inspection for people. */
+#include "tools/inspection.h"
 #include "tools/picture.h"
 #include "tools/report.h"
-#include "tools/survey.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -59,28 +59,29 @@ static void print_shape(const evb_tier_info *tier)
                    cli_format_count(tier->capacity).text);
 }
 
-static void print_tier(const struct survey *survey, size_t index)
+static void print_tier(const struct inspection *inspection, size_t index)
 {
-    const evb_tier_info *tier = &survey->tiers[index];
+    const evb_tier_info *tier = &inspection->tiers[index];
     printf("\ntier %zu%s%s%s%s\n", index, tier->flags & EVB_TIER_OPEN ? ", open" : "",
            tier->flags & EVB_TIER_SEALED ? ", sealed" : "",
            tier->flags & EVB_TIER_UNORDERED ? ", unordered" : "",
            tier->flags & EVB_TIER_EXPIRED ? ", expired" : "");
     print_shape(tier);
-    if (survey->measure)
-        report_row("measured", "rate %.2g, about %s keys, %.1f%% fill", tier->fpr,
-                   cli_format_count(report_round(tier->keys)).text, 100 * tier->fill);
-    if (survey->measure && tier->stuck)
-        report_row("stuck", "%s at 15", cli_format_count(tier->stuck).text);
+    if (inspection->measure)
+        report_row("measured", "rate %.2g, %s key%s, %.1f%% fill", tier->fpr,
+                   report_format_keys(tier->keys, tier->fill).text,
+                   report_plural(report_round(tier->keys)), 100 * tier->fill);
+    if (inspection->measure && tier->stuck)
+        report_row("stuck", "%s at %d", cli_format_count(tier->stuck).text, EVB_COUNT_MAX);
     if (tier->expires)
         report_row("expires", "%s", report_format_expiry(tier).text);
 }
 
-static bool small_enough_to_draw(const struct survey *survey)
+static bool small_enough_to_draw(const struct inspection *inspection)
 {
     uint64_t cells = 0;
-    for (size_t i = 0; i < survey->info.tiers; i++)
-        cells += survey->tiers[i].cells;
+    for (size_t i = 0; i < inspection->info.tiers; i++)
+        cells += inspection->tiers[i].cells;
     return cells <= MOST_CELLS_DRAWN;
 }
 
@@ -96,44 +97,44 @@ static void print_probe(const struct probe *probe, size_t index)
     putchar('\n');
 }
 
-static void print_lookup(const struct survey *survey, const char *key)
+static void print_lookup(const struct inspection *inspection, const char *key)
 {
-    int count = cli_check(evb_count(survey->filter, key, strlen(key)));
+    int count = cli_check(evb_count(inspection->filter, key, strlen(key)));
     char *escaped = report_escape(key, true);
     printf("\nkey %s: %s", escaped, count ? "probably present" : "certainly absent");
     free(escaped);
-    if (count && survey->tiers[0].cell_bits > 1)
+    if (count && inspection->tiers[0].cell_bits > 1)
         printf(", count %d", count);
     putchar('\n');
-    for (size_t i = 0; i < survey->info.tiers; i++) {
-        struct probe probe = survey_probe(survey, i, key);
+    for (size_t i = 0; i < inspection->info.tiers; i++) {
+        struct probe probe = inspection_probe(inspection, i, key);
         print_probe(&probe, i);
     }
 }
 
-static void print_verdict(const struct survey *survey)
+static void print_verdict(const struct inspection *inspection)
 {
-    puts(survey->damage_count ? "\ndamage" : "\nverified: every checksum holds");
-    for (size_t i = 0; i < survey->damage_count; i++) {
-        const struct damage *damage = &survey->damage[i];
+    puts(inspection->damage_count ? "\ndamage" : "\nverified: every checksum holds");
+    for (size_t i = 0; i < inspection->damage_count; i++) {
+        const struct damage *damage = &inspection->damage[i];
         printf("  %" PRIu64 " bytes at byte %" PRIu64 ": ", damage->size, damage->offset);
         report_heading(damage->what);
     }
 }
 
-void survey_print(const struct survey *survey, char *const *keys, size_t key_count)
+void inspection_print(const struct inspection *inspection, char *const *keys, size_t key_count)
 {
-    report_heading(survey->location);
-    print_header(&survey->info);
-    print_storage(&survey->info);
-    bool draw = survey->damage_count == 0 && small_enough_to_draw(survey);
-    for (size_t i = 0; i < survey->info.tiers; i++) {
-        print_tier(survey, i);
+    report_heading(inspection->location);
+    print_header(&inspection->info);
+    print_storage(&inspection->info);
+    bool draw = inspection->damage_count == 0 && small_enough_to_draw(inspection);
+    for (size_t i = 0; i < inspection->info.tiers; i++) {
+        print_tier(inspection, i);
         if (draw)
-            picture_print(survey->filter, i, &survey->tiers[i]);
+            picture_print(inspection->filter, i, &inspection->tiers[i]);
     }
     for (size_t i = 0; i < key_count; i++)
-        print_lookup(survey, keys[i]);
-    if (survey->verify)
-        print_verdict(survey);
+        print_lookup(inspection, keys[i]);
+    if (inspection->verify)
+        print_verdict(inspection);
 }
