@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int claim(struct evb_output *output, bool replace)
+int evb_output_check(struct evb_output *output, bool replace)
 {
     struct evb_store *store = output->store;
     struct evb_header header;
@@ -31,9 +31,9 @@ int evb_output_claim(struct evb_output *output, const evb_options *options, bool
     output->sync = !(options->flags & EVB_NO_SYNC);
     /* A refusal need not wait for the lock. */
     if (!replace)
-        TRY(claim(output, false));
+        TRY(evb_output_check(output, false));
     TRY(store->ops->lock(store, true));
-    int result = claim(output, replace);
+    int result = evb_output_check(output, replace);
     if (result < 0)
         store->ops->unlock(store);
     return result;

@@ -111,7 +111,9 @@ struct evb_output {
     struct evb_store *store;
     bool replace, sync;
 };
-/* Takes the lock. `replace` allows for a filter that is there. */
+/* Fails if the filter could not be written there. `replace` allows for one that is there. */
+int evb_output_check(struct evb_output *output, bool replace);
+/* The same, under the lock, which it keeps. */
 int evb_output_claim(struct evb_output *output, const evb_options *options, bool replace);
 /* Makes what was published durable, unless `result` is a failure, and unlocks. */
 int evb_output_release(struct evb_output *output, int result);

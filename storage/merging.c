@@ -207,15 +207,20 @@ static int merge_latest(evb_filter *const *filters, size_t count, const evb_opti
 static int merge_to(const char *location, evb_filter *const *filters, size_t count,
                     const evb_options *options, evb_merge_report *report)
 {
-    if (options->flags & EVB_DRY_RUN)
-        return merge_latest(filters, count, options, NULL, report);
+    bool dry = options->flags & EVB_DRY_RUN, replace = options->flags & EVB_REPLACE;
     struct evb_output output = {0};
-    TRY(evb_store_open(location, EVB_TO_CREATE, &output.store));
-    bool replace = options->flags & EVB_REPLACE;
+    int result = dry && !location
+                     ? -ENOENT
+                     : evb_store_open(location, dry ? EVB_TO_READ : EVB_TO_CREATE, &output.store);
+    if (dry && result == -ENOENT)
+        return merge_latest(filters, count, options, NULL, report);
+    TRY(result);
     for (size_t i = 0; i < count; i++)
         replace |= strcmp(filters[i]->store->identity, output.store->identity) == 0;
-    int result = evb_output_claim(&output, options, replace);
-    if (result == 0)
+    result = dry ? evb_output_check(&output, replace) : evb_output_claim(&output, options, replace);
+    if (result == 0 && dry)
+        result = merge_latest(filters, count, options, NULL, report);
+    else if (result == 0)
         result =
             evb_output_release(&output, merge_latest(filters, count, options, &output, report));
     output.store->ops->close(output.store, false);

@@ -1,14 +1,11 @@
 /* bloom-merge: writes the union of filters. */
 #include "tools/report.h"
 
-#include <errno.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 static const char help[] =
     "Usage: bloom-merge [OPTION]... -o OUT FILTER...\n"
@@ -56,60 +53,6 @@ static void raise_open_file_limit(void)
         limit.rlim_cur = limit.rlim_max;
         setrlimit(RLIMIT_NOFILE, &limit);
     }
-}
-
-/* What two locations of one filter have in common. */
-struct place {
-    struct stat file;
-    const char *name; /* in an LMDB environment */
-};
-
-static struct place place_of(const char *location)
-{
-    struct place place = {.name = ""};
-    const char *mark = strrchr(location, '#');
-    if (strncmp(location, "lmdb:", strlen("lmdb:")) == 0 && mark) {
-        place.name = mark;
-        location += strlen("lmdb:");
-    }
-    char path[PATH_MAX];
-    int length = (int)(strlen(location) - strlen(place.name));
-    snprintf(path, sizeof path, "%.*s/data.mdb", length, location);
-    if (stat(path, &place.file) != 0) {
-        snprintf(path, sizeof path, "%.*s", length, location);
-        stat(path, &place.file);
-    }
-    return place;
-}
-
-static bool is_among(const char *location, char *const *others, size_t count)
-{
-    struct place place = place_of(location);
-    for (size_t i = 0; i < count; i++) {
-        struct place other = place_of(others[i]);
-        if (other.file.st_dev == place.file.st_dev && other.file.st_ino == place.file.st_ino &&
-            strcmp(other.name, place.name) == 0)
-            return true;
-    }
-    return false;
-}
-
-/* The library's dry run does not look at the output. This refuses one that the real run would. */
-static void check_output(const char *output, char *const *inputs, size_t count, bool force)
-{
-    evb_options reading = EVB_INIT(evb_options);
-    reading.flags = EVB_READ_ONLY | EVB_SALVAGE;
-    evb_filter *filter;
-    int error = evb_open(output, &reading, &filter);
-    evb_close(filter);
-    struct stat file = place_of(output).file;
-    bool empty = S_ISREG(file.st_mode) && file.st_size == 0;
-    if (error == -ENOENT)
-        return;
-    if (error < 0 && error != EVB_EDAMAGED && error != EVB_EVERSION && !empty)
-        cli_fail_library(error, NULL);
-    if (!force && !is_among(output, inputs, count))
-        cli_fail("%s: it exists already; --force replaces it", output);
 }
 
 static _Noreturn void refuse(int error, const evb_options *merge, const evb_merge_report *report)
@@ -202,8 +145,6 @@ int main(int argc, char **argv)
     if (inputs == 0)
         cli_usage("name at least one FILTER to merge");
     cli_refuse_dash(argv + optind, argc - optind);
-    if (dry_run && output)
-        check_output(output, argv + optind, inputs, merge.flags & EVB_REPLACE);
 
     raise_open_file_limit();
     evb_merge_report report = EVB_INIT(evb_merge_report);

@@ -204,6 +204,9 @@ int evb_config_agrees(const struct evb_config *config, const struct evb_shape *s
     if (options->layout && options->layout != config->layout)
         return conflict("layout", evb_layout_name(config->layout),
                         evb_layout_name(options->layout));
+    if (options->ttl && !config->ttl)
+        return evb_fail(EVB_ECONFLICT, "the filter exists with no TTL, not %s",
+                        evb_ttl_words(options->ttl).text);
     if (options->ttl && options->ttl != config->ttl)
         return conflict("TTL", evb_ttl_words(config->ttl).text, evb_ttl_words(options->ttl).text);
     if (options->fpr != 0)
