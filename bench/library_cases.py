@@ -24,7 +24,7 @@ class Workload(NamedTuple):
         return f"{self.kind}-{short(self.keys)}-{power(self.fpr)}"
 
     def options(self, session: Session) -> str:
-        repeats = 3 if self.keys <= IN_CACHE else 1
+        repeats = 7 if self.keys <= IN_CACHE else 2
         return f"-k {self.kind} -n {session.scaled(self.keys)} -p {self.fpr} -r {repeats}"
 
 

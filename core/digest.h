@@ -26,18 +26,31 @@ EVB_INLINE bool evb_is_plain(struct evb_hashing hashing)
     return !hashing.seed && !hashing.wide;
 }
 
+/* The 128-bit product, as a digest's two halves. gcc 12 passes such a product through the stack,
+ * which slows every probe. */
+EVB_INLINE evb_digest evb_multiply(uint64_t a, uint64_t b)
+{
+    evb_digest product;
+#ifdef __x86_64__
+    __asm__("mulq %3" : "=a"(product.low), "=d"(product.high) : "%0"(a), "r"(b) : "cc");
+#else
+    product = (evb_digest){a * b, (uint64_t)((evb_u128)a * b >> 64)};
+#endif
+    return product;
+}
+
 /* Maps all 64-bit numbers evenly onto 0 .. range - 1. */
 EVB_INLINE uint64_t evb_scale(uint64_t number, uint64_t range)
 {
-    return (uint64_t)((evb_u128)number * range >> 64);
+    return evb_multiply(number, range).high;
 }
 
 /* The nth of a sequence of well-mixed numbers. */
 EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)
 {
     uint64_t x = start + nth * UINT64_C(0x9e3779b97f4a7c15);
-    evb_u128 product = (evb_u128)x * (x ^ UINT64_C(0xb7e151628aed2a6b));
-    return (uint64_t)product ^ (uint64_t)(product >> 64);
+    evb_digest product = evb_multiply(x, x ^ UINT64_C(0xb7e151628aed2a6b));
+    return product.low ^ product.high;
 }
 
 EVB_INLINE uint64_t evb_probe_line(evb_digest digest, unsigned probe, uint64_t lines)

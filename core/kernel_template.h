@@ -252,6 +252,12 @@ EVB_INLINE evb_digest arrive(struct pass pass, size_t i)
 
 enum action { TEST, RAISE, LOWER };
 
+/* With one probe a key, a whole block fits in the queue, and not wrapping round is faster. */
+EVB_INLINE size_t place_in_queue(size_t i, unsigned probes)
+{
+    return __builtin_constant_p(probes) && probes == 1 ? i : i % QUEUE;
+}
+
 /* Acts on one key's probes, which start at `first` in the queue. Returns whether the key is
  * claimed, whether it was new, or an enum evb_removal. */
 EVB_INLINE unsigned act(enum action action, const struct probe *queue, size_t first,
@@ -259,14 +265,15 @@ EVB_INLINE unsigned act(enum action action, const struct probe *queue, size_t fi
 {
     bool claimed = true, lowered = false;
     for (size_t i = first; i < first + probes; i++) {
-        struct probe probe = queue[i % QUEUE];
+        struct probe probe = queue[place_in_queue(i, probes)];
         claimed &= action == RAISE ? !line_raise(probe.line, probe.choices, bits)
                                    : line_claims(probe.line, probe.choices, bits);
     }
     if (action != LOWER)
         return action == TEST ? claimed : !claimed;
     for (size_t i = first; claimed && i < first + probes; i++)
-        lowered |= line_lower(queue[i % QUEUE].line, queue[i % QUEUE].choices);
+        lowered |= line_lower(queue[place_in_queue(i, probes)].line,
+                              queue[place_in_queue(i, probes)].choices);
     return !claimed ? EVB_ABSENT : lowered ? EVB_REMOVED : EVB_STUCK;
 }
 
@@ -275,13 +282,13 @@ EVB_INLINE unsigned act(enum action action, const struct probe *queue, size_t fi
 EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsigned probes,
                     struct pass pass, struct evb_picks *kept, uint8_t *results, unsigned bits)
 {
-    struct probe queue[QUEUE];
+    struct probe queue[EVB_BLOCK];
     size_t ahead = MIN(pass.count, AHEAD / probes), count = 0, i = 0;
 #define ENQUEUE(i)                                                                                 \
     do {                                                                                           \
         evb_digest digest = arrive(pass, i);                                                       \
         for (unsigned j = 0; j < probes; j++)                                                      \
-            queue[((i)*probes + j) % QUEUE] = aim(lines, digest, first + j);                       \
+            queue[place_in_queue((i)*probes + j, probes)] = aim(lines, digest, first + j);         \
     } while (0)
 #define DEQUEUE(i)                                                                                 \
     do {                                                                                           \
@@ -341,6 +348,18 @@ EVB_INLINE int any_claims(const struct evb_tier *tiers, size_t count, evb_digest
     return 0;
 }
 
+EVB_INLINE size_t oldest_claimant(const struct evb_tier *tiers, size_t count, evb_digest digest,
+                                  unsigned bits)
+{
+    struct lines last = lines_of(&tiers[count - 1]);
+    for (unsigned probe = 0; probe < last.probes; probe++)
+        __builtin_prefetch(line_at(last, digest, probe));
+    size_t i = 0;
+    while (i + 1 < count && !key_claimed(lines_of(&tiers[i]), digest, bits))
+        i++;
+    return i;
+}
+
 EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *window,
                        const uint64_t *packed, size_t count, bool wide, bool lower, unsigned bits)
 {
@@ -395,6 +414,15 @@ static unsigned counters_count(const struct evb_tier *tier, evb_digest digest)
     return __builtin_ctzll(seen);
 }
 
+static enum evb_removal counters_remove_one(const struct evb_tier *tier, evb_digest digest)
+{
+    struct lines lines = lines_of(tier);
+    struct probe probes[EVB_LINE_PROBES_MAX];
+    for (unsigned i = 0; i < lines.probes; i++)
+        probes[i] = aim(lines, digest, i);
+    return act(LOWER, probes, 0, lines.probes, 4);
+}
+
 static void counters_remove(const struct evb_tier *tier, const evb_digest *digests,
                             const struct evb_picks *keys, uint8_t *results)
 {
@@ -431,11 +459,21 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
     {                                                                                              \
         add(tier, over_keys(keys), fresh, bits);                                                   \
     }                                                                                              \
+    static size_t name##_oldest_claimant(const struct evb_tier *tiers, size_t count,               \
+                                         evb_digest digest)                                        \
+    {                                                                                              \
+        return oldest_claimant(tiers, count, digest, bits);                                        \
+    }                                                                                              \
     FLATTEN static int name##_hash_contains(const struct evb_tier *tiers, const void *key,         \
                                             size_t size, size_t count)                             \
     {                                                                                              \
         return any_claims(tiers, count, hash_one((struct evb_hashing){0}, key, size), bits);       \
     }
+
+#define OPS(name)                                                                                  \
+    .count = name##_count, .add_one = name##_add_one, .find = name##_find, .add = name##_add,      \
+    .replay = name##_replay, .hash_find = name##_hash_find, .hash_add = name##_hash_add,           \
+    .oldest_claimant = name##_oldest_claimant, .hash_contains = name##_hash_contains
 
 DEFINE_OPS(bits, 1)
 DEFINE_OPS(counters, 4)
@@ -444,10 +482,11 @@ DEFINE_OPS(counters, 4)
 
 #define EACH_COUNTER(value) (UINT64_C(0x1111111111111111) * (value))
 
+/* At most a chunk, whose sum of products fits in 64 bits. */
 EVB_INLINE void measure_cells(const uint64_t *words, uint64_t lines, struct evb_tally *tally,
                               unsigned bits)
 {
-    struct evb_tally sum = *tally;
+    uint64_t used = 0, stuck = 0, products = 0;
     for (uint64_t line = 0; line < lines; line++, words += EVB_LINE_WORDS) {
         uint64_t product = 1;
         UNROLLED
@@ -455,26 +494,29 @@ EVB_INLINE void measure_cells(const uint64_t *words, uint64_t lines, struct evb_
             uint64_t any = words[i];
             if (bits == 4) {
                 uint64_t all = any & any >> 1;
-                sum.stuck += __builtin_popcountll(all & all >> 2 & EACH_COUNTER(1));
+                stuck += __builtin_popcountll(all & all >> 2 & EACH_COUNTER(1));
                 any |= any >> 1;
                 any = (any | any >> 2) & EACH_COUNTER(1);
             }
-            uint64_t used = __builtin_popcountll(any);
-            sum.used += used;
-            product *= used;
+            uint64_t cells = __builtin_popcountll(any);
+            used += cells;
+            product *= cells;
         }
-        sum.products += product;
+        products += product;
     }
-    sum.lines += lines;
-    *tally = sum;
+    *tally = (struct evb_tally){tally->lines + lines, tally->used + used, tally->stuck + stuck,
+                                tally->products + products};
 }
 
 static void measure(unsigned bits, const uint64_t *words, uint64_t lines, struct evb_tally *tally)
 {
-    if (bits == 1)
-        measure_cells(words, lines, tally, 1);
-    else
-        measure_cells(words, lines, tally, 4);
+    for (uint64_t first = 0; first < lines; first += EVB_CHUNK_LINES) {
+        uint64_t count = MIN(lines - first, EVB_CHUNK_LINES);
+        if (bits == 1)
+            measure_cells(words + first * EVB_LINE_WORDS, count, tally, 1);
+        else
+            measure_cells(words + first * EVB_LINE_WORDS, count, tally, 4);
+    }
 }
 
 static void fold(unsigned bits, uint64_t *out, const uint64_t *a, const uint64_t *b, uint64_t lines)
@@ -493,10 +535,8 @@ static void fold(unsigned bits, uint64_t *out, const uint64_t *a, const uint64_t
 
 const struct evb_kernel KERNEL = {
     .name = KERNEL_NAME,
-    .bits = {bits_count, bits_add_one, bits_find, bits_add, NULL, bits_replay, bits_hash_find,
-             bits_hash_add, bits_hash_contains},
-    .counters = {counters_count, counters_add_one, counters_find, counters_add, counters_remove,
-                 counters_replay, counters_hash_find, counters_hash_add, counters_hash_contains},
+    .bits = {OPS(bits)},
+    .counters = {OPS(counters), .remove_one = counters_remove_one, .remove = counters_remove},
     .hash_one = hash_one,
     .hash = hash,
     .checksum = checksum,

@@ -58,6 +58,14 @@ static bool add_one(const struct evb_tier *tier, evb_digest digest)
     return fresh;
 }
 
+static enum evb_removal remove_one(const struct evb_tier *tier, evb_digest digest)
+{
+    unsigned least = count(tier, digest);
+    for (unsigned probe = 0; least && probe < tier->shape.probes; probe++)
+        step(cell_of(tier, digest, probe), true);
+    return !least ? EVB_ABSENT : least == EVB_COUNT_MAX ? EVB_STUCK : EVB_REMOVED;
+}
+
 static void find(const struct evb_tier *tier, const evb_digest *digests,
                  const struct evb_picks *keys, struct evb_picks *hits)
 {
@@ -101,11 +109,7 @@ static void remove_keys(const struct evb_tier *tier, const evb_digest *digests,
 {
     for (size_t i = 0; i < keys->count; i++) {
         look_ahead(tier, digests, keys, i);
-        uint16_t key = keys->index[i];
-        unsigned least = count(tier, digests[key]);
-        results[key] = !least ? EVB_ABSENT : least == EVB_COUNT_MAX ? EVB_STUCK : EVB_REMOVED;
-        for (unsigned probe = 0; least && probe < tier->shape.probes; probe++)
-            step(cell_of(tier, digests[key], probe), true);
+        results[keys->index[i]] = remove_one(tier, digests[keys->index[i]]);
     }
 }
 
@@ -125,6 +129,7 @@ static void replay(const struct evb_tier *tier, const struct evb_window *window,
 
 const struct evb_tier_ops evb_textbook_ops = {.count = count,
                                               .add_one = add_one,
+                                              .remove_one = remove_one,
                                               .find = find,
                                               .add = add,
                                               .remove = remove_keys,

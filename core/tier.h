@@ -88,13 +88,15 @@ struct evb_tier_ops {
     unsigned (*count)(const struct evb_tier *tier, evb_digest digest);
     /* Raises the key's cells, and says whether one of them was zero. */
     bool (*add_one)(const struct evb_tier *tier, evb_digest digest);
+    /* Counters only. Lowers the key's cells if the tier claims it. */
+    enum evb_removal (*remove_one)(const struct evb_tier *tier, evb_digest digest);
     /* The keys that the tier claims: none of their cells is zero. `hits` may be `keys`. */
     void (*find)(const struct evb_tier *tier, const evb_digest *digests,
                  const struct evb_picks *keys, struct evb_picks *hits);
     /* add_one() for each key; `fresh` gets those for which it is true. */
     void (*add)(const struct evb_tier *tier, const evb_digest *digests,
                 const struct evb_picks *keys, struct evb_picks *fresh);
-    /* Counters only. Lowers the cells of each key that the tier claims: an enum evb_removal. */
+    /* remove_one() for each key. */
     void (*remove)(const struct evb_tier *tier, const evb_digest *digests,
                    const struct evb_picks *keys, uint8_t *results);
     /* Raises, or lowers, whatever cells of some packed digests lie in the window. */
@@ -107,6 +109,9 @@ struct evb_tier_ops {
                       struct evb_picks *hits);
     void (*hash_add)(const struct evb_tier *tier, const struct evb_unhashed *keys,
                      struct evb_picks *fresh);
+    /* The first of `count` tiers, which all have these operations, to claim the key; or else the
+     * last, whose lines are fetched meanwhile. */
+    size_t (*oldest_claimant)(const struct evb_tier *tiers, size_t count, evb_digest digest);
     /* Whether one of `count` tiers, which all have these operations, claims the key. */
     int (*hash_contains)(const struct evb_tier *tiers, const void *key, size_t size, size_t count);
 };

@@ -55,7 +55,7 @@ static void unlock(evb_filter *filter)
     if (filter->writing != EVB_UNLOCKED)
         filter->store->ops->unlock(filter->store);
     filter->writing = EVB_UNLOCKED;
-    filter->adding = false;
+    filter->changing = false;
 }
 
 static int check_writable(const evb_filter *filter)
@@ -301,7 +301,7 @@ static int hand_over(evb_filter *filter, struct MDB_txn *txn)
                                      "evb_lmdb_open() on which evb_begin() was called");
     forget_staged(filter);
     filter->writing = EVB_HANDED_OVER;
-    filter->adding = false;
+    filter->changing = false;
     filter->handed = filter->mark;
     if (!filter->stack.changes.any)
         return 0;

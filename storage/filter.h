@@ -36,9 +36,9 @@ enum evb_writing {
 };
 
 struct evb_filter {
-    struct evb_stack stack;     /* first, so that its callback can find the handle */
-    atomic_bool ready;          /* every chunk is, so keys can go straight to the stack */
-    bool adding;                /* and the handle is in the middle of adding keys */
+    struct evb_stack stack; /* first, so that its callback can find the handle */
+    atomic_bool ready;      /* every chunk is, so keys can go straight to the stack */
+    bool changing; /* and a change to one key needs no preparing: the last one has done it */
     struct evb_hashing hashing; /* fixed for the handle's life, whatever the stack does */
     const struct evb_kernel *kernel;
     evb_options options;

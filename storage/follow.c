@@ -173,7 +173,7 @@ static int catch_up(evb_filter *filter)
 static int set_broken(evb_filter *filter, int result)
 {
     filter->broken = result;
-    filter->ready = filter->adding = false;
+    filter->ready = filter->changing = false;
     free(filter->broken_why);
     filter->broken_why = strdup(evb_last_error());
     return result;

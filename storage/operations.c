@@ -145,21 +145,31 @@ EVB_INLINE evb_digest hash_one(const evb_filter *filter, const void *key, size_t
     return filter->kernel->hash_one(filter->hashing, key, size);
 }
 
+EVB_INLINE int change_one(evb_filter *filter, enum evb_operation operation, evb_digest digest,
+                          int64_t now)
+{
+    return evb_at(filter->location,
+                  operation == EVB_OP_REMOVE
+                      ? evb_stack_remove_one(&filter->stack, digest)
+                      : evb_stack_add_one(&filter->stack, operation, digest, now));
+}
+
 __attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operation operation,
                                              evb_digest digest)
 {
+    const struct evb_stack *stack = &filter->stack;
     int64_t now;
-    uint8_t result = 0;
     TRY(evb_at(filter->location, prepare(filter, operation, &digest, 1, &now)));
     if (operation == EVB_OP_CONTAINS)
-        return evb_stack_contains(&filter->stack, digest, now);
-    if (operation == EVB_OP_ADD || operation == EVB_OP_ADD_NEW) {
-        filter->adding = is_ready(filter) && !filter->stack.config.ttl && !filter->staging;
-        return evb_at(filter->location, evb_stack_add_one(&filter->stack, operation, digest, now));
+        return evb_stack_contains(stack, digest, now);
+    if (operation == EVB_OP_COUNT) {
+        uint8_t count = 0;
+        evb_stack_apply(&filter->stack, operation, &digest, 1, &count, now);
+        return count;
     }
-    TRY(evb_at(filter->location,
-               evb_stack_apply(&filter->stack, operation, &digest, 1, &result, now)));
-    return result;
+    filter->changing = is_ready(filter) && !stack->config.ttl &&
+                       (stack->origin_count || !evb_counts(&stack->config));
+    return change_one(filter, operation, digest, now);
 }
 
 int evb_contains(evb_filter *filter, const void *key, size_t size)
@@ -170,27 +180,30 @@ int evb_contains(evb_filter *filter, const void *key, size_t size)
     return run_one(filter, EVB_OP_CONTAINS, hash_one(filter, key, size));
 }
 
-EVB_INLINE int add_one(evb_filter *filter, enum evb_operation operation, evb_digest digest)
+EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const void *key,
+                      size_t size)
 {
-    if (!filter->adding || filter->stack.changes.size > filter->bulk_bytes)
+    const struct evb_stack *stack = &filter->stack;
+    evb_digest digest = hash_one(filter, key, size);
+    if (!filter->changing || stack->changes.size > filter->bulk_bytes ||
+        (operation == EVB_OP_REMOVE && !evb_counts(&stack->config)))
         return run_one(filter, operation, digest);
-    return evb_at(filter->location,
-                  evb_stack_add_one(&filter->stack, operation, digest, EVB_TIMELESS));
+    return change_one(filter, operation, digest, EVB_TIMELESS);
 }
 
 int evb_add(evb_filter *filter, const void *key, size_t size)
 {
-    return add_one(filter, EVB_OP_ADD, hash_one(filter, key, size));
+    return change(filter, EVB_OP_ADD, key, size);
 }
 
 int evb_add_new(evb_filter *filter, const void *key, size_t size)
 {
-    return add_one(filter, EVB_OP_ADD_NEW, hash_one(filter, key, size));
+    return change(filter, EVB_OP_ADD_NEW, key, size);
 }
 
 int evb_remove(evb_filter *filter, const void *key, size_t size)
 {
-    return run_one(filter, EVB_OP_REMOVE, hash_one(filter, key, size));
+    return change(filter, EVB_OP_REMOVE, key, size);
 }
 
 int evb_count(evb_filter *filter, const void *key, size_t size)
@@ -210,7 +223,7 @@ static int stage(evb_filter *filter, const evb_digest *digests, size_t count, ui
         filter->staging = calloc(1, sizeof *filter->staging);
     if (!filter->staging)
         return evb_no_memory();
-    filter->adding = false;
+    filter->changing = false;
     return evb_stack_stage(&filter->stack, filter->staging, digests, count, results, now);
 }
 

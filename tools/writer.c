@@ -9,8 +9,9 @@
 #include <time.h>
 
 enum {
-    PAUSE_MS = 2,  /* input that takes longer than this has paused */
-    TURN_MS = 200, /* how long other writers wait for a busy one */
+    PAUSE_MS = 2,         /* input that takes longer than this has paused */
+    TURN_MS = 200,        /* how long other writers wait for a busy one */
+    TURN_LINES = 1 << 20, /* bounds the memory that uncommitted keys take */
     SYNC_MS = 1000,
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
@@ -23,6 +24,7 @@ static struct {
     evb_filter *filter;
     bool stored, syncs, locked, unsynced;
     int64_t turn_ends, sync_due;
+    size_t turn_lines;
 } writer;
 
 static void record_signal(int signal)
@@ -125,13 +127,14 @@ bool writer_next(struct batch *batch)
     enum feed_status status = feed_next(batch, output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS);
     while (status == FEED_PAUSED)
         status = feed_next(batch, rest());
+    writer.turn_lines += status == FEED_BATCH ? batch->count : 0;
     return status == FEED_BATCH;
 }
 
 void writer_lock(void)
 {
     obey_signal();
-    if (writer.locked && cli_now() < writer.turn_ends)
+    if (writer.locked && writer.turn_lines < TURN_LINES && cli_now() < writer.turn_ends)
         return;
     if (writer.locked)
         rest();
@@ -142,6 +145,7 @@ void writer_lock(void)
 
     int64_t now = cli_now();
     writer.locked = true;
+    writer.turn_lines = 0;
     writer.turn_ends = now + (output_syncs() ? SYNCED_OUTPUT_TURN_MS : TURN_MS);
     if (!writer.unsynced)
         writer.sync_due = now + SYNC_MS;

@@ -39,30 +39,6 @@ void evb_changes_note_tier(struct evb_changes *changes, struct evb_tier *tier)
     tier->changed = false;
 }
 
-void evb_changes_note_digests(struct evb_changes *changes, enum evb_record_kind kind, uint32_t tier,
-                              bool wide, const evb_digest *digests, const uint16_t *index,
-                              size_t count)
-{
-    changes->any = true;
-    if (changes->off)
-        return;
-    size_t size = count * (wide ? 16 : 8);
-    struct evb_record *record = (struct evb_record *)(changes->bytes + changes->last);
-    if (!changes->size || record->kind != kind || record->tier != tier ||
-        record->size + size > EVB_RECORD_MAX) {
-        evb_changes_note(changes, kind, tier, NULL, 0);
-        record = (struct evb_record *)(changes->bytes + changes->last);
-    }
-    uint64_t *packed = (uint64_t *)(changes->bytes + changes->size);
-    for (size_t i = 0; i < count; i++) {
-        *packed++ = digests[index[i]].low;
-        if (wide)
-            *packed++ = digests[index[i]].high;
-    }
-    record->size += size;
-    changes->size += size;
-}
-
 void evb_changes_clear(struct evb_changes *changes)
 {
     if (changes->capacity > KEPT_BYTES) {

@@ -55,8 +55,8 @@ static void count_block(const struct evb_stack *stack, const evb_digest *digests
 }
 
 /* Books keys that a tier has taken, `fresh` of them new to it. */
-static void book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
-                 const uint16_t *index, size_t count, size_t fresh)
+EVB_INLINE void book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
+                     const uint16_t *index, size_t count, size_t fresh)
 {
     if (!count)
         return;
@@ -187,15 +187,14 @@ int evb_stack_add_one(struct evb_stack *stack, enum evb_operation operation, evb
                       int64_t now)
 {
     static const uint16_t first = 0;
-    struct evb_tier *open = evb_stack_open_tier(stack), *tier = stack->tiers;
+    struct evb_tier *open = evb_stack_open_tier(stack);
     if (stack->config.ttl || !open || !open->ledger.room) {
         uint8_t fresh = 0;
         TRY(add_block(stack, operation, &digest, 1, &fresh, now));
         return fresh;
     }
     TRY(evb_changes_reserve(&stack->changes, 1, 1));
-    while (tier != open && !tier->ops->count(tier, digest))
-        tier++;
+    struct evb_tier *tier = evb_stack_tier_for(stack, digest);
     /* Raising the bits of a key that is there changes nothing, so they need no test first. */
     bool counts = evb_counts(&stack->config), repeats_count = counts && operation == EVB_OP_ADD;
     if (!repeats_count && (tier != open || (counts && open->ops->count(open, digest))))

@@ -21,6 +21,17 @@ static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest 
     return false;
 }
 
+/* The oldest tier that claims the key; or else the last, untested. There is one, and no TTL. */
+static inline struct evb_tier *evb_stack_tier_for(const struct evb_stack *stack, evb_digest digest)
+{
+    struct evb_tier *tier = stack->tiers, *last = tier + stack->count - 1;
+    if (tier != last && stack->common_ops)
+        return tier + stack->common_ops->oldest_claimant(tier, stack->count, digest);
+    while (tier != last && !tier->ops->count(tier, digest))
+        tier++;
+    return tier;
+}
+
 /* Sets found[i] to whether one of the first `tiers` tiers claims the key; `absent`, unless NULL,
  * gets the others. */
 void evb_stack_search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
@@ -46,6 +57,8 @@ int evb_stack_apply_unhashed(struct evb_stack *stack, enum evb_operation operati
 /* Adds one key, for less than a block of one costs, and returns whether it was new. */
 int evb_stack_add_one(struct evb_stack *stack, enum evb_operation operation, evb_digest digest,
                       int64_t now);
+
+int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest);
 
 /* Keys found new, and not added yet. */
 struct evb_staging {

@@ -4,38 +4,82 @@
 #include "variants/keys.h"
 #include "variants/picks.h"
 
-static void mark_ambiguous(const struct evb_stack *stack, const evb_digest *digests,
-                           struct evb_picks *keys, uint8_t *results)
+/* Tiers from a merge come first. */
+static bool has_unordered_pair(const struct evb_stack *stack)
+{
+    return stack->count > 1 && stack->tiers[1].ledger.flags & EVB_UNORDERED;
+}
+
+/* Books keys that a tier has given up, and returns whether that was the end of it. */
+EVB_INLINE bool book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
+                     const uint16_t *index, size_t count)
+{
+    if (!count)
+        return false;
+    evb_changes_note_digests(&stack->changes, EVB_RECORD_REMOVE, tier->ledger.id,
+                             stack->config.wide, digests, index, count);
+    tier->ledger.keys -= MIN(tier->ledger.keys, count);
+    tier->ledger.flags &= ~EVB_FULL;
+    tier->changed = true;
+    /* The removals stand if the tier cannot be read; whatever next needs it will say why. */
+    return !tier->ledger.keys && evb_drop_if_empty(stack, tier) == 1;
+}
+
+int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
+{
+    static const uint16_t first = 0;
+    if (!stack->count)
+        return EVB_ABSENT;
+    TRY(evb_changes_reserve(&stack->changes, 1, 2));
+    struct evb_tier *tier = evb_stack_tier_for(stack, digest), *end = stack->tiers + stack->count;
+    for (const struct evb_tier *other = tier + 1;
+         other < end && other->ledger.flags & EVB_UNORDERED; other++)
+        if (other->ops->count(other, digest))
+            return EVB_AMBIGUOUS;
+    enum evb_removal result = tier->ops->remove_one(tier, digest);
+    book(stack, tier, &digest, &first, result == EVB_REMOVED);
+    return result;
+}
+
+static bool any_ambiguous(const struct evb_stack *stack, const evb_digest *digests,
+                          const struct evb_picks *keys)
 {
     struct evb_picks hits;
     uint8_t claimed[EVB_BLOCK];
     memset(claimed, 0, keys->count);
-    for (size_t i = 0; i < stack->count; i++) {
+    for (size_t i = 0; i < stack->count && stack->tiers[i].ledger.flags & EVB_UNORDERED; i++) {
         const struct evb_tier *tier = &stack->tiers[i];
-        if (!(tier->ledger.flags & EVB_UNORDERED))
-            continue;
         tier->ops->find(tier, digests, keys, &hits);
         for (size_t j = 0; j < hits.count; j++)
-            results[hits.index[j]] = claimed[hits.index[j]] ? EVB_AMBIGUOUS : EVB_ABSENT;
-        evb_mark_picks(&hits, claimed, 1);
+            if (claimed[hits.index[j]]++)
+                return true;
     }
-    evb_keep_marked(keys, results, EVB_ABSENT, keys);
+    return false;
 }
 
-/* Removing one key can end the doubt about a later one. So this does nothing, and returns 0, if
- * one of several keys is ambiguous. */
-static int remove_together(struct evb_stack *stack, const evb_digest *digests, size_t count,
-                           uint8_t *results)
+static int remove_in_turn(struct evb_stack *stack, const evb_digest *digests, size_t count,
+                          uint8_t *results)
 {
-    TRY(evb_changes_reserve(&stack->changes, count, 2 * stack->count));
+    for (size_t i = 0; i < count; i++) {
+        int result = evb_stack_remove_one(stack, digests[i]);
+        if (result < 0)
+            return i ? (int)i : result;
+        results[i] = result;
+    }
+    return (int)count;
+}
+
+int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t count,
+                     uint8_t *results)
+{
     struct evb_picks keys, hits;
     evb_pick_all(&keys, count);
+    /* Removing one key can end the doubt about a later one. */
+    if (has_unordered_pair(stack) && any_ambiguous(stack, digests, &keys))
+        return remove_in_turn(stack, digests, count, results);
+    TRY(evb_changes_reserve(&stack->changes, count, 2 * stack->count));
     memset(results, EVB_ABSENT, count);
-    if (stack->count > 1 && stack->tiers[1].ledger.flags & EVB_UNORDERED) /* they come first */
-        mark_ambiguous(stack, digests, &keys, results);
-    if (count > 1 && keys.count < count)
-        return 0;
-    for (size_t i = 0; i < stack->count && keys.count; i++) {
+    for (size_t i = 0; i < stack->count && keys.count;) {
         struct evb_tier *tier = &stack->tiers[i];
         /* Most keys are in the last tier; finding them first spares lines only in the others. */
         const struct evb_picks *tried = &keys;
@@ -46,30 +90,8 @@ static int remove_together(struct evb_stack *stack, const evb_digest *digests, s
         tier->ops->remove(tier, digests, tried, results);
         evb_keep_marked(tried, results, EVB_REMOVED, &hits);
         evb_keep_marked(&keys, results, EVB_ABSENT, &keys);
-        if (!hits.count)
-            continue;
-        evb_changes_note_digests(&stack->changes, EVB_RECORD_REMOVE, tier->ledger.id,
-                                 stack->config.wide, digests, hits.index, hits.count);
-        tier->ledger.keys -= MIN(tier->ledger.keys, hits.count);
-        tier->ledger.flags &= ~EVB_FULL;
-        tier->changed = true;
-        /* The removals stand if the tier cannot be read; whatever next needs it will say why. */
-        if (evb_drop_if_empty(stack, tier) == 1)
-            i--;
-    }
-    return (int)count;
-}
-
-int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t count,
-                     uint8_t *results)
-{
-    int done = remove_together(stack, digests, count, results);
-    if (done)
-        return done;
-    for (size_t i = 0; i < count; i++) {
-        int result = remove_together(stack, digests + i, 1, results + i);
-        if (result < 0)
-            return i ? (int)i : result;
+        if (!book(stack, tier, digests, hits.index, hits.count))
+            i++;
     }
     return (int)count;
 }
