@@ -15,7 +15,7 @@
 #include <unistd.h>
 
 #define ACL "system.posix_acl_access"
-enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2 };
+enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2, LARGE_WRITE = 1 << 20, CACHED_JOURNAL = 32 << 20 };
 
 struct file_store {
     struct evb_store store; /* its identity is the path, with symbolic links resolved */
@@ -26,6 +26,7 @@ struct file_store {
     bool writable, replacing;
     bool locked, waits; /* as lock() was told: follow() does the same for the next file */
     bool name_synced;
+    uint64_t cached; /* start of the large appends that are still cached, or 0 */
 };
 
 static struct file_store *self(struct evb_store *store)
@@ -40,6 +41,7 @@ static void adopt(struct file_store *file, int fd, const struct stat *status)
     file->fd = fd;
     file->status = *status;
     file->name_synced = false;
+    file->cached = 0;
     file->store.lost_writes = false;
     file->store.adoption++;
 }
@@ -128,14 +130,23 @@ static int write_all(int fd, uint64_t offset, const char *bytes, size_t size)
         done += put > 0 ? put : 0;
     }
     /* Start a large write on its way to the disk, so that a sync finds little left to wait for. */
-    if (size >= 1 << 20)
+    if (size >= LARGE_WRITE)
         sync_file_range(fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
     return 0;
 }
 
+/* A long journal is seldom read again before a checkpoint ends it, so only its tail is left in
+ * the page cache. */
 static int write_at(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
 {
-    return write_all(self(store)->fd, offset, bytes, size);
+    struct file_store *file = self(store);
+    if (size >= LARGE_WRITE && !file->cached)
+        file->cached = offset;
+    if (file->cached && offset > file->cached + 2 * CACHED_JOURNAL) {
+        posix_fadvise(file->fd, (off_t)file->cached, CACHED_JOURNAL, POSIX_FADV_DONTNEED);
+        file->cached += CACHED_JOURNAL;
+    }
+    return write_all(file->fd, offset, bytes, size);
 }
 
 static int cut(struct evb_store *store, uint64_t size)

@@ -3,7 +3,7 @@
 
 /* A filter in memory takes a batch in pieces whose strings stay in the processor's cache. */
 #define PIECE_KEYS 1024
-#define PREFETCH_KEYS 16
+#define PREFETCH_KEYS 48
 /* update() commits this many keys at a time. */
 #define UPDATE_KEYS 65536
 

@@ -1,0 +1,57 @@
+/* Part of kernel_template.h: keys to digests, and checksums. */
+
+enum { KEYS_AHEAD = 64 };
+
+EVB_INLINE evb_digest digest_of(uint64_t seed, bool wide, const void *key, size_t size)
+{
+    if (wide) {
+        XXH128_hash_t hash = XXH3_128bits_withSeed(key, size, seed);
+        return (evb_digest){hash.low64, hash.high64};
+    }
+    return (evb_digest){XXH3_64bits_withSeed(key, size, seed), 0};
+}
+
+/* Out of line, so that the common case needs no stack frame. */
+__attribute__((noinline)) static evb_digest digest_of_any(uint64_t seed, bool wide, const void *key,
+                                                          size_t size)
+{
+    return digest_of(seed, wide, key, size);
+}
+
+EVB_INLINE evb_digest digest_key(struct evb_hashing hashing, bool plain, const void *key,
+                                 size_t size)
+{
+    if (!plain || size > 128)
+        return digest_of_any(hashing.seed, hashing.wide, key, size);
+    return digest_of(0, false, key, size);
+}
+
+FLATTEN static evb_digest hash_one(struct evb_hashing hashing, const void *key, size_t size)
+{
+    return digest_key(hashing, evb_is_plain(hashing), key, size);
+}
+
+/* Keys seldom lie in the cache, and a wrong guess at their length stops the processor's own
+ * look-ahead. So each prefetches the one `ahead` of it. */
+EVB_INLINE evb_digest digest_next(struct evb_hashing hashing, bool plain, const evb_key *key,
+                                  size_t ahead)
+{
+    __builtin_prefetch(key[ahead].data);
+    return digest_key(hashing, plain, key->data, key->size);
+}
+
+FLATTEN static void hash(struct evb_hashing hashing, const evb_key *keys, size_t count,
+                         evb_digest *digests)
+{
+    bool plain = evb_is_plain(hashing);
+    size_t i = 0;
+    for (; plain && i + KEYS_AHEAD < count; i++)
+        digests[i] = digest_next(hashing, true, keys + i, KEYS_AHEAD);
+    for (; i < count; i++)
+        digests[i] = digest_next(hashing, plain, keys + i, i + KEYS_AHEAD < count ? KEYS_AHEAD : 0);
+}
+
+static uint64_t checksum(uint64_t seed, const void *bytes, size_t size)
+{
+    return digest_of_any(seed, false, bytes, size).low;
+}
