@@ -1,6 +1,6 @@
 #!/bin/bash
 # The storage tests that need a build of their own: ThreadSanitizer, other processors, and fuzzing.
-# Run ./autogen.sh first, and install what tests/storage/packages lists.
+# Run ./autogen.sh first, and install what the files tests/*/packages list.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
