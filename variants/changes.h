@@ -76,6 +76,7 @@ EVB_INLINE void evb_changes_note_digests(struct evb_changes *changes, enum evb_r
     }
     uint64_t *packed = (uint64_t *)(changes->bytes + changes->size);
     for (size_t i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.*): it loses count of the picks */
         *packed++ = digests[index[i]].low;
         if (wide)
             *packed++ = digests[index[i]].high;
