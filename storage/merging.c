@@ -43,13 +43,14 @@ static int sample(struct evb_merge *merge, const struct evb_piece *piece, const 
 }
 
 /* See struct evb_source for this and read_folded(). */
-static bool dear(const struct evb_source *source, const struct evb_tier *tier)
+static uint64_t backlog(const struct evb_source *source, const struct evb_tier *tier)
 {
     const struct evb_merge *merge = &job_of(source)->merge;
+    uint64_t most = 0;
     for (size_t i = 0; i < merge->piece_count; i++)
-        if (merge->pieces[i].into == tier->ledger.id && evb_tier_is_dear(merge->pieces[i].tier))
-            return true;
-    return false;
+        if (merge->pieces[i].into == tier->ledger.id)
+            most = MAX(most, evb_backlog_bytes(merge->pieces[i].tier));
+    return most;
 }
 
 static int read_folded(const struct evb_source *source, const struct evb_tier *tier, uint64_t first,
@@ -131,7 +132,7 @@ static int carry_out(struct job *job, struct evb_merge_input *inputs, size_t cou
     }
     job->now = inputs[0].stack->config.ttl ? evb_clock(job->options) : EVB_TIMELESS;
     job->merge = (struct evb_merge){.inputs = inputs, .input_count = count, .sample = sample};
-    job->source = (struct evb_source){&job->merge.result, job->options, dear, read_folded};
+    job->source = (struct evb_source){&job->merge.result, job->options, backlog, read_folded};
     TRY(evb_merge_start(&job->merge, job->options, job->now));
     job->tallies = calloc(job->merge.piece_count + 1, sizeof *job->tallies);
     if (!job->tallies)

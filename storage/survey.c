@@ -10,21 +10,24 @@ enum {
      * two can be while a merge stays within 256 MiB. */
     MEASURING_WINDOW = 1,
     WRITING_WINDOW = 4,
-    DEAR_WINDOW = 256
+    LARGEST_WINDOW = 256,
+    /* A window has a chunk for every so many bytes of journal that it costs. */
+    BACKLOG_PER_CHUNK = 16 << 10
 };
 
 /* Past this fill, too few cells are empty to tell how many keys there are. */
 #define READABLE_FILL 0.999
 
-bool evb_tier_is_dear(const struct evb_tier *tier)
+uint64_t evb_backlog_bytes(const struct evb_tier *tier)
 {
-    return tier->backing && tier->backing->cold && tier->backing->backlog;
+    const struct evb_backing *backing = tier->backing;
+    return backing && backing->cold ? backing->backlog_end - backing->backlog_start.offset : 0;
 }
 
-static bool filter_dear(const struct evb_source *source, const struct evb_tier *tier)
+static uint64_t filter_backlog(const struct evb_source *source, const struct evb_tier *tier)
 {
     (void)source;
-    return evb_tier_is_dear(tier);
+    return evb_backlog_bytes(tier);
 }
 
 static int filter_read(const struct evb_source *source, const struct evb_tier *tier, uint64_t first,
@@ -38,7 +41,7 @@ static int filter_read(const struct evb_source *source, const struct evb_tier *t
 int evb_filter_source(evb_filter *filter, struct evb_filter_source *source)
 {
     *source = (struct evb_filter_source){
-        {&filter->stack, &filter->options, filter_dear, filter_read}, filter};
+        {&filter->stack, &filter->options, filter_backlog, filter_read}, filter};
     TRY(evb_check_sound(filter));
     TRY(evb_check_owner(filter));
     /* The handle's own changes are not in the backlog, so only memory has them all. */
@@ -64,8 +67,8 @@ static int survey_tier(struct pass *pass, const struct evb_tier *tier, struct ev
     const struct evb_source *source = pass->source;
     uint64_t chunks = evb_shape_chunks(&tier->shape);
     uint64_t window = pass->writer ? WRITING_WINDOW : MEASURING_WINDOW;
-    if (source->dear(source, tier))
-        window = MIN(chunks, DEAR_WINDOW);
+    uint64_t backlog = source->backlog(source, tier);
+    window = MAX(window, MIN(backlog / BACKLOG_PER_CHUNK, MIN(chunks, LARGEST_WINDOW)));
     uint64_t bytes = window * EVB_CHUNK_BYTES, *buffer = evb_pages_allocate(2 * bytes);
     if (!buffer)
         return evb_no_memory();

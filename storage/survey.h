@@ -8,8 +8,8 @@
 struct evb_source {
     const struct evb_stack *stack;
     const evb_options *options; /* for progress */
-    /* Whether each window of the tier costs a pass over a journal, so that they had best be few. */
-    bool (*dear)(const struct evb_source *source, const struct evb_tier *tier);
+    /* The bytes of journal that must be passed over for each window of the tier. */
+    uint64_t (*backlog)(const struct evb_source *source, const struct evb_tier *tier);
     /* As evb_read_chunks(), with a second buffer of the same size to work in. */
     int (*read)(const struct evb_source *source, const struct evb_tier *tier, uint64_t first,
                 uint64_t count, uint64_t *buffer, uint64_t *spare, const uint64_t **words);
@@ -21,7 +21,7 @@ struct evb_filter_source {
 };
 
 int evb_filter_source(evb_filter *filter, struct evb_filter_source *source);
-bool evb_tier_is_dear(const struct evb_tier *tier);
+uint64_t evb_backlog_bytes(const struct evb_tier *tier);
 
 /* Tallies one tier. */
 int evb_survey_tier(const struct evb_source *source, size_t index, struct evb_tally *tally);
