@@ -14,6 +14,7 @@ Cases = Iterator[tuple[str, Callable[[], None]]]
 
 SOURCE = Path(__file__).resolve().parent
 FIRST_ABSENT_KEY = 2**34  # as in keys.h
+REPEATS = 7
 SLOW_SECONDS = 3
 HEADING = ("| case | everbloom | beside | its figure | ratio | target | met | details |\n"
            "|---|--:|---|--:|--:|--:|---|---|")
@@ -74,7 +75,7 @@ def _figure(value: float, unit: str) -> str:
 
 def effort(ours: Run, theirs: Timing) -> str:
     return (f"CPU {_figure(ours.cpu_seconds, 's')} against {_figure(theirs.cpu_seconds, 's')}; "
-            f"best of 3 against {'one run' if theirs.runs == 1 else f'best of {theirs.runs}'}")
+            f"best of {REPEATS} against {'one run' if theirs.runs == 1 else f'best of {theirs.runs}'}")
 
 
 class Session:
@@ -139,7 +140,7 @@ class Session:
             raise subprocess.CalledProcessError(process.returncode, command, output)
         return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output)
 
-    def best(self, command: str, setup: str = "", repeats: int = 3) -> Run:
+    def best(self, command: str, setup: str = "", repeats: int = REPEATS) -> Run:
         """The fastest of some runs, each after `setup`, with the highest peak of memory."""
         runs = []
         for _ in range(repeats):
@@ -153,8 +154,8 @@ class Session:
             first = self.best(command, setup, 1)
             if first.seconds >= SLOW_SECONDS:
                 return Timing(first.seconds, first.cpu_seconds, 1)
-            fastest = min(first, self.best(command, setup, 2))
-            return Timing(fastest.seconds, fastest.cpu_seconds, 3)
+            fastest = min(first, self.best(command, setup, REPEATS - 1))
+            return Timing(fastest.seconds, fastest.cpu_seconds, REPEATS)
         return Timing(*self.peer(command, work))
 
     def report(self, command: str) -> dict[str, Any]:

@@ -65,7 +65,7 @@ def _memory_row(session: Session, case: str, run: Run, distinct: int) -> None:
 
 def dedup(session: Session) -> Cases:
     """bloom-dedup with default options, into a new stored filter: 20M URLs, 30% of them repeats,
-    written to /dev/null. Wall time, best of 3; a peer that takes over 3 s runs once. runiq uses
+    written to /dev/null. Wall time, best of 7; a peer that takes over 3 s runs once. runiq uses
     its default filter."""
     def beside(name: str, command: str, bound: float) -> None:
         run, details = _plain_dedup(session)
@@ -99,7 +99,7 @@ def large(session: Session) -> Cases:
 
 def add_check_merge(session: Session) -> Cases:
     """bloom-add and bloom-check on 20M distinct URLs, and bloom-merge --no-sync on two filters of
-    50 MB, beside DCSO's `bloom` at the same capacity and a rate of 1e-6. Wall time, best of 3; a
+    50 MB, beside DCSO's `bloom` at the same capacity and a rate of 1e-6. Wall time, best of 7; a
     peer that takes over 3 s runs once."""
     count = session.scaled(LINES)
 
