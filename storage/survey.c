@@ -12,7 +12,7 @@ enum {
     WRITING_WINDOW = 4,
     LARGEST_WINDOW = 256,
     /* A window has a chunk for every so many bytes of journal that it costs. */
-    BACKLOG_PER_CHUNK = 16 << 10
+    BACKLOG_PER_CHUNK = 1 << 10
 };
 
 /* Past this fill, too few cells are empty to tell how many keys there are. */
