@@ -172,13 +172,17 @@ static void check_adds(struct pair *pair, const struct block *block, bool singly
     require_picks(&fresh, &wanted);
 }
 
-static void check_removals(struct pair *pair, const struct block *block, uint64_t *outcomes)
+static void check_removals(struct pair *pair, const struct block *block, bool singly,
+                           uint64_t *outcomes)
 {
-    uint8_t results[EVB_BLOCK];
-    pair->tier.ops->remove(&pair->tier, block->digests, &block->keys, results);
+    uint8_t results[EVB_BLOCK] = {0};
+    if (!singly)
+        pair->tier.ops->remove(&pair->tier, block->digests, &block->keys, results);
     for (size_t i = 0; i < block->keys.count; i++) {
         uint16_t key = block->keys.index[i];
         unsigned least = least_cell(pair, block->digests[key]);
+        if (singly)
+            results[key] = pair->tier.ops->remove_one(&pair->tier, block->digests[key]);
         REQUIRE(results[key] == (least == 15 ? EVB_STUCK : least ? EVB_REMOVED : EVB_ABSENT));
         outcomes[results[key]]++;
         if (least)
@@ -187,7 +191,7 @@ static void check_removals(struct pair *pair, const struct block *block, uint64_
 }
 
 /* The lengths lie on both sides of the distances that the loops prefetch by. */
-static void exercise(struct pair *pair, uint64_t *random, uint64_t *outcomes)
+static void exercise(struct pair *pair, uint64_t *random, bool removes_singly, uint64_t *outcomes)
 {
     static const size_t lengths[] = {0, 1, 5, 13, 47, 49, 96, 97, 200, EVB_BLOCK, EVB_BLOCK};
     for (size_t step = 0; step < 3 * COUNT(lengths); step++) {
@@ -201,24 +205,30 @@ static void exercise(struct pair *pair, uint64_t *random, uint64_t *outcomes)
         if (step % 3 < 2)
             check_adds(pair, &block, step % 3);
         else if (pair->limit > 1)
-            check_removals(pair, &block, outcomes);
+            check_removals(pair, &block, removes_singly, outcomes);
         require_alike(pair);
     }
 }
 
-START_TEST(operations_match_the_reference)
+static void exercise_shapes(int run, unsigned bits, bool removes_singly)
 {
     uint64_t random = 1, outcomes[EVB_STUCK + 1] = {0};
-    for (unsigned bits = 1; bits <= 4; bits += 3) {
-        for (unsigned probes = 1; probes <= EVB_LINE_PROBES_MAX; probes++) {
-            for (uint64_t lines = 1; lines < 200; lines = lines * 12 + 1) {
-                struct pair pair = make_pair(_i, bits, probes, lines);
-                exercise(&pair, &random, outcomes);
-                free_pair(&pair);
-            }
+    for (unsigned probes = 1; probes <= EVB_LINE_PROBES_MAX; probes++) {
+        for (uint64_t lines = 1; lines < 200; lines = lines * 12 + 1) {
+            struct pair pair = make_pair(run, bits, probes, lines);
+            exercise(&pair, &random, removes_singly, outcomes);
+            free_pair(&pair);
         }
     }
-    ck_assert(outcomes[EVB_ABSENT] && outcomes[EVB_REMOVED] && outcomes[EVB_STUCK]);
+    if (bits == 4)
+        ck_assert(outcomes[EVB_ABSENT] && outcomes[EVB_REMOVED] && outcomes[EVB_STUCK]);
+}
+
+START_TEST(operations_match_the_reference)
+{
+    exercise_shapes(_i, 1, false);
+    exercise_shapes(_i, 4, false);
+    exercise_shapes(_i, 4, true);
 }
 
 /* Hashes and adds or finds `count` keys, which must be all that the kernel reads of the list. */
@@ -287,6 +297,41 @@ START_TEST(one_key_is_sought_in_every_tier)
         }
         for (unsigned i = 0; i < TIERS; i++)
             free_pair(&pairs[i]);
+    }
+}
+
+/* Each key goes to the tiers that the bits of its number name, so every set of claimants occurs. */
+START_TEST(the_oldest_claimant_is_chosen)
+{
+    enum { TIERS = 4, KEYS = 20 << TIERS };
+    for (unsigned bits = 1; bits <= 4; bits += 3) {
+        struct pair pairs[TIERS];
+        struct evb_tier tiers[TIERS];
+        uint64_t random = 8, chosen[TIERS] = {0};
+        for (unsigned i = 0; i < TIERS; i++) {
+            pairs[i] = make_pair(_i, bits, 1 + i, 7 + 12 * i);
+            tiers[i] = pairs[i].tier;
+        }
+        for (unsigned key = 0; key < KEYS; key++) {
+            evb_digest digest = any_digest(&random, 3000);
+            size_t oldest = TIERS;
+            for (size_t i = TIERS; i--;) {
+                if (key >> i & 1) {
+                    tiers[i].ops->add_one(&tiers[i], digest);
+                    move_cells(&pairs[i], digest, 1, NULL);
+                }
+                if (least_cell(&pairs[i], digest))
+                    oldest = i;
+            }
+            for (size_t count = 1; count <= TIERS; count++)
+                REQUIRE(tiers->ops->oldest_claimant(tiers, count, digest) ==
+                        MIN(oldest, count - 1));
+            chosen[MIN(oldest, TIERS - 1)]++;
+        }
+        for (unsigned i = 0; i < TIERS; i++) {
+            ck_assert_uint_gt(chosen[i], 0);
+            free_pair(&pairs[i]);
+        }
     }
 }
 
@@ -456,6 +501,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, operations_match_the_reference, 0, count + 1);
     tcase_add_loop_test(tests, hashing_on_the_way_matches_the_reference, 0, count);
     tcase_add_loop_test(tests, one_key_is_sought_in_every_tier, 0, count);
+    tcase_add_loop_test(tests, the_oldest_claimant_is_chosen, 0, count);
     tcase_add_loop_test(tests, replay_changes_just_the_window, 0, count + 1);
     tcase_add_loop_test(tests, probing_names_the_reference_cells, count - 1, count + 1);
     tcase_add_loop_test(tests, measure_matches_the_reference, 0, count);
