@@ -58,7 +58,7 @@ enum action { TEST, RAISE, LOWER };
 /* With one probe a key, a whole block fits in the queue, and not wrapping round is faster. */
 EVB_INLINE size_t place_in_queue(size_t i, unsigned probes)
 {
-    return __builtin_constant_p(probes) && probes == 1 ? i : i % QUEUE;
+    return probes == 1 ? i : i % QUEUE;
 }
 
 /* Acts on one key's probes, which start at `first` in the queue. Returns whether the key is
