@@ -89,8 +89,11 @@ static uint64_t next_capacity(const struct evb_stack *stack, int64_t expires)
             grown = fmax(grown, (double)used * (fast ? 4 : 2));
         }
     }
-    if (stack->config.ttl)
-        least = fmax(least / SLICES, keys_expected(stack, expires) * HEADROOM);
+    if (stack->config.ttl) {
+        /* Traffic outweighs the stated capacity, but a lull must not shrink slices to nothing. */
+        double expected = keys_expected(stack, expires) * HEADROOM;
+        least = expected > 0 ? fmax(least / SLICES / 2, expected) : least / SLICES;
+    }
     return (uint64_t)fmin(fmax(ceil(fmax(least, grown)), 1), (double)EVB_CAPACITY_MAX);
 }
 
