@@ -180,7 +180,7 @@ class Session:
         ratio = theirs / ours if target.faster else ours / theirs
         wording = "as fast" if target.faster else "as much"
         goal = verdict = ""
-        if target.bound is not None:
+        if target.bound is not None and self.scale == 1:
             self.verdicts.append(ratio >= target.bound if target.faster else ratio <= target.bound)
             goal = f"{'≥' if target.faster else '≤'} {target.bound:g}x"
             verdict = "yes" if self.verdicts[-1] else "**no**"
