@@ -75,7 +75,7 @@ def _figure(value: float, unit: str) -> str:
 
 def effort(ours: Run, theirs: Timing) -> str:
     return (f"CPU {_figure(ours.cpu_seconds, 's')} against {_figure(theirs.cpu_seconds, 's')}; "
-            f"best of {REPEATS} against {'one run' if theirs.runs == 1 else f'best of {theirs.runs}'}")
+            f"best of {REPEATS} against {'one run' if theirs.runs == 1 else 'as many'}")
 
 
 class Session:
