@@ -231,7 +231,8 @@ static void watch_unwritable_lock(struct evb_env *env, const char *path, bool si
 {
     char lock[PATH_MAX + 16];
     snprintf(lock, sizeof lock, "%s%s", path, single ? "-lock" : "/lock.mdb");
-    if (faccessat(AT_FDCWD, lock, W_OK, AT_EACCESS) < 0)
+    /* A missing one is not unwritable: a racing creator may make it at any moment. */
+    if (faccessat(AT_FDCWD, lock, W_OK, AT_EACCESS) < 0 && errno != ENOENT)
         env->watched_lock = evb_open_file(lock, O_RDONLY, 0);
 }
 
