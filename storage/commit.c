@@ -163,7 +163,6 @@ static int checkpoint(evb_filter *filter)
     filter->adoption = filter->store->adoption;
     filter->durable = output.sync ? header.image_bytes : 0;
     filter->retry_offset = 0;
-
     remap(filter);
     return 0;
 }

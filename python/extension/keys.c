@@ -8,7 +8,7 @@
 #define UPDATE_KEYS 65536
 
 static PyObject *const truths[] = {Py_False, Py_True};
-static PyObject *removals[EVB_STUCK + 1], *counts[16];
+static PyObject *removals[EVB_STUCK + 1], *counts[EVB_COUNT_MAX + 1];
 
 struct operation {
     int (*one)(evb_filter *, const void *, size_t);
