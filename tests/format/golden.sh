@@ -1,23 +1,9 @@
 #!/bin/bash
 # Every kernel reads the golden files alike, and makes them again byte for byte.
-# With --regenerate, as "make golden" runs it, writes them afresh.
+# Release 1.0.0 wrote those of format 1. They prove that its filters still open, so never rewrite one.
 # shellcheck source=tests/format/lib.sh
 . "$(dirname "$0")/lib.sh"
 recipes=$EVB_BUILDDIR/tests/format/recipes
-
-# The files that are about to go must still be read as they were: the format never changes.
-regenerate() {
-    set -e
-    local golden=$format/golden fresh
-    fresh=$(mktemp -d)
-    cd "$fresh"
-    answers_alike "$golden/" "$recipes" ask
-    "$recipes" make ./
-    rm "$golden"/*.bloom
-    cp ./*.bloom "$golden"
-    answers "$golden/" "$recipes" ask >"$golden/answers.txt"
-    rm -r "$fresh"
-}
 
 with_kernel() {
     export EVERBLOOM_KERNEL=$1
@@ -36,4 +22,18 @@ test_the_same_recipes_in_LMDB_give_the_same_answers() {
     answers_alike 'lmdb:env#' "$recipes" ask
 }
 
-if [[ ${1:-} == --regenerate ]]; then regenerate; else run_tests; fi
+test_the_environment_of_release_1_0_opens_whole_and_takes_keys() {
+    mkdir env
+    cp --no-preserve=mode "$format/golden/environment.mdb" env/data.mdb
+    answers_alike 'lmdb:env#' "$recipes" ask
+    keys 1 5000 | bloom-add 'lmdb:env#wide.bloom'
+    equal "$(keys 1 5000 | bloom-check -c 'lmdb:env#wide.bloom')" 5000
+    answers_alike 'lmdb:env#' "$recipes" ask
+}
+
+test_no_golden_file_has_been_rewritten() {
+    cd "$format/golden"
+    sha256sum --check --quiet SHA256SUMS
+}
+
+run_tests

@@ -3,7 +3,3 @@ tests_format_recipes_LDADD = libinternal.la
 TESTS += tests/format/golden.sh
 EXTRA_DIST += tests/format/cross.sh tests/format/golden tests/format/golden.sh \
 	tests/format/lib.sh tests/format/packages tests/format/reader.py
-
-.PHONY: golden
-golden: tests/format/recipes
-	EVB_BUILDDIR='$(abs_builddir)' bash $(srcdir)/tests/format/golden.sh --regenerate
