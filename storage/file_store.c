@@ -1,4 +1,5 @@
 /* A filter in a file of its own. A draft is a second file beside it, renamed into place. */
+#include "storage/access.h"
 #include "storage/posix.h"
 #include "storage/store.h"
 
@@ -11,15 +12,15 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
-#include <sys/xattr.h>
 #include <unistd.h>
 
-#define ACL "system.posix_acl_access"
 enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2, LARGE_WRITE = 1 << 20, CACHED_JOURNAL = 32 << 20 };
 
 struct file_store {
     struct evb_store store; /* its identity is the path, with symbolic links resolved */
-    char *draft_path;
+    /* A draft has the usual name or, if another user's is in the way, one with this user's id. */
+    char *usual_draft, *spare_draft;
+    const char *draft_path; /* whichever is in use */
     struct evb_lock lock;
     int fd, draft_fd;
     struct stat status; /* of fd, when it was opened */
@@ -157,8 +158,10 @@ static int cut(struct evb_store *store, uint64_t size)
 static int sync_file(struct evb_store *store)
 {
     struct file_store *file = self(store);
-    if (!file->name_synced)
-        TRY(evb_sync_name(store->identity));
+    int result = file->name_synced ? 0 : evb_sync_name(store->identity);
+    /* As with the file, a second sync of the folder would succeed without writing what was lost. */
+    store->lost_writes |= result == -EIO;
+    TRY(result);
     file->name_synced = true;
     if (fdatasync(file->fd) == 0)
         return 0;
@@ -166,34 +169,37 @@ static int sync_file(struct evb_store *store)
     return evb_fail_errno("sync");
 }
 
-/* A draft belongs to whoever holds its lock. Returns 1 if the draft's path still names `fd`. */
-static int own_draft(struct file_store *file, int fd)
+/* A draft belongs to whoever holds its lock. Returns 1 if `path` still names `fd`. */
+static int own_draft(const char *path, int fd)
 {
     struct stat opened, named;
     TRY(evb_lock_byte(fd, DRAFTER_BYTE));
-    return fstat(fd, &opened) == 0 && lstat(file->draft_path, &named) == 0 &&
-           evb_same_file(&opened, &named);
+    if (fstat(fd, &opened) < 0 || lstat(path, &named) < 0)
+        return errno == ENOENT ? 0 : evb_fail_errno("examine the " EVB_DRAFT_SUFFIX " file");
+    return evb_same_file(&opened, &named);
 }
 
 /* Waits for a live drafter. A dead one's file is never reused: killed between link() and unlink(),
  * it leaves a second name for the filter itself. */
-static int clear_draft(struct file_store *file)
+static int clear_draft(const char *path)
 {
-    int fd = evb_open_file(file->draft_path, O_RDWR | O_NOFOLLOW, 0);
+    int fd = evb_open_file(path, O_RDWR | O_NOFOLLOW, 0);
     if (fd < 0)
         return errno == ENOENT ? 0
                                : evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
-    int result = own_draft(file, fd);
-    if (result == 1 && unlink(file->draft_path) < 0)
+    int result = own_draft(path, fd);
+    if (result == 1 && unlink(path) < 0)
         result = evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
     evb_unlock_byte(fd, DRAFTER_BYTE);
     close(fd);
     return result;
 }
 
+/* A failure harms nothing yet, and the next draft meets it again. */
 static void sweep(struct evb_store *store)
 {
-    clear_draft(self(store));
+    clear_draft(self(store)->usual_draft);
+    clear_draft(self(store)->spare_draft);
 }
 
 static int drop(struct evb_store *store)
@@ -213,16 +219,23 @@ static void discard(struct evb_store *store)
 
 static int create_draft(struct file_store *file)
 {
+    file->draft_path = file->usual_draft;
     for (;;) {
         int fd = evb_open_file(file->draft_path, O_RDWR | O_CREAT | O_EXCL,
                                file->replacing ? 0600 : 0666);
         if (fd < 0 && errno != EEXIST)
             return evb_fail_errno("create a file in its folder");
         if (fd < 0) {
-            TRY(clear_draft(file));
+            /* Another user's draft, if we may not lock or delete it, may be live or may stay for
+             * ever. It is left for that user's next run to clear. */
+            int cleared = clear_draft(file->draft_path);
+            if ((cleared == -EACCES || cleared == -EPERM) && file->draft_path == file->usual_draft)
+                file->draft_path = file->spare_draft;
+            else
+                TRY(cleared);
             continue;
         }
-        int owned = own_draft(file, fd);
+        int owned = own_draft(file->draft_path, fd);
         if (owned == 1) {
             file->draft_fd = fd;
             return 0;
@@ -232,18 +245,29 @@ static int create_draft(struct file_store *file)
     }
 }
 
-static int copy_access(int from, int to)
+/* A writer that has once been given a draft may stop keeping a journal of its changes. So whatever
+ * would stop publish() from replacing the file must be found now. */
+static int check_replaceable(struct file_store *file)
 {
-    struct statx old;
-    if (statx(from, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &old) < 0)
-        return evb_fail_errno("read its mode");
-    if (old.stx_attributes & STATX_ATTR_MOUNT_ROOT)
+    const char *path = file->store.identity;
+    int mount = evb_mount_of(file->fd), folder_mount = evb_mount_of(file->draft_fd);
+    if (mount >= 0 && folder_mount >= 0 && mount != folder_mount)
         return evb_fail(-EBUSY, "cannot replace a file that is a mount point");
-    char acl[1024];
-    ssize_t acl_size = fgetxattr(from, ACL, acl, sizeof acl);
-    if (fchown(to, old.stx_uid, old.stx_gid) < 0 || fchmod(to, old.stx_mode & ALLPERMS) < 0 ||
-        (acl_size > 0 && fsetxattr(to, ACL, acl, acl_size, 0) < 0))
-        return evb_fail_errno("give a new file the same owner and mode");
+    /* Its permissions may have changed since it was opened. */
+    int fd = evb_open_file(path, O_RDWR, 0);
+    if (fd < 0)
+        return evb_fail_errno("open for writing");
+    close(fd);
+
+    char copy[PATH_MAX];
+    struct stat folder, old;
+    snprintf(copy, sizeof copy, "%s", path);
+    if (stat(dirname(copy), &folder) < 0 || fstat(file->fd, &old) < 0)
+        return evb_fail_errno("read its owner and mode");
+    uid_t user = geteuid();
+    if (folder.st_mode & S_ISVTX && user != 0 && user != old.st_uid && user != folder.st_uid)
+        return evb_fail(-EPERM,
+                        "cannot replace another user's file in a folder with the sticky bit");
     return 0;
 }
 
@@ -254,8 +278,10 @@ static int prepare_draft(struct file_store *file, uint64_t size)
     if (fstatvfs(file->draft_fd, &disk) == 0 && disk.f_blocks &&
         size / disk.f_frsize > (geteuid() ? disk.f_bavail : disk.f_bfree))
         return evb_fail(-ENOSPC, "no space on the disk for an image of %" PRIu64 " bytes", size);
-    if (file->replacing)
-        TRY(copy_access(file->fd, file->draft_fd));
+    if (file->replacing) {
+        TRY(check_replaceable(file));
+        TRY(evb_copy_access(file->store.identity, file->fd, file->draft_fd));
+    }
     return ftruncate(file->draft_fd, (off_t)size) < 0 ? evb_fail_errno("write") : 0;
 }
 
@@ -286,6 +312,9 @@ static int name_draft(struct file_store *file)
 static int publish(struct evb_store *store, bool sync)
 {
     struct file_store *file = self(store);
+    /* A large draft takes a while to write, and a chmod in that time must not be undone. */
+    if (file->replacing)
+        TRY(evb_copy_access(store->identity, file->fd, file->draft_fd));
     if (sync && fsync(file->draft_fd) < 0)
         return evb_fail_errno("sync");
     struct evb_lock next = {.byte = WRITER_BYTE, .fd = -1};
@@ -307,7 +336,8 @@ static void close_store(struct evb_store *store, bool inherited)
     evb_lock_close(&file->lock, inherited);
     if (file->fd >= 0)
         close(file->fd);
-    free(file->draft_path);
+    free(file->usual_draft);
+    free(file->spare_draft);
     free(store->identity);
     free(file);
 }
@@ -336,6 +366,8 @@ static int resolve(const char *path, char **resolved)
             return evb_fail_errno("open");
     }
     ssize_t size = *name ? readlink(path, text, sizeof text - 1) : -1;
+    if (*name && size < 0 && errno != ENOENT && errno != EINVAL) /* no file, or not a link */
+        return evb_fail_errno("read the link");
     if (size > 0) {
         text[size] = '\0';
         name = text;
@@ -381,8 +413,11 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
                                 .writable = access != EVB_TO_READ};
     int result = resolve(path, &file->store.identity);
     if (file->store.identity) {
-        file->draft_path = joined(file->store.identity, EVB_DRAFT_SUFFIX, "");
-        result = file->draft_path ? 0 : evb_no_memory();
+        char user[sizeof "-4294967295"];
+        snprintf(user, sizeof user, "-%u", geteuid());
+        file->usual_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, "");
+        file->spare_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, user);
+        result = file->usual_draft && file->spare_draft ? 0 : evb_no_memory();
     }
     if (result < 0)
         close_store(&file->store, false);

@@ -1,4 +1,5 @@
 libinternal_la_SOURCES += \
+	storage/access.c storage/access.h \
 	storage/commit.c \
 	storage/copy.c \
 	storage/file_store.c \

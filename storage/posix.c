@@ -8,6 +8,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 int evb_open_file(const char *path, int flags, mode_t mode)
@@ -25,7 +28,7 @@ struct evb_stdio_hold evb_stdio_hold(void)
     struct evb_stdio_hold hold = {.count = 0};
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0)
-            hold.fds[hold.count++] = open("/", O_RDONLY | O_CLOEXEC);
+            hold.fds[hold.count++] = open("/", O_PATH | O_CLOEXEC); /* needs no permission */
     return hold;
 }
 
@@ -38,12 +41,13 @@ void evb_stdio_release(struct evb_stdio_hold hold)
 /* NFS has only the first way, and FAT only the second. */
 int evb_rename_new(const char *from, const char *to)
 {
+    enum { NO_REPLACE = 1 }; /* musl has neither RENAME_NOREPLACE nor renameat2() */
     if (link(from, to) == 0) {
-        unlink(from);
+        unlink(from); /* if this fails, the next writer sweeps the name away */
         return 0;
     }
     if ((errno == EPERM || errno == EOPNOTSUPP) &&
-        renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, NO_REPLACE) == 0)
         return 0;
     return evb_fail_errno("create");
 }
@@ -64,6 +68,18 @@ int evb_sync_name(const char *path)
     int result = failed ? evb_fail_errno("sync its folder") : 0;
     close(fd);
     return result;
+}
+
+int evb_mount_of(int fd)
+{
+    char path[64], text[256] = ""; /* the id is on the third short line */
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
+    int info = open(path, O_RDONLY | O_CLOEXEC);
+    if (info < 0)
+        return -1;
+    const char *line = read(info, text, sizeof text - 1) > 0 ? strstr(text, "mnt_id:") : NULL;
+    close(info);
+    return line ? (int)strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
 static int set(int fd, int command, off_t byte, short type)
@@ -106,8 +122,11 @@ int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
         evb_lock_close(lock, false);
         lock->forks = forks;
         lock->fd = evb_open_file(path, O_RDWR, 0);
-        if (lock->fd < 0 || fstat(lock->fd, &lock->status) < 0)
-            return evb_fail_errno("open for writing");
+        if (lock->fd < 0 || fstat(lock->fd, &lock->status) < 0) {
+            int result = evb_fail_errno("open for writing");
+            evb_lock_close(lock, false); /* or the next try would go by another file's status */
+            return result;
+        }
     }
     int command = wait ? F_OFD_SETLKW : F_OFD_SETLK;
     TRY(take(lock->fd, command, lock->byte + 1));

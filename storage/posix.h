@@ -25,6 +25,10 @@ int evb_rename_new(const char *from, const char *to);
 /* Makes the name of a file or folder durable. The path is absolute. */
 int evb_sync_name(const char *path);
 
+/* The id of the mount that an open file is on, or -1 if there is no /proc to tell. Unlike st_dev,
+ * it tells a bind mount from its source. */
+int evb_mount_of(int fd);
+
 static inline bool evb_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_ino == b->st_ino && a->st_dev == b->st_dev;

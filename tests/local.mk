@@ -14,6 +14,9 @@ tests_libsupport_la_CFLAGS = $(TEST_CFLAGS)
 TEST_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(XXHASH_CFLAGS) $(LMDB_CFLAGS)
 TEST_LDADD = tests/libsupport.la libinternal.la $(CHECK_LIBS)
 
+TESTS += tests/storage/access.sh
+EXTRA_DIST += tests/storage/access.sh
+
 include tests/library/local.mk
 include tests/storage/local.mk
 include tests/tools/local.mk
