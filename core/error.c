@@ -1,14 +1,13 @@
 #include "core/error.h"
 
 #include <stdarg.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 
 enum { CAUSE_MAX = 1024, LOCATION_MAX = 1024 };
 
 static _Thread_local char message[LOCATION_MAX + 2 + CAUSE_MAX];
-static _Thread_local bool located;
+static _Thread_local size_t located; /* bytes of the message that name the location */
 
 void evb_explain(const char *format, ...)
 {
@@ -17,7 +16,7 @@ void evb_explain(const char *format, ...)
     /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong when run on several files */
     vsnprintf(message, CAUSE_MAX, format, arguments);
     va_end(arguments);
-    located = false;
+    located = 0;
 }
 
 void evb_explain_errno(const char *action, int number)
@@ -34,7 +33,12 @@ void evb_explain_where(const char *location)
     memcpy(message, location, size);
     message[size] = ':';
     message[size + 1] = ' ';
-    located = true;
+    located = size + 2;
+}
+
+const char *evb_last_cause(void)
+{
+    return message + located;
 }
 
 const char *evb_last_error(void)

@@ -9,6 +9,8 @@
 void evb_explain(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 void evb_explain_errno(const char *action, int number) __attribute__((cold));
 void evb_explain_where(const char *location) __attribute__((cold));
+/* evb_last_error() without the location. */
+const char *evb_last_cause(void);
 
 #define evb_fail(code, ...) (evb_explain(__VA_ARGS__), (code))
 #define evb_no_memory() evb_fail(-ENOMEM, "out of memory")

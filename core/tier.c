@@ -5,8 +5,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 bool evb_shape_valid(const struct evb_shape *shape)
 {
@@ -72,52 +70,4 @@ unsigned evb_tier_probe(const struct evb_tier *tier, evb_digest digest, evb_cell
         cells[i].value = tier->words[bit / 64] >> bit % 64 & ((1U << bits) - 1);
     }
     return count;
-}
-
-/* Whole huge pages, from half of one up: on small pages a random line costs a walk of the page
- * tables. */
-static uint64_t page_for(uint64_t bytes)
-{
-    return bytes >= EVB_HUGE_PAGE / 2 ? EVB_HUGE_PAGE : (uint64_t)getpagesize();
-}
-
-/* Huge pages need aligned addresses, so a large mapping is cut out of a larger one. */
-void *evb_pages_allocate(uint64_t bytes)
-{
-    uint64_t page = page_for(bytes), slack = page == EVB_HUGE_PAGE ? page : 0;
-    bytes = roundup(bytes, page);
-    char *start = mmap(NULL, bytes + slack, PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
-    if (start == MAP_FAILED)
-        return NULL;
-    if (slack) {
-        uint64_t before = -(uintptr_t)start % page;
-        if (before)
-            munmap(start, before);
-        start += before;
-        munmap(start + bytes, slack - before);
-        madvise(start, bytes, MADV_HUGEPAGE);
-    }
-    return start;
-}
-
-void evb_pages_free(void *pages, uint64_t bytes)
-{
-    if (pages)
-        munmap(pages, roundup(bytes, page_for(bytes)));
-}
-
-uint64_t evb_machine_memory(void)
-{
-    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
-}
-
-int evb_machine_holds(uint64_t bytes)
-{
-    uint64_t memory = evb_machine_memory();
-    if (bytes > memory)
-        return evb_fail(EVB_ETOOBIG,
-                        "a tier of %.1f GiB does not fit in this machine's %.1f GiB of memory",
-                        (double)bytes / (1 << 30), (double)memory / (1 << 30));
-    return 0;
 }

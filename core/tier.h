@@ -3,6 +3,7 @@
 #define CORE_TIER_H
 
 #include "core/digest.h"
+#include "core/pages.h"
 
 #include <sys/param.h>
 
@@ -11,7 +12,6 @@ enum {
     EVB_LINE_BYTES = 64,
     EVB_CHUNK_LINES = 4096, /* a chunk is the unit of checksums and of loading */
     EVB_CHUNK_BYTES = EVB_CHUNK_LINES * EVB_LINE_BYTES,
-    EVB_HUGE_PAGE = 2 << 20,
 
     EVB_LINE_PROBES_MAX = EVB_KEY_CELLS_MAX / EVB_LINE_WORDS,
     EVB_BLOCK = 1024 /* the most keys that an operation takes at once */
@@ -145,12 +145,5 @@ void evb_tier_free(struct evb_tier *tier);
 uint64_t evb_tier_line(const struct evb_tier *tier, evb_digest digest, unsigned probe);
 /* All of a key's cells, and how many they are. */
 unsigned evb_tier_probe(const struct evb_tier *tier, evb_digest digest, evb_cell *cells);
-
-/* Zeroed memory, on huge pages if it is large enough; NULL if there is none. */
-void *evb_pages_allocate(uint64_t bytes);
-void evb_pages_free(void *pages, uint64_t bytes);
-uint64_t evb_machine_memory(void);
-/* Fails if this machine cannot keep so many bytes of cells in memory. */
-int evb_machine_holds(uint64_t bytes);
 
 #endif

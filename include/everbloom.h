@@ -138,10 +138,13 @@ typedef struct evb_options {
     uint64_t hashes;   /* refuses a key; give both or neither; k is at most 64 */
     /* Milliseconds since 1970, for expiry; default the system's clock. Queries call it too. */
     int64_t (*clock)(void *context);
-    /* Called now and then during a merge, a measurement or a verification, with the bytes done
-     * and in all. Returning non-zero stops the work with -ECANCELED. */
+    /* Called now and then during a merge, a save, a measurement or a verification, with the bytes
+     * done and in all. Returning non-zero stops the work with -ECANCELED. */
     int (*progress)(void *context, uint64_t done, uint64_t total);
-    void *context; /* for both callbacks; must outlive the handle */
+    void *context; /* for all callbacks; must outlive the handle */
+    /* Called, at most once for a handle, when a checkpoint is due and fails, with one line that
+     * names the cause. The commit goes to the journal instead, so the filter keeps growing. */
+    void (*warn)(void *context, const char *message);
 } evb_options;
 
 /* Makes an empty filter at `location`, or in memory if that is NULL. Fails with -EEXIST if the
@@ -257,6 +260,10 @@ int evb_refresh(evb_filter *filter);
 /* Commits, and folds the journal into a new image, so that the filter opens as fast as it can. */
 int evb_checkpoint(evb_filter *filter);
 
+/* Commits, and makes a checkpoint if evb_close() would: when the journal is long enough to slow
+ * down readers, and no other writer is at work. Call it when a writer has gone idle. */
+int evb_tidy(evb_filter *filter);
+
 /* ---- Copying and merging ----
  *
  * Of the options, these use flags, the callbacks and, in a merge, `fpr`: the result's target,
@@ -315,8 +322,10 @@ typedef struct evb_info {
     uint64_t image_bytes;   /* header, tier table and cells */
     uint64_t journal_bytes; /* whole commits after the image */
     uint64_t journal_commits;
-    uint64_t synced_bytes; /* how much of the journal is known to be on the disk */
-    uint64_t torn_bytes;   /* an unfinished commit after the journal, which is ignored */
+    uint64_t synced_bytes;       /* how much of the journal is known to be on the disk */
+    uint64_t torn_bytes;         /* an unfinished commit after the journal, which is ignored */
+    uint64_t checkpoint_overdue; /* 1 if the last writer should have made one, and could not */
+    uint64_t commits_wait;       /* 1 if each commit waits for the disk, as in LMDB */
 } evb_info;
 
 /* Shared. */

@@ -1,6 +1,7 @@
 /* Writing to a store: the lock, commits, syncs and checkpoints. */
 #include "storage/survey.h"
 
+#include <stdio.h>
 #include <string.h>
 
 enum {
@@ -26,17 +27,31 @@ static uint64_t waste_allowed(const evb_filter *filter, bool closing)
 }
 
 /* Waste is the journal, and any tiers that have been dropped from the image. */
-static bool checkpoint_due(const evb_filter *filter, bool closing)
+static uint64_t waste(const evb_filter *filter)
 {
     const struct evb_header *header = &filter->image.header;
-    uint64_t end = filter->mark.offset + filter->stack.changes.size;
     uint64_t dropped = 0;
     if (filter->stack.next_id - filter->stack.count != header->next_id - header->tiers)
         for (size_t i = 0; i < header->tiers; i++)
             if (!evb_stack_find(&filter->stack, filter->image.table[i].ledger.id))
                 dropped += evb_shape_bytes(&filter->image.table[i].shape);
-    return end >= filter->retry_offset &&
-           end - header->image_bytes + dropped > waste_allowed(filter, closing);
+    return filter->mark.offset - header->image_bytes + dropped;
+}
+
+static bool checkpoint_due(const evb_filter *filter, bool closing)
+{
+    uint64_t pending = filter->stack.changes.size;
+    return filter->mark.offset + pending >= filter->retry_offset &&
+           waste(filter) + pending > waste_allowed(filter, closing);
+}
+
+/* A commit is weighed before its ledgers and its end are added, so allow for those. */
+bool evb_checkpoint_overdue(const evb_filter *filter)
+{
+    uint64_t ending =
+        (filter->stack.count + 1) * (sizeof(struct evb_record) + sizeof(struct evb_entry));
+    return filter->image.table && !filter->stack.changes.any &&
+           waste(filter) > waste_allowed(filter, false) + ending;
 }
 
 static bool syncs(const evb_filter *filter)
@@ -144,7 +159,7 @@ static void remap(evb_filter *filter)
         if (tier->backing && tier->backing->mapped)
             filter->store->ops->map(filter->store,
                                     evb_image_find(&filter->image, tier->ledger.id).offset,
-                                    tier->words, evb_shape_bytes(&tier->shape));
+                                    tier->words, evb_shape_bytes(&tier->shape), true);
     }
 }
 
@@ -155,7 +170,7 @@ static int checkpoint(evb_filter *filter)
     TRY(evb_load_all(filter));
     /* Once anything has been synced, an image that is not could lose it. */
     TRY(evb_header_read(filter->store, &header, &filter->durable));
-    struct evb_output output = {filter->store, true, syncs(filter) || filter->durable};
+    struct evb_output output = {filter->store, true, syncs(filter) || filter->durable, NULL};
     uint64_t commit = filter->mark.commit + filter->stack.changes.any;
     TRY(evb_write_image(filter, &output, commit, &filter->image));
     header = filter->image.header;
@@ -183,16 +198,36 @@ static int append(evb_filter *filter)
     return result;
 }
 
-/* Where a checkpoint cannot be made, the journal goes on. */
+static void put_off_checkpoint(evb_filter *filter, const char *cause)
+{
+    filter->retry_offset =
+        2 * filter->mark.offset - filter->image.header.image_bytes + RUNNING_FLOOR;
+    if (!filter->options.warn)
+        return;
+    char message[2048];
+    snprintf(message, sizeof message, "%s: the journal keeps growing, as no checkpoint can run: %s",
+             filter->location, cause);
+    filter->options.warn(filter->options.context, message);
+    filter->options.warn = NULL;
+}
+
+/* Where a checkpoint cannot be made, the journal goes on. If that fails too, as on a full disk,
+ * its error says enough. */
 static int store_changes(evb_filter *filter, bool closing)
 {
     struct evb_changes *changes = &filter->stack.changes;
     if (changes->off)
         return checkpoint(filter);
-    if (checkpoint_due(filter, closing) && checkpoint(filter) < 0)
-        filter->retry_offset = 2 * (filter->mark.offset + changes->size) -
-                               filter->image.header.image_bytes + RUNNING_FLOOR;
-    return changes->any ? append(filter) : 0;
+    if (!checkpoint_due(filter, closing))
+        return changes->any ? append(filter) : 0;
+    if (checkpoint(filter) == 0)
+        return 0;
+    char cause[1024];
+    snprintf(cause, sizeof cause, "%s", evb_last_cause());
+    if (changes->any)
+        TRY(append(filter));
+    put_off_checkpoint(filter, cause);
+    return 0;
 }
 
 static int commit(evb_filter *filter, bool closing)
@@ -259,15 +294,28 @@ int evb_checkpoint(evb_filter *filter)
     return evb_at(filter->location, result);
 }
 
+static int tidy(evb_filter *filter)
+{
+    bool writer = filter->wrote || filter->stack.changes.any;
+    if (filter->wrote && !filter->broken && checkpoint_due(filter, true)) {
+        /* Another writer has the lock, or has dropped or replaced the filter: leave it to them. */
+        int result = begin(filter, false);
+        if (result < 0 && result != -EAGAIN && result != -ENOENT && result != EVB_EREPLACED)
+            return result;
+    }
+    return commit(filter, writer);
+}
+
+int evb_tidy(evb_filter *filter)
+{
+    return evb_at(filter->location, tidy(filter));
+}
+
 int evb_finish(evb_filter *filter)
 {
     if (filter->writing == EVB_HANDED_OVER)
         TRY(evb_lmdb_end(filter));
-    bool tidy = filter->wrote || filter->stack.changes.any;
-    /* If another writer has the lock, the checkpoint is left to it. */
-    if (filter->wrote && !filter->broken && checkpoint_due(filter, true))
-        begin(filter, false);
-    TRY(commit(filter, tidy));
+    TRY(tidy(filter));
     /* Adding a key that another writer had not synced changes nothing, but promises as much. */
     return filter->began ? sync_commits(filter) : 0;
 }
@@ -327,7 +375,7 @@ int evb_lmdb_end(evb_filter *filter)
         size != filter->handed.offset)
         return evb_at(filter->location, undo(filter));
     committed(filter, filter->handed);
-    store_changes(filter, false); /* at most a checkpoint, which is free to fail */
+    store_changes(filter, false); /* at most a checkpoint, which only warns if it fails */
     unlock(filter);
     return 0;
 }

@@ -13,15 +13,17 @@ int evb_output_check(struct evb_output *output, bool replace)
     if (result == -ENOENT)
         return 0;
     TRY(result);
-    /* Only a filter, however damaged, or an empty file is ever replaced. */
+    /* Only a filter, however damaged, or an empty file is ever replaced. A file that cannot be
+     * read may be anything. */
     result = evb_header_read(store, &header, &durable);
-    if (result == EVB_ENOTFILTER && size)
+    bool filter = result == 0 || result == EVB_EDAMAGED || result == EVB_EVERSION;
+    if (!filter && size)
         return result;
     if (!replace)
         return evb_fail(-EEXIST, "it exists already");
     output->replace = true;
     /* Keys that were synced stay safe through a replacement that may hold them. */
-    output->sync |= durable != 0;
+    output->sync |= durable != 0 || (filter && result < 0);
     return 0;
 }
 
@@ -50,7 +52,7 @@ int evb_output_release(struct evb_output *output, int result)
 
 static int save(evb_filter *filter, struct evb_store *store, const evb_options *options)
 {
-    struct evb_output output = {.store = store};
+    struct evb_output output = {.store = store, .options = options};
     if (filter->store && strcmp(filter->store->identity, store->identity) == 0)
         return evb_fail(EVB_EMISUSE, "the filter is stored there already: commit it instead");
     TRY(evb_output_claim(&output, options, options->flags & EVB_REPLACE));

@@ -99,11 +99,12 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
     return (ssize_t)done;
 }
 
-static int map(struct evb_store *store, uint64_t offset, void *address, size_t size)
+static int map(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable)
 {
     return offset % getpagesize() == 0 &&
-           mmap(address, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE,
-                self(store)->fd, (off_t)offset) != MAP_FAILED;
+           mmap(address, size, PROT_READ | (writable ? PROT_WRITE : 0),
+                MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, self(store)->fd,
+                (off_t)offset) != MAP_FAILED;
 }
 
 /* With no file yet there is nothing to lock; follow() locks any that appears. */

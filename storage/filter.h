@@ -104,12 +104,14 @@ int evb_read_chunks(evb_filter *filter, const struct evb_tier *tier, uint64_t fi
 int evb_start_changes(evb_filter *filter);
 /* Called as changes pile up. */
 void evb_consider_bulk(evb_filter *filter);
+bool evb_checkpoint_overdue(const evb_filter *filter);
 int evb_finish(evb_filter *filter);
 
 /* copy.c: a store that a new filter is about to be written to. */
 struct evb_output {
     struct evb_store *store;
     bool replace, sync;
+    const evb_options *options; /* for progress, or NULL */
 };
 /* Fails if the filter could not be written there. `replace` allows for one that is there. */
 int evb_output_check(struct evb_output *output, bool replace);

@@ -38,12 +38,14 @@ static int apply_entry(evb_filter *filter, struct evb_tier *tier, const struct e
         tier->ledger = entry->ledger;
         return 0;
     }
-    /* No image vouches for this tier's size, and it can only be rebuilt in memory. */
-    uint64_t earlier = 0;
+    /* No image vouches for this tier's size, and it can only be rebuilt in memory. A reader in a
+     * small cgroup may still look at a part of it. */
+    uint64_t bytes = evb_shape_bytes(&entry->shape);
     for (size_t i = 0; i < stack->count; i++)
         if (stack->tiers[i].ledger.id >= filter->image.header.next_id)
-            earlier += evb_shape_bytes(&stack->tiers[i].shape);
-    TRY(evb_machine_holds(MAX(earlier, evb_shape_bytes(&entry->shape))));
+            bytes += evb_shape_bytes(&stack->tiers[i].shape);
+    if (bytes > evb_physical_memory())
+        return evb_machine_holds(bytes);
     TRY(evb_stack_push(stack, &entry->shape, &entry->ledger));
     return make_cold(filter, &stack->tiers[stack->count - 1]);
 }

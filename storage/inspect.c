@@ -37,6 +37,8 @@ int evb_get_info(evb_filter *filter, evb_info *info)
         own.journal_commits = filter->mark.commit - header->commit;
         own.synced_bytes = filter->store->atomic ? own.journal_bytes
                                                  : beyond(filter->durable, header->image_bytes);
+        own.checkpoint_overdue = evb_checkpoint_overdue(filter);
+        own.commits_wait = filter->store->atomic;
         own.torn_bytes = filter->broken ? 0 : beyond(filter->size, filter->mark.offset);
     }
     return evb_sized_write(info, &own, sizeof own);

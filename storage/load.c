@@ -39,29 +39,61 @@ static int give_memory(evb_filter *filter, struct evb_tier *tier, struct evb_pla
 {
     struct evb_store *store = filter->store;
     uint64_t bytes = evb_shape_bytes(&tier->shape);
-    TRY(evb_tier_allocate(tier));
+    tier->words = evb_pages_reserve(bytes);
+    if (!tier->words)
+        return evb_no_memory();
     bool written =
         tier->backing->backlog * tier->shape.probes > bytes / EVB_PAGE / 4 ||
         (!(filter->options.flags & EVB_READ_ONLY) &&
          (evb_counts(&filter->stack.config) || tier == evb_stack_open_tier(&filter->stack)));
-    if (place.entry && store->ops->map && (!written || bytes > evb_machine_memory() / 4 * 3))
-        tier->backing->mapped = store->ops->map(store, place.offset, tier->words, bytes);
+    /* Where memory is short, the kernel can at least drop the pages of a mapping. */
+    if (place.entry && store->ops->map &&
+        (!written || evb_machine_holds(evb_stack_bytes(&filter->stack) / 3 * 4) < 0))
+        tier->backing->mapped = store->ops->map(store, place.offset, tier->words, bytes, false);
     return 0;
 }
 
+/* One key's chunks take no more memory than their own. After those, each takes the huge page
+ * that it lies in, so that a handle that goes on to load everything is as fast as any. */
 static int read_wanted(evb_filter *filter, struct evb_tier *tier)
 {
     struct evb_place place = evb_image_find(&filter->image, tier->ledger.id);
+    const struct evb_backing *backing = tier->backing;
+    uint64_t chunks = evb_shape_chunks(&tier->shape), bytes = evb_shape_bytes(&tier->shape);
+    bool few = chunks - backing->cold + backing->wanted <= EVB_LINE_PROBES_MAX;
+    uint64_t step = few && backing->wanted < chunks ? EVB_CHUNK_BYTES : EVB_HUGE_PAGE;
     if (!tier->words)
         TRY(give_memory(filter, tier, place));
-    for (uint64_t chunk = 0; chunk < evb_shape_chunks(&tier->shape); chunk++) {
+    for (uint64_t chunk = 0, usable = 0; chunk < chunks; chunk++) {
         uint64_t *words = tier->words + chunk * CHUNK_WORDS;
-        if (tier->backing->chunks[chunk] != EVB_WANTED)
+        if (backing->chunks[chunk] != EVB_WANTED)
             continue;
-        TRY(tier->backing->mapped ? evb_chunk_verify(place, chunk, words)
-                                  : evb_chunk_read(filter->store, place, chunk, words));
+        if (chunk * EVB_CHUNK_BYTES >= usable) {
+            uint64_t start = chunk * EVB_CHUNK_BYTES / step * step;
+            usable = MIN(start + step, evb_pages_size(bytes));
+            TRY(evb_pages_use((char *)tier->words + start, usable - start));
+        }
+        TRY(backing->mapped ? evb_chunk_verify(place, chunk, words)
+                            : evb_chunk_read(filter->store, place, chunk, words));
     }
     return 0;
+}
+
+/* The bytes of cells that will be in memory of the process's own, once the wanted ones are;
+ * 0 if none is wanted. */
+static uint64_t private_bytes(const evb_filter *filter)
+{
+    uint64_t chunks = 0, wanted = 0;
+    for (size_t i = 0; i < filter->stack.count; i++) {
+        const struct evb_tier *tier = &filter->stack.tiers[i];
+        const struct evb_backing *backing = tier->backing;
+        bool mappable = filter->store->ops->map && tier->ledger.id < filter->image.header.next_id;
+        wanted += backing ? backing->wanted : 0;
+        if (!mappable)
+            chunks +=
+                evb_shape_chunks(&tier->shape) - (backing ? backing->cold - backing->wanted : 0);
+    }
+    return wanted ? chunks * EVB_CHUNK_BYTES : 0;
 }
 
 static int replay_wanted(void *context, const struct evb_record *record, uint64_t end)
@@ -100,7 +132,7 @@ static int load_wanted(evb_filter *filter)
     struct evb_stack *stack = &filter->stack;
     struct evb_mark start = filter->mark;
     uint64_t end = 0;
-    int result = 0;
+    int result = evb_machine_holds(private_bytes(filter));
     for (size_t i = 0; i < stack->count && result == 0; i++) {
         const struct evb_backing *backing = stack->tiers[i].backing;
         if (!backing || !backing->wanted)

@@ -196,7 +196,7 @@ int evb_close(evb_filter *filter)
     return result;
 }
 
-/* A damaged filter can be dropped; a file that never was one cannot. */
+/* A damaged filter can be dropped; a file that never was one, or that cannot be read, cannot. */
 static int drop(struct evb_store *store)
 {
     struct evb_header header;
@@ -204,7 +204,7 @@ static int drop(struct evb_store *store)
     TRY(store->ops->lock(store, true));
     TRY(store->ops->follow(store, &size));
     int result = evb_header_read(store, &header, &size);
-    if (result == EVB_ENOTFILTER)
+    if (result < 0 && result != EVB_EDAMAGED && result != EVB_EVERSION)
         return result;
     return store->ops->drop(store);
 }

@@ -24,7 +24,7 @@ struct evb_store_ops {
     /* Returns the bytes read, fewer than asked only at the end; -ESTALE if the run is gone. */
     ssize_t (*read)(struct evb_store *store, uint64_t offset, void *bytes, size_t size);
     /* Maps bytes privately over `address`, and returns 0 if it cannot. May be NULL. */
-    int (*map)(struct evb_store *store, uint64_t offset, void *address, size_t size);
+    int (*map)(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable);
 
     /* The writer lock. Follow after taking it. Without `wait`, both fail if another holds it. */
     int (*lock)(struct evb_store *store, bool wait);

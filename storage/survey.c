@@ -7,11 +7,11 @@
 
 enum {
     /* In chunks: small enough to stay in the cache, large enough to write well, and as large as
-     * two can be while a merge stays within 256 MiB. */
+     * one can be while bloom-stats stays within 48 MiB. */
     MEASURING_WINDOW = 1,
     WRITING_WINDOW = 4,
-    LARGEST_WINDOW = 256,
-    /* A window has a chunk for every so many bytes of journal that it costs. */
+    WIDE_WINDOW = 96,
+    /* Up to there, a window has a chunk for every so many bytes of journal that it costs. */
     BACKLOG_PER_CHUNK = 1 << 10
 };
 
@@ -68,7 +68,10 @@ static int survey_tier(struct pass *pass, const struct evb_tier *tier, struct ev
     uint64_t chunks = evb_shape_chunks(&tier->shape);
     uint64_t window = pass->writer ? WRITING_WINDOW : MEASURING_WINDOW;
     uint64_t backlog = source->backlog(source, tier);
-    window = MAX(window, MIN(backlog / BACKLOG_PER_CHUNK, MIN(chunks, LARGEST_WINDOW)));
+    /* Each window costs a pass over the journal. A live filter's journal grows with the filter, so
+     * windows of a fixed size would take quadratic time; these pass over at most twice the tier. */
+    uint64_t wide = MAX(WIDE_WINDOW, backlog / 2 / EVB_CHUNK_BYTES);
+    window = MAX(window, MIN(backlog / BACKLOG_PER_CHUNK, MIN(chunks, wide)));
     uint64_t bytes = window * EVB_CHUNK_BYTES, *buffer = evb_pages_allocate(2 * bytes);
     if (!buffer)
         return evb_no_memory();
@@ -120,7 +123,7 @@ int evb_write_image(evb_filter *filter, const struct evb_output *output, uint64_
     struct evb_filter_source source;
     struct evb_image_writer writer;
     TRY(evb_at(filter->location, evb_filter_source(filter, &source)));
-    source.source.options = NULL;
+    source.source.options = output->options;
     TRY(evb_writer_begin(&writer, output->store, &filter->stack, output->replace));
     return evb_writer_end(&writer, evb_survey(&source.source, &writer, NULL), &filter->stack,
                           commit, output->sync, kept);

@@ -121,6 +121,7 @@ static void fill_json(json_object *object, const struct health *health)
     report_count(object, "tiers", stats->tiers);
     report_count(object, "bytes", stats->bytes);
     report_count(object, "journal_bytes", health->info.journal_bytes);
+    report_flag(object, "checkpoint_overdue", health->info.checkpoint_overdue);
     report_count(object, "commit", health->info.commit);
     report_count_or_null(object, "ttl", health->info.ttl);
     report_count_or_null(object, "next_expiry",
@@ -173,6 +174,10 @@ static void print_text(const struct health *health)
                    report_plural(stats->stuck), EVB_COUNT_MAX);
     report_row("size", "%s in %" PRIu64 " tier%s", cli_format_bytes(stats->bytes).text,
                stats->tiers, report_plural(stats->tiers));
+    if (health->info.checkpoint_overdue)
+        report_row("journal",
+                   "%s; a checkpoint is overdue, and the next writer will make it or say why not",
+                   cli_format_bytes(health->info.journal_bytes).text);
     if (health->info.ttl)
         report_row("ttl", "%s", cli_format_duration(health->info.ttl).text);
     for (size_t i = 0; i < health->expiring_count; i++)

@@ -180,10 +180,18 @@ void cli_note_filter(int error, const char *location, const char *if_other)
         cli_note_library(error, access(path, F_OK) == 0 ? way_out : if_other);
 }
 
+static void pass_on_warning(void *context, const char *message)
+{
+    (void)context;
+    cli_note("%s", message);
+}
+
 evb_filter *cli_open(const char *location, const evb_options *options)
 {
     evb_filter *filter;
-    int error = evb_open(location, options, &filter);
+    evb_options warning = *options;
+    warning.warn = pass_on_warning;
+    int error = evb_open(location, &warning, &filter);
     if (error < 0) {
         cli_note_filter(error, location, "FILTER comes first, then the lists");
         exit(EXIT_TROUBLE);

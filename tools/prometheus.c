@@ -19,6 +19,7 @@ static const struct metric {
     {"tiers", "tiers", "Tiers that have not expired."},
     {"bytes", "cell_bytes", "Size of the cells."},
     {"journal_bytes", "journal_bytes", "Size of the commits since the last checkpoint."},
+    {"checkpoint_overdue", "checkpoint_overdue", "1 if a checkpoint was due and could not run."},
     {"commit", "commit", "Number of the last commit."},
     {"ttl", "ttl_seconds", "How long a key is remembered."},
     {"next_expiry", "next_expiry_timestamp_seconds", "When the next tier expires."},

@@ -6,13 +6,13 @@
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
-#include <time.h>
 
 enum {
     PAUSE_MS = 2,         /* input that takes longer than this has paused */
     TURN_MS = 200,        /* how long other writers wait for a busy one */
     TURN_LINES = 1 << 20, /* bounds the memory that uncommitted keys take */
     SYNC_MS = 1000,
+    IDLE_MS = 4000, /* after this long with no change, a checkpoint is in nobody's way */
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
     SYNCED_OUTPUT_TURN_MS = 1000
@@ -22,8 +22,8 @@ static volatile sig_atomic_t stop_signal;
 
 static struct {
     evb_filter *filter;
-    bool stored, syncs, locked, unsynced;
-    int64_t turn_ends, sync_due;
+    bool stored, syncs, commits_wait, locked, unsynced;
+    int64_t turn_ends, sync_due, committed_at;
     size_t turn_lines;
 } writer;
 
@@ -44,26 +44,6 @@ static void catch_signals(void)
     }
 }
 
-/* A clock that steps back expires nothing early, so one that was far ahead puts expiry off. A
- * tier lasts at most an eighth longer than the TTL. */
-static void note_late_expiry(const char *location)
-{
-    evb_info info = EVB_INIT(evb_info);
-    cli_check(evb_get_info(writer.filter, &info));
-    int64_t latest = 0;
-    for (size_t i = 0; info.ttl && i < info.tiers; i++) {
-        evb_tier_info tier = EVB_INIT(evb_tier_info);
-        cli_check(evb_get_tier(writer.filter, i, &tier));
-        if (tier.expires > latest)
-            latest = tier.expires;
-    }
-    int64_t left = latest / 1000 - time(NULL);
-    if (left > (int64_t)(info.ttl + info.ttl / 4 + 2))
-        cli_note("%s: new keys will last %s, not %s, as it was written at a later time than now; "
-                 "set the clock right, or start a new filter",
-                 location, cli_format_duration(left).text, cli_format_duration(info.ttl).text);
-}
-
 evb_filter *writer_open(const char *location, const evb_options *options, const struct input *input)
 {
     feed_check(input, location);
@@ -73,7 +53,9 @@ evb_filter *writer_open(const char *location, const evb_options *options, const 
         writer.filter = cli_open(location, &creating);
     else
         cli_check(evb_create(NULL, options, &writer.filter));
-    note_late_expiry(location);
+    evb_info info = EVB_INIT(evb_info);
+    cli_check(evb_get_info(writer.filter, &info));
+    writer.commits_wait = info.commits_wait;
     writer.stored = location;
     writer.syncs = writer.stored && !(options->flags & EVB_NO_SYNC);
     if (input->prints)
@@ -86,9 +68,11 @@ evb_filter *writer_open(const char *location, const evb_options *options, const 
 static void commit(void)
 {
     output_settle();
-    if (writer.locked)
-        cli_check(evb_commit(writer.filter));
+    if (!writer.locked)
+        return;
+    cli_check(evb_commit(writer.filter));
     writer.locked = false;
+    writer.committed_at = cli_now();
 }
 
 static void commit_and_sync(void)
@@ -119,12 +103,23 @@ static int rest(void)
     int64_t left = writer.sync_due - cli_now();
     if (left <= 0)
         commit_and_sync();
+    if (cli_now() - writer.committed_at >= IDLE_MS)
+        cli_check(evb_tidy(writer.filter));
     return writer.unsynced ? (int)left : SYNC_MS;
+}
+
+/* How long to wait for more input before committing. In LMDB a commit costs a sync, so a trickle
+ * of lines gets one commit a turn; a line that comes alone still gets one at once. */
+static int patience(void)
+{
+    int64_t pause = output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
+    int64_t left = writer.committed_at + TURN_MS - cli_now();
+    return (int)(writer.commits_wait && left > pause ? left : pause);
 }
 
 bool writer_next(struct batch *batch)
 {
-    enum feed_status status = feed_next(batch, output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS);
+    enum feed_status status = feed_next(batch, patience());
     while (status == FEED_PAUSED)
         status = feed_next(batch, rest());
     writer.turn_lines += status == FEED_BATCH ? batch->count : 0;

@@ -162,7 +162,7 @@ static int grow(struct evb_stack *stack, int64_t now)
         return evb_fail(EVB_EFULL, "the filter is full: nothing is left of its rate of %g",
                         config->target);
     struct evb_entry entry = next_tier(stack, now);
-    TRY(evb_machine_holds(evb_shape_bytes(&entry.shape)));
+    TRY(evb_machine_holds(evb_stack_bytes(stack) + evb_shape_bytes(&entry.shape)));
     if (evb_collision_excess(config, keys_held(stack) + (double)entry.ledger.capacity) > 0)
         return evb_fail(EVB_EFULL,
                         "the filter is full: more keys would share 64-bit digests too "

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 int (*before_disk_call)(enum disk_call call, int fd);
+bool reads_fail;
 _Atomic uint64_t bytes_written;
 
 static int ask(enum disk_call call, int fd)
@@ -31,6 +32,14 @@ ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
     if (verdict > 0)
         return -1;
     return counted(syscall(SYS_pwrite64, fd, bytes, verdict ? size / 2 : size, offset));
+}
+
+ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
+{
+    if (!reads_fail)
+        return syscall(SYS_pread64, fd, bytes, size, offset);
+    errno = EIO;
+    return -1;
 }
 
 ssize_t writev(int fd, const struct iovec *parts, int count)

@@ -3,6 +3,7 @@
 #ifndef TESTS_STORAGE_DISK_H
 #define TESTS_STORAGE_DISK_H
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum disk_call { DISK_WRITE, DISK_RESIZE, DISK_SYNC, DISK_RENAME };
@@ -11,6 +12,9 @@ enum disk_call { DISK_WRITE, DISK_RESIZE, DISK_SYNC, DISK_RENAME };
  * write SHORT_WRITE to let only half of it through. `fd` is -1 for a rename or a link. */
 enum { SHORT_WRITE = -1 };
 extern int (*before_disk_call)(enum disk_call call, int fd);
+
+/* While set, pread() fails with EIO. */
+extern bool reads_fail;
 
 extern _Atomic uint64_t bytes_written;
 

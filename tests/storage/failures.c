@@ -223,8 +223,23 @@ START_TEST(a_file_size_limit_keeps_the_last_commit)
 }
 END_TEST
 
+START_TEST(a_file_that_cannot_be_read_is_neither_dropped_nor_replaced)
+{
+    evb_filter *filter = open_filter("seen", EVB_CREATE), *created;
+    write_file("notes", (struct bytes){"notes\n", 6});
+    reads_fail = true;
+    ck_assert_int_eq(evb_drop("notes"), -EIO);
+    ck_assert_int_eq(evb_save(filter, "notes", OPTIONS(.flags = EVB_REPLACE)), -EIO);
+    ck_assert_int_eq(evb_create("notes", OPTIONS(.flags = EVB_REPLACE), &created), -EIO);
+    reads_fail = false;
+    ck_assert_int_eq(status_of("notes").st_size, 6);
+    OK(evb_close(filter));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(tests, a_file_that_cannot_be_read_is_neither_dropped_nor_replaced);
     ON_BOTH_STORES(tests, a_failed_disk_call_can_be_retried);
     ON_BOTH_STORES(tests, a_full_disk_keeps_the_last_commit);
     ON_BOTH_STORES(tests, a_failed_allocation_keeps_the_last_commit);

@@ -73,15 +73,6 @@ test_tiers_that_expire_together_share_a_row() {
     has out 'capacity .* \(800 per TTL\)$'
 }
 
-test_a_writer_says_when_a_clock_has_put_expiry_off() {
-    at '2030-01-01 12:00:00' bloom-add --ttl 8h -n 100 "$F" <<<a
-    exits 0 at '2030-01-01 12:00:00' bloom-dedup "$F" <<<b
-    equal "$(cat err)" ''
-    exits 0 at '2029-01-01 12:00:00' bloom-dedup "$F" <<<c
-    has err 'new keys will last 365d.*, not 8h'
-    equal "$(cat out)" c
-}
-
 test_stuck_counters_are_counted() {
     yes key | head -n 20 | bloom-add --variant counting -n 100 -p 1% "$F"
     equal "$(health "$F" .stuck)" "$(structure "$F" '.tiers[0].hashes')"

@@ -1,0 +1,121 @@
+#include "core/pages.h"
+
+#include "core/error.h"
+
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+/* Any process can have this much, so small filters are spared the search for a limit. */
+enum { ALWAYS_HELD = 16 << 20 };
+
+/* Whole huge pages, from half of one up: on small pages a random line costs a walk of the page
+ * tables. */
+static uint64_t page_for(uint64_t bytes)
+{
+    return bytes >= EVB_HUGE_PAGE / 2 ? EVB_HUGE_PAGE : (uint64_t)getpagesize();
+}
+
+/* Huge pages need aligned addresses, so a large mapping is cut out of a larger one. */
+static void *map(uint64_t bytes, int protection)
+{
+    uint64_t page = page_for(bytes), slack = page == EVB_HUGE_PAGE ? page : 0;
+    bytes = roundup(bytes, page);
+    char *start =
+        mmap(NULL, bytes + slack, protection, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    if (start == MAP_FAILED)
+        return NULL;
+    if (slack) {
+        uint64_t before = -(uintptr_t)start % page;
+        if (before)
+            munmap(start, before);
+        start += before;
+        munmap(start + bytes, slack - before);
+        madvise(start, bytes, MADV_HUGEPAGE);
+    }
+    return start;
+}
+
+void *evb_pages_allocate(uint64_t bytes)
+{
+    return map(bytes, PROT_READ | PROT_WRITE);
+}
+
+void *evb_pages_reserve(uint64_t bytes)
+{
+    return map(bytes, PROT_NONE);
+}
+
+int evb_pages_use(void *pages, uint64_t bytes)
+{
+    return mprotect(pages, bytes, PROT_READ | PROT_WRITE) < 0 ? evb_no_memory() : 0;
+}
+
+uint64_t evb_pages_size(uint64_t bytes)
+{
+    return roundup(bytes, page_for(bytes));
+}
+
+void evb_pages_free(void *pages, uint64_t bytes)
+{
+    if (pages)
+        munmap(pages, evb_pages_size(bytes));
+}
+
+uint64_t evb_physical_memory(void)
+{
+    return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
+}
+
+/* A group is bound by the limits of those above it too, and a container sees its own group at the
+ * top, whatever that is called. A limit that is missing or "max" is none. */
+static uint64_t least_limit(const char *top, char *group, const char *name, uint64_t least)
+{
+    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
+        char path[2 * PATH_MAX], text[32];
+        *end = '\0';
+        snprintf(path, sizeof path, "%s%s/%s", top, group, name);
+        FILE *file = fopen(path, "re");
+        if (!file)
+            continue;
+        uint64_t limit = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
+        fclose(file);
+        if (limit)
+            least = MIN(least, limit);
+    }
+    return least;
+}
+
+/* Each line is ID:CONTROLLERS:GROUP, with no controllers named in version 2 of cgroups. */
+static uint64_t memory_allowed(void)
+{
+    uint64_t least = evb_physical_memory();
+    FILE *groups = fopen("/proc/self/cgroup", "re");
+    if (!groups)
+        return least;
+    for (char line[PATH_MAX], *found; fgets(line, sizeof line, groups);) {
+        line[strcspn(line, "\n")] = '\0';
+        if (strncmp(line, "0::", 3) == 0)
+            least = least_limit("/sys/fs/cgroup", line + 3, "memory.max", least);
+        else if ((found = strstr(line, ":memory:")))
+            least = least_limit("/sys/fs/cgroup/memory", found + strlen(":memory:"),
+                                "memory.limit_in_bytes", least);
+    }
+    fclose(groups);
+    return least;
+}
+
+int evb_machine_holds(uint64_t bytes)
+{
+    uint64_t memory = bytes <= ALWAYS_HELD ? bytes : memory_allowed();
+    if (bytes > memory)
+        return evb_fail(
+            EVB_ETOOBIG, "a filter of %.3g GiB does not fit in this %s's %.3g GiB of memory",
+            (double)bytes / (1 << 30), memory < evb_physical_memory() ? "cgroup" : "machine",
+            (double)memory / (1 << 30));
+    return 0;
+}
