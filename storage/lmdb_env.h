@@ -2,10 +2,18 @@
 #ifndef STORAGE_LMDB_ENV_H
 #define STORAGE_LMDB_ENV_H
 
+#include "storage/lmdb_lock.h"
 #include "storage/store.h"
 
 #include <lmdb.h>
 #include <pthread.h>
+
+/* LMDB 1.0 has another data format, and so have its previews, numbered from 0.9.90. With it no
+ * stored filter would open, and lmdb_length.c would misread its pages. */
+#define EVB_LMDB_TOO_NEW MDB_VERINT(0, 9, 90)
+#if MDB_VERSION_FULL >= EVB_LMDB_TOO_NEW
+#error "everbloom needs LMDB 0.9: LMDB 1.0 has another data format"
+#endif
 
 struct evb_env {
     MDB_env *mdb;
@@ -17,7 +25,8 @@ struct evb_env {
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
     int map_failure;
-    int watched_lock; /* the lock file if we may only read it, or else -1 */
+    uint64_t mappings; /* changes whenever we move the map */
+    struct evb_lock_file lock_file;
     bool has_dbi;
     pid_t owner;
     size_t users;
@@ -32,11 +41,21 @@ void evb_env_release(struct evb_env *env);
 /* Fails if the data file's path no longer leads to it: nobody would find what is written now. */
 int evb_env_check_place(const struct evb_env *env);
 
+/* For those two: opens env->mdb, at a folder or a `single` file, and closes it. */
+int evb_env_open(struct evb_env *env, const char *path, const char *data_path, bool single,
+                 enum evb_access access);
+void evb_env_close(struct evb_env *env);
+
 int evb_env_read(struct evb_env *env, MDB_txn **txn);
 /* The map is first grown to take `bytes` more, so that no transaction has to be redone. */
 int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn);
 /* Ends a transaction, aborting it if `result` is a failure, and returns the outcome. */
 int evb_env_end(struct evb_env *env, MDB_txn *txn, int result);
+
+/* These fail with -EUCLEAN if the lock file has lost count of the transactions; lmdb_open.c says
+ * how it can. The first is for a newly opened environment, the second for a write transaction. */
+int evb_env_check_step(struct evb_env *env);
+int evb_env_check_writer(const struct evb_env *env, MDB_txn *txn);
 
 /* Fails if the file lacks a page that the read transaction could reach. */
 int evb_env_check_length(MDB_env *mdb, MDB_txn *txn);

@@ -206,7 +206,8 @@ int evb_lmdb_store_write_in(struct evb_store *store, MDB_txn *txn, uint64_t offs
     if (mdb_txn_env(txn) != lmdb->env->mdb)
         return evb_fail(EVB_EMISUSE, "the transaction is of another environment");
     TRY(put_extents(lmdb, txn, lmdb->run, offset, bytes, size));
-    return put_head(lmdb, txn, (struct head){.run = lmdb->run, .size = offset + size}, 0);
+    TRY(put_head(lmdb, txn, (struct head){.run = lmdb->run, .size = offset + size}, 0));
+    return evb_env_check_writer(lmdb->env, txn);
 }
 
 static int write_at(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)

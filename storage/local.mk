@@ -8,7 +8,9 @@ libinternal_la_SOURCES += \
 	storage/image.c storage/image.h storage/image_writer.c \
 	storage/inspect.c \
 	storage/journal.c storage/journal.h \
-	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_length.c storage/lmdb_store.c \
+	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_length.c \
+	storage/lmdb_lock.c storage/lmdb_lock.h storage/lmdb_open.c \
+	storage/lmdb_store.c storage/lmdb_txn.c \
 	storage/load.c \
 	storage/memory_store.c \
 	storage/merging.c \

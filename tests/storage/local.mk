@@ -1,5 +1,5 @@
 STORAGE_TESTS = tests/storage/basics tests/storage/concurrency tests/storage/damage \
-	tests/storage/failures tests/storage/kills tests/storage/lmdb \
+	tests/storage/failures tests/storage/kills tests/storage/lmdb tests/storage/lmdb_neighbours \
 	tests/storage/power_loss
 check_PROGRAMS += $(STORAGE_TESTS)
 TESTS += $(STORAGE_TESTS)
@@ -31,6 +31,10 @@ tests_storage_kills_LDADD = $(STORAGE_LDADD)
 
 tests_storage_lmdb_CFLAGS = $(TEST_CFLAGS)
 tests_storage_lmdb_LDADD = $(STORAGE_LDADD)
+
+tests_storage_lmdb_neighbours_CFLAGS = $(TEST_CFLAGS)
+tests_storage_lmdb_neighbours_LDADD = $(STORAGE_LDADD)
+tests_storage_lmdb_neighbours_LDFLAGS = -Wl,--wrap=mdb_version
 
 tests_storage_power_loss_CFLAGS = $(TEST_CFLAGS)
 tests_storage_power_loss_LDADD = $(STORAGE_LDADD)

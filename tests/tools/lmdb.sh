@@ -58,4 +58,30 @@ test_a_reader_that_writers_cannot_see_is_refused_until_they_end() {
     equal "$(printf 'a\nb\n' | unprivileged bloom-check -c 'lmdb:env#seen')" 2
 }
 
+test_a_reader_that_cannot_look_for_writers_is_refused() {
+    bloom-create -n 100 'lmdb:env#seen'
+    chmod 0 env/lock.mdb
+    refuses 'lock file.*Permission denied' unprivileged bloom-stats 'lmdb:env#seen'
+}
+
+# As process 1 of a PID namespace of its own.
+contained() {
+    unshare --map-root-user --pid --fork "$@"
+}
+
+test_a_second_container_with_the_same_process_id_is_told_why_not() {
+    contained true || skip 'needs PID namespaces'
+    echo a >a.txt
+    bloom-create -n 100 'lmdb:env#seen'
+    {
+        echo a
+        eventually bloom-check -q 'lmdb:env#seen' a.txt
+        refuses 'container.*same process ID \(1\)' contained bloom-add 'lmdb:env#seen' a.txt
+        touch refused
+        echo b
+    } | contained bloom-add 'lmdb:env#seen'
+    test -e refused
+    equal "$(printf 'a\nb\n' | contained bloom-check -c 'lmdb:env#seen')" 2
+}
+
 run_tests
