@@ -7,6 +7,7 @@
 
 #include <lmdb.h>
 #include <pthread.h>
+#include <stdatomic.h>
 
 /* LMDB 1.0 has another data format, and so have its previews, numbered from 0.9.90. With it no
  * stored filter would open, and lmdb_length.c would misread its pages. */
@@ -25,7 +26,8 @@ struct evb_env {
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
     int map_failure;
-    uint64_t mappings; /* changes whenever we move the map */
+    uint64_t mappings;         /* changes whenever we move the map */
+    atomic_uint disk_failures; /* commits and syncs that the disk has failed */
     struct evb_lock_file lock_file;
     bool has_dbi;
     pid_t owner;

@@ -29,11 +29,15 @@ struct census {
     int fd;
     uint64_t page_size, pages; /* in the file */
     uint64_t visited, missing_but_free;
+    int failure; /* of a read, which says nothing of the file's length */
 };
 
-static bool read_at(const struct census *census, uint64_t offset, void *bytes, size_t size)
+static bool read_at(struct census *census, uint64_t offset, void *bytes, size_t size)
 {
-    return pread(census->fd, bytes, size, (off_t)offset) == (ssize_t)size;
+    ssize_t got = pread(census->fd, bytes, size, (off_t)offset);
+    if (got < 0 && errno != EINVAL) /* EINVAL: a damaged page gave an impossible offset */
+        census->failure = evb_fail_errno("read the environment");
+    return got == (ssize_t)size;
 }
 
 /* A list is a count, and then page numbers from the highest down. */
@@ -86,8 +90,11 @@ int evb_env_check_length(MDB_env *mdb, MDB_txn *txn)
     mdb_env_stat(mdb, &tree);
     census.page_size = tree.ms_psize;
     uint64_t transaction = mdb_txn_id(txn);
-    if (!read_at(&census, transaction % 2 * census.page_size, &meta, sizeof meta) ||
-        fstat(census.fd, &status) < 0)
+    if (!read_at(&census, transaction % 2 * census.page_size, &meta, sizeof meta))
+        return census.failure ? census.failure
+                              : evb_fail(EVB_EDAMAGED,
+                                         "damaged: the environment is cut short, within its roots");
+    if (fstat(census.fd, &status) < 0)
         return evb_fail_errno("read the environment's size");
     census.pages = (uint64_t)status.st_size / census.page_size;
     /* If the root has moved on, a writer is at work, and has been able to read the file. */
@@ -95,6 +102,7 @@ int evb_env_check_length(MDB_env *mdb, MDB_txn *txn)
         (count_tree(&census, meta.free_root, 0) &&
          census.missing_but_free == meta.last_page + 1 - census.pages))
         return 0;
+    TRY(census.failure);
     return evb_fail(EVB_EDAMAGED,
                     "damaged: the environment is cut short, to %jd of %" PRIu64 " bytes",
                     (intmax_t)status.st_size, (meta.last_page + 1) * census.page_size);

@@ -8,6 +8,7 @@
  * and belongs to one thread, so it is held only within each write. */
 #include "core/kernel.h"
 #include "storage/lmdb_env.h"
+#include "storage/lmdb_resident.h"
 #include "storage/posix.h"
 
 #include <endian.h>
@@ -36,7 +37,9 @@ struct lmdb_store {
     size_t prefix; /* bytes of the name and its NUL */
     struct evb_lock lock;
     bool name_synced;
+    unsigned failures_made_good; /* of the environment's disk_failures */
     uint64_t run;
+    struct evb_resident resident;
     struct head draft;
     bool replacing;
     MDB_txn *draft_txn;
@@ -131,6 +134,13 @@ static int follow(struct evb_store *store, uint64_t *size)
     return 0;
 }
 
+/* The caller's own map is left alone: the caller may move it without our knowing. */
+static void touch(struct lmdb_store *lmdb, const void *address)
+{
+    if (!lmdb->env->borrowed)
+        evb_resident_touch(&lmdb->resident, lmdb->env->mappings, address);
+}
+
 static int copy_extents(struct lmdb_store *lmdb, MDB_cursor *cursor, uint64_t offset, char *bytes,
                         size_t size)
 {
@@ -152,6 +162,8 @@ static int copy_extents(struct lmdb_store *lmdb, MDB_cursor *cursor, uint64_t of
             memcpy(bytes + (from - offset), (const char *)value.mv_data + (from - start),
                    to - from);
             next = to;
+            touch(lmdb, key.mv_data);
+            touch(lmdb, value.mv_data);
         }
         code = mdb_cursor_get(cursor, &key, &value, MDB_NEXT);
     }
@@ -218,6 +230,22 @@ static int write_at(struct evb_store *store, uint64_t offset, const void *bytes,
                        evb_lmdb_store_write_in(store, txn, offset, bytes, size));
 }
 
+/* The kernel reports a failed write once, to whichever handle's commit or sync comes next, and does
+ * not try it again. If that write was the root, only a new root makes earlier commits durable. */
+static int renew_root(struct lmdb_store *lmdb)
+{
+    unsigned failures = lmdb->env->disk_failures;
+    if (failures == lmdb->failures_made_good)
+        return 0;
+    struct head head;
+    MDB_txn *txn;
+    TRY(evb_env_write(lmdb->env, 0, &txn));
+    int result = get_head(lmdb, txn, &head);
+    TRY(evb_env_end(lmdb->env, txn, result < 0 ? result : put_head(lmdb, txn, head, 0)));
+    lmdb->failures_made_good = failures;
+    return 0;
+}
+
 static int sync_env(struct evb_store *store)
 {
     struct lmdb_store *lmdb = self(store);
@@ -228,7 +256,9 @@ static int sync_env(struct evb_store *store)
         TRY(evb_sync_name(dirname(folder)));
     }
     lmdb->name_synced = true;
+    TRY(renew_root(lmdb));
     int result = evb_lmdb_check(mdb_env_sync(lmdb->env->mdb, 1), "sync");
+    lmdb->env->disk_failures += result < 0;
     store->lost_writes |= result < 0;
     return result;
 }
@@ -265,6 +295,7 @@ static int sweep_in(struct lmdb_store *lmdb, MDB_txn *txn)
     return result < 0 && result != -ENOENT ? result : delete_other_runs(lmdb, txn, head.run);
 }
 
+/* A failure costs only space, until the next sweep. */
 static void sweep(struct evb_store *store)
 {
     MDB_txn *txn;
@@ -279,6 +310,7 @@ static int drop(struct evb_store *store)
     MDB_txn *txn;
     TRY(evb_env_write(lmdb->env, 0, &txn));
     int result = evb_lmdb_check(mdb_del(txn, lmdb->env->dbi, &key, NULL), "delete");
+    lmdb->failures_made_good = lmdb->env->disk_failures; /* this commit writes a new root */
     TRY(evb_env_end(lmdb->env, txn, result < 0 ? result : sweep_in(lmdb, txn)));
     return sync_env(store);
 }
@@ -334,10 +366,15 @@ static int publish(struct evb_store *store, bool sync)
     return 0;
 }
 
+/* The caller has yet to report why the draft failed, and the sweep must not replace that cause. */
 static void discard(struct evb_store *store)
 {
+    char cause[PATH_MAX];
+    snprintf(cause, sizeof cause, "%s", evb_last_error());
     end_draft_txn(self(store), -ECANCELED);
     sweep(store);
+    if (strcmp(cause, evb_last_error()) != 0)
+        evb_explain("%s", cause);
 }
 
 static void close_store(struct evb_store *store, bool inherited)

@@ -146,10 +146,13 @@ int evb_env_end(struct evb_env *env, MDB_txn *txn, int result)
     int disturbed = env->lock_file.unseen ? evb_lock_file_admit_reader(&env->lock_file) : 0;
     if (disturbed < 0)
         result = disturbed;
-    if (result < 0)
+    if (result < 0) {
         mdb_txn_abort(txn);
-    else
+    } else {
         result = evb_lmdb_check(mdb_txn_commit(txn), "commit");
+        if (result == -EIO)
+            env->disk_failures++;
+    }
     pthread_rwlock_unlock(&env->resizing);
     return result;
 }

@@ -10,7 +10,7 @@ libinternal_la_SOURCES += \
 	storage/journal.c storage/journal.h \
 	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_length.c \
 	storage/lmdb_lock.c storage/lmdb_lock.h storage/lmdb_open.c \
-	storage/lmdb_store.c storage/lmdb_txn.c \
+	storage/lmdb_resident.c storage/lmdb_resident.h storage/lmdb_store.c storage/lmdb_txn.c \
 	storage/load.c \
 	storage/memory_store.c \
 	storage/merging.c \

@@ -1,4 +1,5 @@
 /* What only the LMDB store does. */
+#include "storage/store.h"
 #include "tests/storage/disk.h"
 #include "tests/storage/stores.h"
 
@@ -159,6 +160,82 @@ START_TEST(a_commit_writes_in_proportion_to_its_keys)
 }
 END_TEST
 
+static uint64_t resident_file_bytes(void)
+{
+    char line[256];
+    FILE *status = fopen("/proc/self/status", "re");
+    do
+        REQUIRE(status && fgets(line, sizeof line, status));
+    while (strncmp(line, "RssFile:", strlen("RssFile:")) != 0);
+    REQUIRE(fclose(status) == 0);
+    return strtoull(line + strlen("RssFile:"), NULL, 10) << 10;
+}
+
+/* In order, and then by leaps. Each piece begins with its number. */
+START_TEST(reading_a_large_filter_leaves_little_of_it_resident)
+{
+    enum { PIECE_WORDS = 8192, PIECES = 1024 };
+    static uint64_t piece[PIECE_WORDS];
+    struct evb_store *store;
+    OK(evb_store_open(LOCATION, EVB_TO_CREATE, &store));
+    OK(store->ops->draft(store, PIECES * sizeof piece, false));
+    for (piece[0] = 0; piece[0] < PIECES; piece[0]++)
+        OK(store->ops->draft_write(store, piece[0] * sizeof piece, piece, sizeof piece));
+    OK(store->ops->publish(store, false));
+    uint64_t before = resident_file_bytes();
+    for (uint64_t i = 0; i < 2 * (uint64_t)PIECES; i++) {
+        uint64_t number = i < PIECES ? i : i * 389 % PIECES;
+        OK(evb_store_read(store, number * sizeof piece, piece, sizeof piece));
+        REQUIRE(piece[0] == number && resident_file_bytes() < before + (20 << 20));
+    }
+    store->ops->close(store, false);
+}
+END_TEST
+
+static int fail_writes(enum disk_call call, int fd)
+{
+    (void)fd;
+    return call == DISK_WRITE ? ENOSPC : 0;
+}
+
+START_TEST(a_failed_creation_keeps_its_cause)
+{
+    evb_filter *filter;
+    require_writable(OTHER[IN_LMDB], 0);
+    before_disk_call = fail_writes;
+    ck_assert_int_eq(evb_create(LOCATION, SMALL(0), &filter), -ENOSPC);
+    ck_assert_msg(strstr(evb_last_error(), strerror(ENOSPC)), "%s", evb_last_error());
+}
+END_TEST
+
+static int fail_syncs(enum disk_call call, int fd)
+{
+    (void)fd;
+    return call == DISK_SYNC ? EIO : 0;
+}
+
+/* The failure may have been that of the root which holds our commit, and is reported only once. */
+START_TEST(a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure)
+{
+    evb_filter *ours = open_filter(LOCATION, EVB_CREATE);
+    evb_filter *other = open_filter(OTHER[IN_LMDB], EVB_CREATE);
+    commit_generation(other, 1);
+    OK(change_to(other, 2));
+    if (_i)
+        OK(evb_commit(other));
+    commit_generation(ours, 1);
+    before_disk_call = fail_syncs;
+    ck_assert_int_eq(evb_sync(other), -EIO);
+    before_disk_call = NULL;
+    bytes_written = 0;
+    OK(evb_sync(ours));
+    ck_assert_uint_gt(bytes_written, 0);
+    OK(evb_close(ours));
+    evb_close(other);
+    ck_assert_int_eq(generation_at(LOCATION), 1);
+}
+END_TEST
+
 /* ---- In the caller's environment ---- */
 
 struct frontier {
@@ -271,6 +348,10 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, dead_readers_shut_no_reader_out);
     tcase_add_loop_test(tests, ten_thousand_commits_stay_within_four_times_the_filter, 0, 3);
     ON_BOTH_STORES(tests, a_commit_writes_in_proportion_to_its_keys);
+    tcase_add_test(tests, reading_a_large_filter_leaves_little_of_it_resident);
+    tcase_add_test(tests, a_failed_creation_keeps_its_cause);
+    tcase_add_loop_test(tests, a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure, 0,
+                        2);
     tcase_add_test(tests, the_callers_transaction_decides);
     tcase_add_test(tests, the_callers_full_map_is_reported_and_can_be_grown);
     tcase_add_test(tests, a_queue_that_fills_and_drains_is_no_damage);
