@@ -104,6 +104,22 @@ static int open_undisturbed(MDB_env *mdb, const char *path, unsigned flags)
     return evb_lmdb_check(code, "open");
 }
 
+static int stop_at_our_id(const char *reader, void *unused)
+{
+    (void)unused;
+    return strtol(reader, NULL, 10) == getpid() ? -1 : 0;
+}
+
+/* A container that is killed while reading comes back under the same process ID. Its old reader
+ * then passes for alive, and no freed page is ever used again. Closing clears it, so we open again.
+ */
+static int check_no_predecessor(MDB_env *mdb)
+{
+    if (mdb_reader_list(mdb, stop_at_our_id, NULL) < 0)
+        return evb_fail(-EUCLEAN, "the lock file holds a dead reader with this process's ID");
+    return 0;
+}
+
 /* Each commit syncs its pages but not its root: any less, and a power loss could ruin every filter
  * in the environment. */
 static int open_mdb(struct evb_env *env, const char *path, unsigned flags, enum evb_access access)
@@ -119,6 +135,7 @@ static int open_mdb(struct evb_env *env, const char *path, unsigned flags, enum 
     mdb_env_get_fd(env->mdb, &fd);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
     TRY(evb_env_check_step(env));
+    TRY(check_no_predecessor(env->mdb));
     MDB_txn *txn = NULL;
     TRY(evb_env_read(env, &txn));
     TRY(evb_env_end(env, txn, evb_env_check_length(env->mdb, txn)));

@@ -192,6 +192,31 @@ START_TEST(two_hundred_processes_wait_for_reader_slots)
 }
 END_TEST
 
+/* The child dies as a reader and comes back with the same ID, by closing its descriptors. */
+START_TEST(a_dead_reader_with_our_process_id_does_not_make_the_file_grow)
+{
+    require_writable(LOCATION, 0);
+    MDB_env *env = open_plainly();
+    pid_t child = start_child();
+    if (!child) {
+        struct stat lock = status_of("env/lock.mdb"), status;
+        snapshot(open_plainly());
+        for (int fd = 0; fd < 100; fd++)
+            if (fstat(fd, &status) == 0 && status.st_ino == lock.st_ino)
+                close(fd);
+        evb_filter *filter = open_filter(LOCATION, 0);
+        for (int key = 0; key < 500; key++) {
+            add_range(filter, key, key + 1);
+            OK(evb_commit(filter));
+        }
+        _exit(evb_close(filter) < 0);
+    }
+    REQUIRE(!was_killed(child));
+    ck_assert_int_lt(status_of(DATA[IN_LMDB]).st_size, 2 << 20);
+    mdb_env_close(env);
+}
+END_TEST
+
 /* ---- Another library in the process ---- */
 
 /* Enough commits to reuse every page that no known reader needs. */
@@ -321,6 +346,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, our_terminated_opener_costs_another_program_no_commit);
     tcase_add_test(tests, the_callers_environment_behind_a_killed_opener_is_refused);
     tcase_add_test(tests, two_hundred_processes_wait_for_reader_slots);
+    tcase_add_test(tests, a_dead_reader_with_our_process_id_does_not_make_the_file_grow);
     tcase_add_test(tests, an_environment_that_another_library_has_open_is_refused_and_unharmed);
     tcase_add_test(tests, a_library_that_opens_after_us_keeps_its_snapshot_when_we_close);
     tcase_add_test(tests, a_library_that_comes_and_goes_leaves_us_our_locks);
