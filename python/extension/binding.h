@@ -43,6 +43,10 @@ int raise_misuse(const char *message);
 /* Turns a result of the library into an exception if it is negative, and else passes it on. */
 int raise_if_failed(int result);
 
+/* Has the next raise_if_failed() give the library's present message, even if cleaning up fails too
+ * and replaces it. Needs no GIL. */
+void keep_last_error(void);
+
 /* Runs `work` without the GIL, again if a harmless signal interrupts it. */
 int call_without_gil(int (*work)(void *argument), void *argument);
 

@@ -9,6 +9,7 @@
 
 static _Thread_local PyThreadState *long_work;
 static _Thread_local double checked_at;
+static _Thread_local char *kept_error;
 
 /* A copy of the module's names, because filters are still closed after exit has emptied it. */
 static PyObject *types;
@@ -76,11 +77,21 @@ int raise_misuse(const char *message)
     return raise_error(EVB_EMISUSE, message);
 }
 
+void keep_last_error(void)
+{
+    free(kept_error);
+    kept_error = strdup(evb_last_error());
+}
+
 int raise_if_failed(int result)
 {
     if (PyErr_Occurred()) /* by a signal handler, during long work */
-        return -1;
-    return result < 0 ? raise_error(result, evb_last_error()) : result;
+        result = -1;
+    else if (result < 0)
+        result = raise_error(result, kept_error ? kept_error : evb_last_error());
+    free(kept_error);
+    kept_error = NULL;
+    return result;
 }
 
 double seconds_now(void)

@@ -160,7 +160,8 @@ static int finish(Filter *self, int result)
     int committed = result < 0 ? result : commit(self, false);
     if (committed >= 0)
         return result;
-    undo(self);
+    keep_last_error();
+    undo(self); /* if this fails, the handle refuses later calls and says why */
     return committed;
 }
 

@@ -265,6 +265,21 @@ PyObject *filter_count_many(PyObject *self, PyObject *keys)
     return answer_many(self, &count, keys);
 }
 
+/* Takes over an earlier exception, and shows it in the traceback of the one now being raised. */
+static void set_context(PyObject *type, PyObject *value, PyObject *traceback)
+{
+    PyObject *later_type, *later, *later_traceback;
+    PyErr_Fetch(&later_type, &later, &later_traceback);
+    PyErr_NormalizeException(&later_type, &later, &later_traceback);
+    PyErr_NormalizeException(&type, &value, &traceback);
+    if (traceback)
+        PyException_SetTraceback(value, traceback);
+    PyException_SetContext(later, value);
+    Py_DECREF(type);
+    Py_XDECREF(traceback);
+    PyErr_Restore(later_type, later, later_traceback);
+}
+
 /* Adds the iterator's next keys, those before a failure too. Returns 1 if there may be more. */
 static int update_piece(PyObject *self, PyObject *iterator, Py_ssize_t limit)
 {
@@ -281,13 +296,10 @@ static int update_piece(PyObject *self, PyObject *iterator, Py_ssize_t limit)
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyObject *answers = answer_many(self, &add, piece);
-    if (answers) {
+    if (answers)
         PyErr_Restore(type, value, traceback);
-    } else {
-        Py_XDECREF(type);
-        Py_XDECREF(value);
-        Py_XDECREF(traceback);
-    }
+    else if (type)
+        set_context(type, value, traceback);
     bool more = PyList_GET_SIZE(piece) == limit;
     Py_XDECREF(answers);
     Py_DECREF(piece);

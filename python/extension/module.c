@@ -155,6 +155,8 @@ static PyMethodDef functions[] = {
     {0},
 };
 
+/* The GIL guards filters in memory and the claims in handle.c. The module therefore does not
+ * declare Py_MOD_GIL_NOT_USED, and free-threaded Python turns the GIL on when it imports it. */
 static PyModuleDef definition = {
     PyModuleDef_HEAD_INIT,
     .m_name = "everbloom._native",

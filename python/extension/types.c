@@ -51,13 +51,13 @@ static PyMethodDef transaction_methods[] = {
 };
 
 PyTypeObject transaction_type = {
-    .ob_base = {.ob_base = {.ob_refcnt = 1}},
     .tp_name = "everbloom.Transaction",
     .tp_doc = "The context manager that Filter.transaction() returns.",
     .tp_basicsize = sizeof(Transaction),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = transaction_dealloc,
     .tp_methods = transaction_methods,
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0) /* the macro ends with a comma */
 };
 
 /* ---- Filter ---- */
@@ -266,7 +266,6 @@ static PyGetSetDef filter_properties[] = {
 static PySequenceMethods filter_sequence = {.sq_contains = filter_contains};
 
 PyTypeObject filter_type = {
-    .ob_base = {.ob_base = {.ob_refcnt = 1}},
     .tp_name = "everbloom.Filter",
     .tp_doc = "A Bloom filter, from everbloom.open(). Keys are bytes, or str as UTF-8.",
     .tp_basicsize = sizeof(Filter),
@@ -277,4 +276,5 @@ PyTypeObject filter_type = {
     .tp_weaklistoffset = offsetof(Filter, weak_references),
     .tp_methods = filter_methods,
     .tp_getset = filter_properties,
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0) /* the macro ends with a comma */
 };

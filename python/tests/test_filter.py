@@ -148,6 +148,28 @@ def test_update_keeps_the_keys_before_a_failure(anywhere):
         assert "a" in seen
 
 
+def test_update_hides_neither_of_two_failures(anywhere, urls):
+    def keys():
+        yield from urls(900)
+        raise ConnectionError
+
+    with everbloom.open(anywhere, variant="classic", capacity=10) as seen:
+        with pytest.raises(everbloom.FullError) as failure:
+            seen.update(keys())
+    assert isinstance(failure.value.__context__, ConnectionError)
+
+
+def test_a_failure_to_undo_does_not_hide_the_first_cause(urls):
+    seen = everbloom.open("seen.bloom", variant="classic", capacity=10)
+    with open("seen.bloom", "r+b") as file:
+        file.write(bytes(8))
+    with pytest.raises(everbloom.FullError, match="full"):
+        seen.add_many(urls(900))
+    for call in (lambda: seen.add("a"), lambda: "a" in seen, seen.close):
+        with pytest.raises(everbloom.Error):
+            call()
+
+
 def test_a_refused_batch_tells_what_it_added(anywhere, urls):
     with everbloom.open(anywhere, variant="classic", capacity=2000) as seen:
         seen.add("before")
