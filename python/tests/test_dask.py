@@ -1,6 +1,10 @@
 """A real cluster of worker processes, on loopback."""
 
+import bz2
 import gzip
+import lzma
+import shutil
+import subprocess
 from pathlib import Path
 
 import dask.bag
@@ -57,9 +61,42 @@ def test_files_as_people_save_them():
     assert union.stats()["keys"] == 6
 
 
-@pytest.mark.parametrize("data, cause", [(gzip.compress(b"a\n"), "gzip"), (b"a\rb\r", "CR-only")],
-                         ids=["gzip", "cr"])
-def test_files_that_are_not_lines(data, cause):
+def bloom_add(path):
+    if not shutil.which("bloom-add"):
+        pytest.skip("the tools are not on PATH")
+    return subprocess.run(["bloom-add", "tool.bloom", path], capture_output=True, text=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"])
+def test_text_gives_the_keys_of_bloom_add(encoding):
+    Path("input").write_bytes("\ufeffcaf\xe9 \r\n\n\U0001f338\nlast".encode(encoding))
+    assert bloom_add("input").returncode == 0
+    for seen in from_files(["input"]), everbloom.open("tool.bloom"):
+        assert all(seen.contains_many(["caf\xe9", "\U0001f338", "last"]))
+        assert seen.stats()["keys"] == 3
+
+
+REFUSED = {
+    "gzip": gzip.compress(b"a\n"),
+    "zstd": bytes.fromhex("28b52ffd0458110000610a55c8cc1e"),
+    "xz": lzma.compress(b"a\n"),
+    "bzip2": bz2.compress(b"a\n"),
+    "zip": b"PK\3\4\x14\0\0\0\0\0urls.txta\n",
+    "a filter": everbloom.open(capacity=10).to_bytes(),
+    "truncated": "a\nb\n".encode("utf-32")[:-1],
+}
+
+
+@pytest.mark.parametrize("cause", REFUSED)
+def test_refuses_what_bloom_add_refuses(cause):
+    Path("input").write_bytes(REFUSED[cause])
+    with pytest.raises(ValueError, match=f"input: .*{cause}"):
+        from_files(["input"])
+    assert cause in bloom_add("input").stderr
+
+
+@pytest.mark.parametrize("data", [b"a\rb\r", b"a\rb\rc\r\n"])
+def test_lines_that_end_in_cr_are_not_one_key(data):
     Path("input").write_bytes(data)
-    with pytest.raises(ValueError, match=cause):
+    with pytest.raises(ValueError, match="CR-only"):
         from_files(["input"])

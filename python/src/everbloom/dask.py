@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 from functools import partial
 from typing import Any, Iterable, Iterator
 
@@ -15,6 +16,16 @@ _FAN_IN = 8
 _DEFAULT_SHARDS = 8
 _MOST_SHARDS = 65536
 _LONGEST_LINE = 64 << 20
+_NOT_LINES = {
+    b"\x1f\x8b": "gzip data", b"\\(\xb5/\xfd": "zstd data", b"\xfd7zXZ\0": "xz data",
+    b"BZh[1-9]1AY&SY": "bzip2 data", b"PK\3\4": "a zip archive", b"\x89EVB\r": "a filter",
+}
+# The first that matches decides: UTF-32's little-endian mark begins with UTF-16's.
+_MARKS = [
+    (codecs.BOM_UTF32_LE, "UTF-32LE", "strict"), (codecs.BOM_UTF32_BE, "UTF-32BE", "strict"),
+    (codecs.BOM_UTF16_LE, "UTF-16LE", "strict"), (codecs.BOM_UTF16_BE, "UTF-16BE", "strict"),
+    (codecs.BOM_UTF8, "UTF-8", "surrogateescape"), (b"", "UTF-8", "surrogateescape"),
+]
 
 
 def from_bag(bag: Bag, **options: Any) -> everbloom.Filter:
@@ -60,19 +71,33 @@ def _unite(options: dict[str, Any], parts: Iterable[everbloom.Filter]) -> everbl
 
 
 def _keys_in(path: str) -> Iterator[bytes]:
-    with open(path, "rb") as file:
-        start = file.peek(3)
-        if start.startswith(b"\x1f\x8b"):
-            raise ValueError(f"{path}: is gzip data; decompress it, or read it into a bag")
-        wide = start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        encoding, errors = ("utf-16", "strict") if wide else ("utf-8-sig", "surrogateescape")
-        text = io.TextIOWrapper(file, encoding, errors, newline="\n")
-        for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE + 1), ""), 1):
-            key = line.rstrip("\n\r ").encode("utf-8", "surrogateescape")
-            if not line.endswith("\n"):
-                if number == 1 and b"\r" in key:
-                    raise ValueError(f"{path}: has CR-only line ends; convert them to LF")
-                if len(line) > _LONGEST_LINE:
-                    raise ValueError(f"{path}: line {number} is longer than 64 MiB")
-            if key:
-                yield key
+    try:
+        with open(path, "rb") as file:
+            yield from _keys_of(_as_text(file))
+    except ValueError as error:
+        raise ValueError(f"{path}: {error}") from error
+
+
+def _as_text(file: io.BufferedReader) -> io.TextIOWrapper:
+    start = file.peek()
+    for signature, kind in _NOT_LINES.items():
+        if re.match(signature, start):
+            raise ValueError(f"this is {kind}, not a list of keys")
+    for mark, encoding, errors in _MARKS:
+        if start.startswith(mark):
+            break
+    file.read(len(mark))
+    return io.TextIOWrapper(file, encoding, errors, newline="\n")
+
+
+def _keys_of(text: io.TextIOWrapper) -> Iterator[bytes]:
+    for number, line in enumerate(iter(partial(text.readline, _LONGEST_LINE + 1), ""), 1):
+        key = line.rstrip("\n\r ").encode("utf-8", "surrogateescape")
+        # One stray CR is part of the key, unless the file has no LF at all.
+        doubts = (number == 1) + (not line.endswith("\n"))
+        if doubts and doubts + len(re.findall(b"\r+", key)) > 2:
+            raise ValueError("CR-only line ends; convert them to LF")
+        if len(line) > _LONGEST_LINE and not line.endswith("\n"):
+            raise ValueError(f"line {number} is longer than 64 MiB")
+        if key:
+            yield key
