@@ -1,12 +1,16 @@
-EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/packages python/setup.py \
-	python/README.md \
+EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/check-newest \
+	python/packages python/setup.py python/README.md \
 	python/extension/binding.h python/extension/calls.c python/extension/handle.c \
 	python/extension/keys.c python/extension/module.c python/extension/types.c \
 	python/src/everbloom/__init__.py python/src/everbloom/_native.pyi \
 	python/src/everbloom/_options.py python/src/everbloom/_types.py \
-	python/src/everbloom/dask.py python/src/everbloom/py.typed python/src/everbloom/scrapy.py \
-	python/tests/conftest.py python/tests/test_dask.py python/tests/test_filter.py \
-	python/tests/test_scrapy.py python/tests/test_sharing.py
+	python/src/everbloom/dask.py python/src/everbloom/py.typed \
+	python/tests/conftest.py python/tests/test_dask.py python/tests/test_examples.py \
+	python/tests/test_filter.py \
+	python/tests/test_sharing.py
+
+EXTRA_DIST += docs/scrapy.md python/tests/test_scrapy.py \
+	python/src/everbloom/scrapy/__init__.py python/src/everbloom/scrapy/_dupefilter.py
 
 .PHONY: check-python
 check-python: $(bin_PROGRAMS)

@@ -44,7 +44,7 @@ setup(
     python_requires=">=3.10",
     extras_require={"scrapy": ["scrapy>=2.7"], "dask": ["dask[bag,distributed]"]},
     package_dir={"": "src"},
-    packages=["everbloom"],
+    packages=["everbloom", "everbloom.scrapy"],
     package_data={"everbloom": ["py.typed", "*.pyi"]},
     zip_safe=False,
     cmdclass={"build_ext": BuildWithLibrary, "sdist": SdistWithLibrary},

@@ -1,7 +1,7 @@
 """Bloom filters that grow, delete, merge, expire and persist.
 
     with everbloom.open("seen.bloom") as seen:
-        if seen.add(url):
+        if seen.add_new(url):
             fetch(url)
 """
 
