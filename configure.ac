@@ -30,11 +30,16 @@ AC_COMPILE_IFELSE(
   [], [AC_MSG_ERROR([everbloom needs a C11 compiler and a 64-bit little-endian host])])
 
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
-PKG_CHECK_MODULES([LMDB], [lmdb])
-PKG_CHECK_MODULES([JSON], [json-c])
-PKG_CHECK_MODULES([PNG], [libpng])
-PKG_CHECK_MODULES([CHECK], [check], [],
-                  [AC_MSG_WARN([check is missing, so "make check" will not build])])
+PKG_CHECK_MODULES([LMDB], [lmdb >= 0.9.22])
+PKG_CHECK_EXISTS([lmdb >= 1],
+                 [AC_MSG_ERROR([everbloom needs LMDB 0.9: LMDB 1.0 and later have another data format])])
+PKG_CHECK_MODULES([JSON], [json-c >= 0.13])
+PKG_CHECK_MODULES([PNG], [libpng >= 1.6.0])
+PKG_CHECK_MODULES([CHECK], [check >= 0.11.0], [],
+                  [AC_MSG_WARN([check 0.11.0 or later is missing, so "make check" will not build])])
+
+dnl Before 2.34, glibc kept this in a library of its own.
+AC_SEARCH_LIBS([timer_create], [rt])
 
 AC_ARG_ENABLE([werror], [AS_HELP_STRING([--enable-werror], [treat warnings as errors])])
 WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wformat=2"

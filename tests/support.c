@@ -19,8 +19,10 @@ typedef int batch_fn(evb_filter *, const evb_key *, size_t, uint8_t *);
 
 static uint64_t sum_over_range(batch_fn *batch, evb_filter *filter, uint64_t first, uint64_t end)
 {
-    uint64_t numbers[BATCH], sum = 0;
-    evb_key keys[BATCH];
+    /* Not on the stack, of which musl gives a thread only 128 KiB. */
+    static _Thread_local uint64_t numbers[BATCH];
+    static _Thread_local evb_key keys[BATCH];
+    uint64_t sum = 0;
     uint8_t results[BATCH];
     while (first < end) {
         size_t count = 0;

@@ -44,6 +44,8 @@ void cli_start(const struct cli_tool *tool)
 
 int cli_option(int argc, char **argv)
 {
+    /* Only the last argument can lack its value. musl moves it on finding that out. */
+    const char *last = argv[argc - 1];
     int option = getopt_long(argc, argv, letters, this_tool->options, NULL);
     switch (option) {
     case CLI_HELP:
@@ -53,7 +55,7 @@ int cli_option(int argc, char **argv)
         printf("%s (everbloom) %s\n", this_tool->name, evb_version());
         exit(cli_finish(EXIT_SUCCESS));
     case ':':
-        cli_usage("option '%s' needs a value", argv[optind - 1]);
+        cli_usage("option '%s' needs a value", last);
     case '?':
         if (optopt > 0 && optopt < CLI_FIRST_SHARED && !strchr(letters, optopt))
             cli_usage("unknown option '-%c'", optopt);

@@ -4,14 +4,15 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 enum {
@@ -29,8 +30,11 @@ static struct {
     struct input input;
     const evb_filter *filter;
     struct slot slots[SLOTS];
-    sem_t vacant, filled;
-    atomic_size_t published; /* shows ThreadSanitizer the order that sem_clockwait() gives */
+    sem_t vacant;
+    atomic_size_t published;
+    /* An eventfd that wakes the main thread. A semaphore's timed wait goes by the wall clock, and
+     * would last an hour longer if that were set back an hour. */
+    int bell;
 
     /* The reading thread's, until it publishes the end. */
     struct reader reader;
@@ -90,7 +94,7 @@ static struct slot *vacant_slot(void)
 static void publish(void)
 {
     feed.published++;
-    sem_post(&feed.filled);
+    eventfd_write(feed.bell, 1);
 }
 
 /* Fills `slot` and those after it, and returns the next one that is vacant. */
@@ -145,7 +149,9 @@ void feed_start(const struct input *input, const evb_filter *filter)
     if (!reader_init(&feed.reader, &input->rules, READ_SIZE))
         cli_fail("out of memory");
     sem_init(&feed.vacant, 0, SLOTS);
-    sem_init(&feed.filled, 0, 0);
+    feed.bell = eventfd(0, EFD_CLOEXEC);
+    if (feed.bell < 0)
+        cli_fail("cannot start the reading thread: %s", strerror(errno));
 
     /* Signals must interrupt the main thread. SIGTTIN stops a background job that reads. */
     sigset_t blocked, before;
@@ -168,13 +174,12 @@ static bool take_slot(int wait_ms)
         for (; feed.returned < feed.taken; feed.returned++)
             sem_post(&feed.vacant);
 
-    struct timespec limit;
-    clock_gettime(CLOCK_MONOTONIC, &limit);
-    int64_t nanoseconds = limit.tv_nsec + (int64_t)wait_ms * 1000000;
-    limit.tv_sec += nanoseconds / 1000000000;
-    limit.tv_nsec = nanoseconds % 1000000000;
-    if (sem_clockwait(&feed.filled, CLOCK_MONOTONIC, &limit) != 0 || feed.published == feed.taken)
-        return false;
+    /* The bell may have rung for a slot that has been taken since. */
+    while (feed.published == feed.taken) {
+        if (poll(&(struct pollfd){.fd = feed.bell, .events = POLLIN}, 1, wait_ms) <= 0)
+            return false;
+        eventfd_read(feed.bell, &(eventfd_t){0});
+    }
     feed.current = &feed.slots[feed.taken++ % SLOTS];
     feed.offset = 0;
     return true;

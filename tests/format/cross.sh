@@ -4,21 +4,27 @@
 # shellcheck source=tests/format/lib.sh
 . "$(dirname "$0")/lib.sh"
 set -o pipefail
-root=$format/../..
+root=$(git -C "$format" rev-parse --show-toplevel)
 programs=$(mktemp -d)
 trap 'rm -rf "$programs"' EXIT
+
+# The library's sources, but for those that match any further pathspecs.
+sources() {
+    git -C "$root" ls-files '*.c' ':(exclude,glob)**/'{bench,examples,python,tests,tools}'/**' "$@" |
+        sed "s|^|$root/|"
+}
 
 # build COMPILER NAME ARGUMENT...
 build() {
     "$1" -o "$programs/$2" -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" -pthread \
-        "$format/recipes.c" "$root"/{core,variants}/*.c "${@:3}" -lm
+        "$format/recipes.c" "${@:3}" -lm
 }
 
 # Without the LMDB store, which would need LMDB for aarch64.
 build_aarch64() {
-    local file stores=()
-    for file in "$root"/storage/*.c; do [[ $file == */lmdb_* ]] || stores+=("$file"); done
-    build aarch64-linux-gnu-gcc aarch64 -O2 -static "${stores[@]}" \
+    local files
+    mapfile -t files < <(sources ':!*lmdb*')
+    build aarch64-linux-gnu-gcc aarch64 -O2 -static "${files[@]}" \
         -Wl,--defsym=evb_lmdb_store{,_write_in}=abort
 }
 
@@ -74,5 +80,6 @@ test_python_tells_a_torn_tail_from_damage() {
 }
 
 build_aarch64 || exit
-build gcc native "$root"/storage/*.c -llmdb || exit
+mapfile -t library < <(sources)
+build gcc native "${library[@]}" -llmdb || exit
 (run_tests) | tee "$programs/results" && ! grep -q '^not ok' "$programs/results"

@@ -113,6 +113,22 @@ test_a_link_may_be_made_before_its_filter() {
     equal "$(echo key | bloom-check data/seen)" key
 }
 
+# failing CALLS PATH COMMAND...: runs it while those system calls on that path meet a bad disk.
+failing() {
+    ASAN_OPTIONS=detect_leaks=0 timeout 60 strace -o trace -P "$2" -e "inject=$1:error=EIO" "${@:3}"
+}
+
+test_a_link_that_cannot_be_read_is_not_taken_for_a_file() {
+    ln -s seen link
+    # The first reading is realpath()'s.
+    refuses 'cannot read the link' failing '?readlink,readlinkat:when=2' "$PWD/link" \
+        bloom-create "$PWD/link"
+}
+
+test_a_draft_that_cannot_be_examined_is_an_error() {
+    refuses 'cannot examine the .evb-draft file' failing %%stat "$F.evb-draft" bloom-create "$F"
+}
+
 stores_closed_standard_streams_never_reach_the_filter() {
     echo old | bloom-add "$F" -n 1000
     keys 1 1000 >all

@@ -40,6 +40,7 @@ spoil() {
 
 # at TIME COMMAND...: runs it with the calendar stopped at that time, in UTC.
 at() {
+    [[ -z ${EVB_OTHER_LIBC:-} ]] || skip "faketime is built for this machine's own C library"
     TZ=UTC FAKETIME_DONT_FAKE_MONOTONIC=1 ASAN_OPTIONS=verify_asan_link_order=0 \
         faketime -f "$1" "${@:2}"
 }
