@@ -134,7 +134,7 @@ START_TEST(journal_tiers_that_are_absurd_together)
 {
     start_sound();
     for (size_t i = 0; i < RECORDS; i++)
-        forgery.records[i].entry.shape.cells = evb_machine_memory() * 8;
+        forgery.records[i].entry.shape.cells = evb_physical_memory() * 8;
     refused(EVB_ETOOBIG, 0);
 }
 END_TEST
