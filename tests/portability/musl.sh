@@ -21,6 +21,7 @@ ar rc borrowed/lib/libglibc_names.a borrowed/glibc_names.o
     PKG_CONFIG='pkg-config --static' CPPFLAGS="-isystem $borrowed/include" \
     LDFLAGS="-L$borrowed/lib" LIBS=-lglibc_names
 
+make -s Makefile # or what it prints on remaking itself would land in the list
 # shellcheck disable=SC2016 # make expands it
 tests=$(make -s --eval='list: ; @printf "%s\n" $(TESTS)' list |
     grep -Ff <(printf '%s\n' "$@") | xargs)
