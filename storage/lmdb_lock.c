@@ -95,6 +95,8 @@ int evb_lock_file_open(struct evb_lock_file *file, bool must_write)
     TRY(check_unused_here(file->path));
     file->fd = evb_open_file(file->path, O_RDWR | O_CREAT, 0666);
     file->unseen = file->fd < 0 && !must_write && evb_write_denied();
+    if (file->unseen)
+        file->fd = evb_open_file(file->path, O_RDONLY, 0);
     return file->fd < 0 && !file->unseen ? evb_fail_errno("open the lock file") : 0;
 }
 
@@ -109,15 +111,18 @@ int evb_lock_file_hold(struct evb_lock_file *file)
     return count_all(file, &file->descriptors);
 }
 
-/* The file is opened each time, since the first writer may only now have made it. */
-static int check_idle(const char *path)
+/* Without a descriptor the file is looked for each time: the first writer may just have made it. */
+int evb_lock_file_check_idle(const struct evb_lock_file *file)
 {
+    if (!file->unseen)
+        return 0;
     struct flock first = byte_at(0, F_WRLCK);
-    int fd = evb_open_file(path, O_RDONLY, 0);
+    int fd = file->fd >= 0 ? file->fd : evb_open_file(file->path, O_RDONLY, 0);
     if (fd < 0)
         return errno == ENOENT ? 0 : evb_fail_errno("read the lock file to look for writers");
     int result = fcntl(fd, F_OFD_GETLK, &first) < 0 ? evb_fail_errno("look for writers") : 0;
-    close(fd);
+    if (fd != file->fd)
+        close(fd);
     if (result == 0 && first.l_type != F_UNLCK)
         return evb_fail(-EBUSY, "the environment is in use, so reading it needs write permission "
                                 "on its lock file");
@@ -135,11 +140,9 @@ int evb_lock_file_id_taken(void)
 
 /* LMDB locks our byte only once. Had another library closed the file since, writers would take our
  * readers for dead. */
-int evb_lock_file_admit_reader(const struct evb_lock_file *file)
+int evb_lock_file_show_alive(const struct evb_lock_file *file)
 {
-    if (file->unseen)
-        return check_idle(file->path);
-    if (file->fd < 0 || set_lock(file->fd, F_SETLK, getpid(), F_WRLCK) == 0)
+    if (file->unseen || file->fd < 0 || set_lock(file->fd, F_SETLK, getpid(), F_WRLCK) == 0)
         return 0;
     return errno == EAGAIN ? evb_lock_file_id_taken() : evb_fail_errno("lock the lock file");
 }

@@ -20,8 +20,11 @@ struct evb_lock_file {
 int evb_lock_file_open(struct evb_lock_file *file, bool must_write);
 /* After mdb_env_open(). */
 int evb_lock_file_hold(struct evb_lock_file *file);
-/* Before a read transaction: fails unless writers will leave its pages alone. */
-int evb_lock_file_admit_reader(const struct evb_lock_file *file);
+/* Around a read transaction: fails if it is unseen, and a writer might reuse its pages. */
+int evb_lock_file_check_idle(const struct evb_lock_file *file);
+/* Locks the byte of our process ID. It costs two system calls, so it is done before copying a
+ * filter's bytes, and not for the glance at the head that may come with every query. */
+int evb_lock_file_show_alive(const struct evb_lock_file *file);
 /* False if closing it might drop the locks of a library that opened the environment after us. */
 bool evb_lock_file_may_close(const struct evb_lock_file *file);
 void evb_lock_file_close(struct evb_lock_file *file);

@@ -191,6 +191,7 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
 {
     struct lmdb_store *lmdb = self(store);
     MDB_txn *txn;
+    TRY(evb_lock_file_show_alive(&lmdb->env->lock_file));
     TRY(evb_env_read(lmdb->env, &txn));
     TRY(evb_env_end(lmdb->env, txn, read_in(lmdb, txn, offset, bytes, &size)));
     return (ssize_t)size;

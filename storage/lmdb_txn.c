@@ -127,7 +127,7 @@ static int begin(struct evb_env *env, unsigned flags, uint64_t bytes, MDB_txn **
 
 int evb_env_read(struct evb_env *env, MDB_txn **txn)
 {
-    TRY(evb_lock_file_admit_reader(&env->lock_file));
+    TRY(evb_lock_file_check_idle(&env->lock_file));
     return begin(env, MDB_RDONLY, 0, txn);
 }
 
@@ -143,7 +143,7 @@ int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn)
 int evb_env_end(struct evb_env *env, MDB_txn *txn, int result)
 {
     /* A writer that started during an unseen read may have reused the pages that it read. */
-    int disturbed = env->lock_file.unseen ? evb_lock_file_admit_reader(&env->lock_file) : 0;
+    int disturbed = evb_lock_file_check_idle(&env->lock_file);
     if (disturbed < 0)
         result = disturbed;
     if (result < 0) {

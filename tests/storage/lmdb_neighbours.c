@@ -266,7 +266,7 @@ START_TEST(a_library_that_comes_and_goes_leaves_us_our_locks)
 {
     evb_filter *filter = open_filter(LOCATION, EVB_CREATE);
     mdb_env_close(open_plainly());
-    OK(evb_refresh(filter));
+    OK(evb_verify(filter, NULL, NULL));
     pid_t child = start_child();
     if (!child) {
         struct flock user = {.l_type = F_WRLCK, .l_len = 1}, reader = user;
