@@ -134,16 +134,25 @@ double evb_measured_keys(const struct evb_shape *shape, const struct evb_tally *
     return fill > 0 ? log1p(-fill) / log1p(-hit) / shape->probes : 0;
 }
 
-uint64_t evb_room(const struct evb_shape *shape, double rate, double budget)
+/* How many keys bring an empty tier to a rate. */
+static double keys_at(const struct evb_shape *shape, double rate)
+{
+    return (double)shape->cells * density(shape->layout, shape->cell_bits, shape->probes, rate);
+}
+
+uint64_t evb_slack(const struct evb_shape *shape, double rate, double budget)
 {
     if (rate >= budget)
         return 0;
-    double cells = (double)shape->cells;
-    double most = cells * density(shape->layout, shape->cell_bits, shape->probes, budget);
-    double now = rate ? cells * density(shape->layout, shape->cell_bits, shape->probes, rate) : 0;
+    double left = fmax(keys_at(shape, budget) - (rate ? keys_at(shape, rate) : 0), 0);
     /* The model counts all keys, of which false positives are not new. */
-    double room = (most - now - DEVIATIONS * sqrt(fmax(most - now, 0))) * (1 - budget);
-    return room >= most * LEAST_STEP ? (uint64_t)room : 0;
+    return (uint64_t)fmax((left - DEVIATIONS * sqrt(left)) * (1 - budget), 0);
+}
+
+uint64_t evb_room(const struct evb_shape *shape, double rate, double budget)
+{
+    uint64_t slack = evb_slack(shape, rate, budget);
+    return slack && (double)slack >= keys_at(shape, budget) * LEAST_STEP ? slack : 0;
 }
 
 double evb_collision_rate(bool wide, double keys)

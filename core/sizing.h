@@ -17,8 +17,10 @@ double evb_measured_rate(const struct evb_shape *shape, const struct evb_tally *
 double evb_measured_fill(const struct evb_shape *shape, const struct evb_tally *tally);
 double evb_measured_keys(const struct evb_shape *shape, const struct evb_tally *tally);
 
-/* How many new keys a tier that measures `rate` can take and stay within `budget`; 0 if it is
- * full. Adding them leaves a little more, which measuring again will find. */
+/* How many new keys a tier that measures `rate` can take and stay within `budget`. Adding them
+ * leaves a little more, which measuring again will find. */
+uint64_t evb_slack(const struct evb_shape *shape, double rate, double budget);
+/* The same, or 0 if they are too few to be worth another measuring: the tier is then full. */
 uint64_t evb_room(const struct evb_shape *shape, double rate, double budget);
 
 /* The chance that an absent key has the digest of one of so many present ones. */

@@ -1,6 +1,7 @@
 #include "storage/survey.h"
 
 #include "core/sizing.h"
+#include "variants/growth.h"
 
 #include <math.h>
 #include <string.h>
@@ -209,8 +210,8 @@ int evb_summarise(const struct evb_source *source, const struct evb_tally *talli
         stats->capacity += tier->ledger.capacity;
         stats->bytes += evb_shape_bytes(&tier->shape);
         stats->tiers++;
-        if (tier == evb_stack_open_tier(stack))
-            stats->room = MAX(evb_room(&tier->shape, rate, tier->ledger.budget), tier->ledger.room);
+        if (tier == evb_current_tier(stack, now))
+            stats->room = MAX(evb_measured_room(stack, tier, &tallies[i]), tier->ledger.room);
     }
     if (stack->config.target == 0)
         stats->room = UINT64_MAX;

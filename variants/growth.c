@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/sizing.h"
+#include "variants/expiry.h"
 
 #include <math.h>
 
@@ -9,10 +10,12 @@
 #define SHARE 0.15
 /* A slice is sized for this much more than the last one took. */
 #define HEADROOM 1.25
-enum {
-    SLICES = 8,           /* in a TTL */
-    FAST_GROWTH = 8 << 20 /* a tier smaller than this is followed by one 4x its size, not 2x */
-};
+/* A tier smaller than this is followed by one 4x its size, not 2x. */
+enum { FAST_GROWTH = 8 << 20 };
+
+/* A tier is nearly full with under one part in this many left. Above that, measuring when the room
+ * runs out costs little for each key. */
+enum { NEARLY_FULL = 1024 };
 
 enum { UNSEALED, SEALED };
 
@@ -31,21 +34,27 @@ double evb_allowance(const struct evb_stack *stack)
     return left / stack->config.shards;
 }
 
-static int64_t slice_length(const struct evb_stack *stack)
+double evb_budget_beside(const struct evb_config *config, double sealed)
 {
-    return (int64_t)stack->config.ttl * (1000 / SLICES);
+    return (evb_usable_rate(config) - sealed) / config->shards * SHARE;
 }
 
-/* When a key added now must expire: a TTL after the end of its slice. If the clock has stepped
- * back, the latest slice goes on, so that no key's life is cut short when it steps forward. */
+static struct evb_calendar calendar_of(const struct evb_stack *stack)
+{
+    struct evb_calendar calendar = {.ttl = stack->config.ttl};
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->tiers[i].ledger.keys)
+            evb_calendar_note(&calendar, stack->tiers[i].ledger.expires);
+    return calendar;
+}
+
+/* When a key added now must expire. */
 static int64_t expiry(const struct evb_stack *stack, int64_t now)
 {
     if (!stack->config.ttl)
         return 0;
-    int64_t slice = slice_length(stack), expires = (now / slice + 1 + SLICES) * slice;
-    for (size_t i = 0; i < stack->count; i++)
-        expires = MAX(expires, stack->tiers[i].ledger.expires);
-    return expires;
+    struct evb_calendar calendar = calendar_of(stack);
+    return evb_calendar_expiry(&calendar, now);
 }
 
 /* The keys of the latest slice that expires before *expires, which moves to that slice. */
@@ -70,7 +79,7 @@ static double keys_expected(const struct evb_stack *stack, int64_t expires)
 {
     int64_t earlier = expires;
     double last = keys_of_slice_before(stack, &earlier);
-    if (earlier == expires - slice_length(stack))
+    if (earlier == expires - evb_slice_length(stack->config.ttl))
         return last;
     return fmin(last, keys_of_slice_before(stack, &earlier));
 }
@@ -92,7 +101,7 @@ static uint64_t next_capacity(const struct evb_stack *stack, int64_t expires)
     if (stack->config.ttl) {
         /* Traffic outweighs the stated capacity, but a lull must not shrink slices to nothing. */
         double expected = keys_expected(stack, expires) * HEADROOM;
-        least = expected > 0 ? fmax(least / SLICES / 2, expected) : least / SLICES;
+        least = expected > 0 ? fmax(least / EVB_SLICES / 2, expected) : least / EVB_SLICES;
     }
     return (uint64_t)fmin(fmax(ceil(fmax(least, grown)), 1), (double)EVB_CAPACITY_MAX);
 }
@@ -127,7 +136,7 @@ struct evb_entry evb_first_tier(const struct evb_stack *stack, const evb_options
                               .ledger = {.capacity = options->capacity, .room = UINT64_MAX}};
 }
 
-static struct evb_tier *current_tier(const struct evb_stack *stack, int64_t now)
+struct evb_tier *evb_current_tier(const struct evb_stack *stack, int64_t now)
 {
     struct evb_tier *open = evb_stack_open_tier(stack);
     return open && open->ledger.expires == expiry(stack, now) ? open : NULL;
@@ -135,7 +144,7 @@ static struct evb_tier *current_tier(const struct evb_stack *stack, int64_t now)
 
 uint64_t evb_room_now(const struct evb_stack *stack, int64_t now)
 {
-    const struct evb_tier *open = current_tier(stack, now);
+    const struct evb_tier *open = evb_current_tier(stack, now);
     return open ? open->ledger.room : 0;
 }
 
@@ -179,14 +188,34 @@ static int grow(struct evb_stack *stack, int64_t now)
     return result;
 }
 
+/* Such a filter lives on by removals, so it is often full for good. */
+static bool is_fixed_counting(const struct evb_stack *stack)
+{
+    return stack->config.variant == EVB_COUNTING && stack->config.target != 0;
+}
+
+uint64_t evb_measured_room(const struct evb_stack *stack, const struct evb_tier *tier,
+                           const struct evb_tally *tally)
+{
+    const struct evb_shape *shape = &tier->shape;
+    double rate = evb_measured_rate(shape, tally), budget = tier->ledger.budget;
+    if (!is_fixed_counting(stack))
+        return evb_room(shape, rate, budget);
+    /* As keys are exchanged for others the rate wanders, and from the brink it would soon wander
+     * over. So stop at the number of keys that fits whichever keys they are. */
+    double left =
+        (double)evb_slack(shape, 0, budget) - evb_measured_keys(shape, tally) * (1 - budget);
+    return MIN((uint64_t)fmax(left, 0), evb_slack(shape, rate, budget));
+}
+
 int evb_make_room(struct evb_stack *stack, int64_t now)
 {
-    struct evb_tier *open = current_tier(stack, now);
+    struct evb_tier *open = evb_current_tier(stack, now);
     if (open && !(open->ledger.flags & EVB_FULL)) {
         struct evb_tally tally;
         TRY(evb_stack_measure(stack, open, &tally));
-        double rate = evb_measured_rate(&open->shape, &tally);
-        open->ledger.room = evb_room(&open->shape, rate, open->ledger.budget);
+        open->ledger.room = evb_measured_room(stack, open, &tally);
+        stack->slack = 0; /* it is part of that room now */
         open->changed = stack->changes.any = true;
         if (open->ledger.room)
             return 0;
@@ -203,18 +232,88 @@ static int drop(struct evb_stack *stack, struct evb_tier *tier)
     return 1;
 }
 
+bool evb_tier_spent(const struct evb_stack *stack, const struct evb_tier *tier, int64_t now)
+{
+    if (!stack->config.ttl || (tier->ledger.keys && evb_tier_live(tier, now)))
+        return false;
+    struct evb_calendar calendar = calendar_of(stack);
+    return tier->ledger.keys ? evb_calendar_erases(&calendar, tier->ledger.expires, now)
+                             : tier->ledger.expires != evb_calendar_expiry(&calendar, now);
+}
+
+/* A filter's second run was far behind its first, and dated its keys by its own clock. If the clock
+ * is now back with the first run, the second was the wrong one, and its keys join the first's. */
+static void redate_second_run(struct evb_stack *stack, int64_t now)
+{
+    struct evb_tier *first = stack->tiers, *end = first + stack->count;
+    int64_t ahead = first->ledger.expires, behind = end[-1].ledger.expires;
+    if (behind >= ahead || first->ledger.flags & EVB_SEALED || !evb_tier_live(first, now) ||
+        evb_slice_at(stack->config.ttl, now) < ahead)
+        return;
+    for (const struct evb_tier *tier = first; tier < end; tier++)
+        if (tier->ledger.expires != ahead && tier->ledger.expires != behind)
+            return;
+    for (struct evb_tier *tier = first; tier < end; tier++) {
+        tier->ledger.expires = ahead;
+        tier->changed = stack->changes.any = true;
+    }
+}
+
 int evb_drop_expired(struct evb_stack *stack, int64_t now)
 {
+    if (stack->count)
+        redate_second_run(stack, now);
     for (size_t i = stack->count; i--;)
-        if (!evb_tier_live(&stack->tiers[i], now))
+        if (evb_tier_spent(stack, &stack->tiers[i], now))
             TRY(drop(stack, &stack->tiers[i]));
     return 0;
 }
 
+/* ---- Removals ---- */
+
 /* The ledger only says when to look: removing a false positive makes it too low. */
-int evb_drop_if_empty(struct evb_stack *stack, struct evb_tier *tier)
+static bool may_empty(const struct evb_stack *stack, const struct evb_tier *tier, size_t removals)
 {
-    if (tier->ledger.keys || tier == evb_stack_open_tier(stack))
+    return tier->ledger.keys <= removals && tier != evb_stack_open_tier(stack);
+}
+
+bool evb_refunds(const struct evb_stack *stack, const struct evb_tier *tier)
+{
+    return is_fixed_counting(stack) && tier == evb_stack_open_tier(stack) &&
+           tier->ledger.room <= tier->ledger.capacity / NEARLY_FULL;
+}
+
+int evb_before_removals(struct evb_stack *stack, struct evb_tier *tier, size_t count)
+{
+    bool measured = may_empty(stack, tier, count) || evb_refunds(stack, tier);
+    return measured && stack->load ? stack->load(stack, tier) : 0;
+}
+
+/* A removal need not free a cell, so room is given back only out of slack that was measured. */
+static int refund(struct evb_stack *stack, struct evb_tier *tier)
+{
+    if (!stack->slack) {
+        struct evb_tally tally;
+        TRY(evb_stack_measure(stack, tier, &tally));
+        uint64_t slack =
+            evb_slack(&tier->shape, evb_measured_rate(&tier->shape, &tally), tier->ledger.budget);
+        stack->slack = slack - MIN(slack, tier->ledger.room);
+    }
+    if (stack->slack) {
+        stack->slack--;
+        tier->ledger.room++;
+    }
+    return 0;
+}
+
+int evb_after_removals(struct evb_stack *stack, struct evb_tier *tier, size_t count)
+{
+    tier->ledger.keys -= MIN(tier->ledger.keys, count);
+    tier->ledger.flags &= ~EVB_FULL;
+    tier->changed = true;
+    if (evb_refunds(stack, tier))
+        return refund(stack, tier);
+    if (!may_empty(stack, tier, 0))
         return 0;
     struct evb_tally tally;
     TRY(evb_stack_measure(stack, tier, &tally));

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "core/sizing.h"
+#include "variants/expiry.h"
 #include "variants/growth.h"
 
 #include <math.h>
@@ -129,7 +130,9 @@ static int compare_kinds(const struct evb_tier *a, const struct evb_tier *b)
 static int compare_pieces(const void *one, const void *other)
 {
     const struct evb_piece *a = one, *b = other;
-    int order = compare_kinds(a->tier, b->tier);
+    /* Slices from clocks that were ahead go first, where later ones refute them. Last, those of two
+     * shards would pass for the latest slice and its witness. */
+    int order = a->ahead != b->ahead ? b->ahead - a->ahead : compare_kinds(a->tier, b->tier);
     if (order)
         return order;
     return a->input != b->input ? COMPARE(a->input, b->input)
@@ -146,9 +149,14 @@ static int gather_pieces(struct evb_merge *merge, int64_t now)
         return evb_no_memory();
     for (size_t i = 0; i < merge->input_count; i++) {
         const struct evb_stack *stack = merge->inputs[i].stack;
-        for (size_t j = 0; j < stack->count; j++)
-            if (evb_tier_live(&stack->tiers[j], now))
-                merge->pieces[merge->piece_count++] = (struct evb_piece){i, &stack->tiers[j], 0};
+        uint64_t ttl = stack->config.ttl;
+        for (size_t j = 0; j < stack->count; j++) {
+            const struct evb_tier *tier = &stack->tiers[j];
+            bool ahead =
+                ttl && tier->ledger.expires > evb_slice_at(ttl, now) + evb_slice_length(ttl);
+            if (!evb_tier_spent(stack, tier, now))
+                merge->pieces[merge->piece_count++] = (struct evb_piece){i, tier, 0, ahead};
+        }
     }
     /* One input's tiers keep their order, on which removal depends. */
     if (merge->input_count > 1)
@@ -204,7 +212,8 @@ static double fold_sample(const struct evb_tier *tier, uint64_t *out, const uint
 }
 
 /* The most that a fold may measure. A fixed filter that keeps no share for other shards is meant
- * to hold the union, so its tiers always try to become one. */
+ * to hold the union, so its tiers always try to become one. A sealed tier may fill as far as a new
+ * one could, or a running total would gain a nearly empty tier with every merge. */
 static double fold_limit(const struct evb_merge *merge, const struct evb_ledger *a,
                          const struct evb_ledger *b, double summed_rates, bool thrifty)
 {
@@ -214,8 +223,13 @@ static double fold_limit(const struct evb_merge *merge, const struct evb_ledger 
     if (!evb_grows(config) && config->shards == 1)
         return INFINITY;
     if ((a->flags | b->flags) & EVB_SEALED)
-        return summed_rates;
+        return fmax(summed_rates, evb_budget_beside(config, merge->spent));
     return fmax(summed_rates, fmin(a->budget, b->budget));
+}
+
+static double sealed_rate(const struct evb_piece *piece)
+{
+    return piece->tier->ledger.flags & EVB_SEALED ? piece->tier->ledger.budget : 0;
 }
 
 /* Folds the piece into the tier, from `first` on, that it adds least to, or else stacks it. */
@@ -240,7 +254,9 @@ static int place(struct evb_merge *merge, struct evb_piece *piece, size_t first,
     }
     bool folds = best < result->count;
     uint64_t *kept = sample_at(samples, best % CANDIDATES);
-    samples->rates[best % CANDIDATES] = fold_sample(piece->tier, kept, words, folds ? kept : NULL);
+    double *rate = &samples->rates[best % CANDIDATES], before = folds ? *rate : 0;
+    *rate = fold_sample(piece->tier, kept, words, folds ? kept : NULL);
+    merge->spent += *rate - before - sealed_rate(piece);
     if (!folds)
         return stack_piece(merge, piece);
     fold_piece(piece, &result->tiers[best]);
@@ -279,6 +295,9 @@ static void choose_open_tier(struct evb_stack *result)
 int evb_merge_plan(struct evb_merge *merge, bool thrifty)
 {
     merge->result.count = merge->result.next_id = 0;
+    merge->spent = 0;
+    for (size_t i = 0; i < merge->piece_count; i++)
+        merge->spent += sealed_rate(&merge->pieces[i]);
     uint64_t bytes = (uint64_t)(CANDIDATES + 1) * EVB_CHUNK_BYTES;
     struct samples samples = {.words = evb_pages_allocate(bytes)};
     if (!samples.words)
@@ -320,7 +339,7 @@ static bool has_twin(const struct evb_stack *stack, const struct evb_tier *tier)
 /* Opens the last tier again, with a budget that the new allowance covers, if it has room in that.
  * A tier with an unfolded twin stays sealed: shards that take the result back would fill it again,
  * and could not fold it the next time either. A fixed filter has no other tier to turn to. */
-static void reopen(struct evb_stack *result, double old_budget)
+static void reopen(struct evb_stack *result, const struct evb_tally *tally, double old_budget)
 {
     struct evb_tier *tier = &result->tiers[result->count - 1];
     struct evb_ledger sealed = tier->ledger, *ledger = &tier->ledger;
@@ -332,7 +351,7 @@ static void reopen(struct evb_stack *result, double old_budget)
     bool grows = evb_grows(&result->config);
     double allowance = evb_allowance(result);
     ledger->budget = grows ? fmin(old_budget, allowance / 2) : fmax(allowance, sealed.budget);
-    ledger->room = evb_room(&tier->shape, sealed.budget, ledger->budget);
+    ledger->room = evb_measured_room(result, tier, tally);
     if (grows && (!ledger->room || has_twin(result, tier)))
         *ledger = sealed;
 }
@@ -356,7 +375,7 @@ void evb_merge_settle(struct evb_merge *merge, const struct evb_tally *tallies)
             result->config.target != 0 ? evb_measured_rate(&tier->shape, &tallies[i]) : 0;
     }
     if (!(last.flags & EVB_SEALED) || !evb_grows(&result->config))
-        reopen(result, last.budget);
+        reopen(result, &tallies[result->count - 1], last.budget);
 }
 
 void evb_merge_free(struct evb_merge *merge)

@@ -18,6 +18,7 @@ struct evb_piece {
     size_t input;
     const struct evb_tier *tier;
     uint32_t into; /* the id of the result's tier */
+    bool ahead;    /* its slice is well ahead of the clock */
 };
 
 struct evb_merge {
@@ -29,7 +30,9 @@ struct evb_merge {
 
     struct evb_piece *pieces;
     size_t piece_count;
-    bool copy;               /* one input, left as it is */
+    double
+        spent; /* the rate of the pieces that are sealed or have been sampled, as placed so far */
+    bool copy; /* one input, left as it is */
     struct evb_stack result; /* its tiers have no cells */
 };
 

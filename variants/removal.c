@@ -10,19 +10,15 @@ static bool has_unordered_pair(const struct evb_stack *stack)
     return stack->count > 1 && stack->tiers[1].ledger.flags & EVB_UNORDERED;
 }
 
-/* Books keys that a tier has given up, and returns whether that was the end of it. */
-EVB_INLINE bool book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
-                     const uint16_t *index, size_t count)
+/* Books keys that a tier has given up, and returns 1 if that was the end of it. */
+EVB_INLINE int book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
+                    const uint16_t *index, size_t count)
 {
     if (!count)
-        return false;
+        return 0;
     evb_changes_note_digests(&stack->changes, EVB_RECORD_REMOVE, tier->ledger.id,
                              stack->config.wide, digests, index, count);
-    tier->ledger.keys -= MIN(tier->ledger.keys, count);
-    tier->ledger.flags &= ~EVB_FULL;
-    tier->changed = true;
-    /* The removals stand if the tier cannot be read; whatever next needs it will say why. */
-    return !tier->ledger.keys && evb_drop_if_empty(stack, tier) == 1;
+    return evb_after_removals(stack, tier, count);
 }
 
 int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
@@ -36,8 +32,9 @@ int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
          other < end && other->ledger.flags & EVB_UNORDERED; other++)
         if (other->ops->count(other, digest))
             return EVB_AMBIGUOUS;
+    TRY(evb_before_removals(stack, tier, 1));
     enum evb_removal result = tier->ops->remove_one(tier, digest);
-    book(stack, tier, &digest, &first, result == EVB_REMOVED);
+    TRY(book(stack, tier, &digest, &first, result == EVB_REMOVED));
     return result;
 }
 
@@ -75,9 +72,12 @@ int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t 
     struct evb_picks keys, hits;
     evb_pick_all(&keys, count);
     /* Removing one key can end the doubt about a later one. */
-    if (has_unordered_pair(stack) && any_ambiguous(stack, digests, &keys))
+    if ((has_unordered_pair(stack) && any_ambiguous(stack, digests, &keys)) ||
+        (stack->count && evb_refunds(stack, &stack->tiers[stack->count - 1])))
         return remove_in_turn(stack, digests, count, results);
     TRY(evb_changes_reserve(&stack->changes, count, 2 * stack->count));
+    for (size_t i = 0; i < stack->count; i++)
+        TRY(evb_before_removals(stack, &stack->tiers[i], count));
     memset(results, EVB_ABSENT, count);
     for (size_t i = 0; i < stack->count && keys.count;) {
         struct evb_tier *tier = &stack->tiers[i];
@@ -90,8 +90,9 @@ int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t 
         tier->ops->remove(tier, digests, tried, results);
         evb_keep_marked(tried, results, EVB_REMOVED, &hits);
         evb_keep_marked(&keys, results, EVB_ABSENT, &keys);
-        if (!book(stack, tier, digests, hits.index, hits.count))
-            i++;
+        int dropped = book(stack, tier, digests, hits.index, hits.count);
+        TRY(dropped);
+        i += !dropped;
     }
     return (int)count;
 }

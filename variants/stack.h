@@ -19,6 +19,7 @@ struct evb_stack {
     const struct evb_tier_ops *common_ops;
     struct evb_config config;
     uint32_t next_id;
+    uint64_t slack; /* new keys that the open tier was measured to bear, beyond its room */
     /* Counters add up in a merge, so one filter's keys must never come in twice. Each counting
      * filter draws an id at its first add, and a merge keeps them all. */
     uint64_t *origins;

@@ -1,4 +1,5 @@
 /* Removing keys from counting filters: fixed, grown and merged. */
+#include "storage/filter.h"
 #include "tests/library/common.h"
 
 /* Four kinds: fixed or growing, in each layout. */
@@ -157,6 +158,65 @@ START_TEST(removal_makes_room_in_a_full_filter)
     OK(evb_close(filter));
 }
 
+/* The room is there before the add, so the add measures nothing. */
+START_TEST(a_full_filter_takes_a_key_for_each_that_is_removed)
+{
+    static const struct {
+        uint64_t capacity, exchanges;
+        double rate;
+    } cases[] = {
+        {50, 5000, 1e-3}, {2000, 50000, 1e-6}, {2000, 50000, 0.01}, {100000, 200000, 1e-6}};
+    evb_filter *filter = create_kind(_i % 2 * 2, cases[_i / 2].capacity, cases[_i / 2].rate);
+    uint64_t held = fill(filter, 0), exchanges = cases[_i / 2].exchanges;
+    for (uint64_t key = 0; key < exchanges; key++) {
+        REQUIRE(remove_key(filter, key) == EVB_REMOVED);
+        REQUIRE(filter->stack.tiers[0].ledger.room > 0);
+        add_key(filter, held + key);
+        if (key % (exchanges / 50) == 0)
+            require_rate_kept(filter, 1000);
+    }
+    require_range(filter, exchanges, exchanges + held);
+    OK(evb_close(filter));
+}
+
+/* Taking away a repeat frees no cell, so the room that it gives must run out. */
+START_TEST(removing_repeats_cannot_overfill_a_filter)
+{
+    evb_filter *filter = create_kind(2 * _i, 2000, 1e-4);
+    uint64_t end = fill(filter, 0);
+    for (uint64_t key = 0; key < 2000; key++) {
+        REQUIRE(!add_key(filter, key) && remove_key(filter, key) == EVB_REMOVED);
+        end = fill(filter, end);
+    }
+    require_range(filter, 0, end);
+    require_rate_kept(filter, 100000);
+    OK(evb_close(filter));
+}
+
+static int fail_to_load(struct evb_stack *stack, struct evb_tier *tier)
+{
+    (void)stack;
+    (void)tier;
+    return evb_fail(-EIO, "the disk has failed");
+}
+
+/* The last key of a closed tier is removed, and the rest of that tier cannot be read. */
+START_TEST(a_removal_reports_a_tier_that_it_cannot_read)
+{
+    evb_filter *filter = create_kind(1, 100, 1e-6);
+    add_range(filter, 0, 1000);
+    struct evb_stack *stack = &filter->stack;
+    uint64_t key = 0;
+    while (stack->tiers[0].ledger.keys > 1)
+        remove_key(filter, key++);
+    stack->load = fail_to_load;
+    REFUSED(_i ? evb_remove(filter, &key, sizeof key)
+               : evb_remove_batch(filter, &(evb_key){&key, sizeof key}, 1, NULL),
+            -EIO, "the disk has failed");
+    require_range(filter, key, 1000);
+    OK(evb_close(filter));
+}
+
 START_TEST(steady_churn_keeps_size_and_rate)
 {
     enum { LIVE = 2000 };
@@ -189,5 +249,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_key_in_two_shards_is_counted_twice, 0, 2);
     tcase_add_loop_test(tests, emptied_tiers_are_dropped, 0, STORES);
     tcase_add_loop_test(tests, removal_makes_room_in_a_full_filter, 0, 2);
+    tcase_add_loop_test(tests, a_full_filter_takes_a_key_for_each_that_is_removed, 0, 8);
+    tcase_add_loop_test(tests, removing_repeats_cannot_overfill_a_filter, 0, 2);
+    tcase_add_loop_test(tests, a_removal_reports_a_tier_that_it_cannot_read, 0, 2);
     tcase_add_loop_test(tests, steady_churn_keeps_size_and_rate, 0, 8);
 }

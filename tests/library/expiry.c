@@ -80,7 +80,11 @@ START_TEST(keys_age_while_the_filter_is_closed)
         ck_assert_uint_eq(tier_of(filter, 0).flags, EVB_TIER_EXPIRED);
         evb_stats stats = stats_of(filter);
         ck_assert(stats.tiers == 0 && stats.keys == 0 && stats.fpr == 0);
-        ck_assert(add_new_key(filter, 0) && info_of(filter).tiers == 1);
+        /* The tier goes once two later slices agree that its time is up. */
+        ck_assert(add_new_key(filter, 0) && info_of(filter).tiers == 2);
+        now += SLICE;
+        ck_assert(add_new_key(filter, 1) && add_new_key(filter, 2));
+        ck_assert_int_gt(tier_of(filter, 0).expires, now);
         OK(evb_close(filter));
     }
 }
@@ -177,6 +181,9 @@ START_TEST(the_rate_holds_and_space_returns_after_a_burst)
 
     now += 1000 * TTL;
     ck_assert_uint_eq(count_present(traffic.filter, 0, traffic.keys), 0);
+    /* A pause looks like a wrong clock, so the old tiers stay until two new slices bear it out. */
+    run(&traffic, PER_TTL, STEADY);
+    ck_assert_uint_le(traffic.bytes, before.bytes * 3 / 2);
     run(&traffic, 2 * PER_TTL, STEADY);
     require_near((double)traffic.bytes, (double)before.bytes, 0.1);
     note("at most %.2f of the target", traffic.rate);
@@ -251,6 +258,113 @@ START_TEST(a_clock_that_steps_back_loses_nothing)
     OK(evb_close(filter));
 }
 
+/* ---- Wrong clocks ---- */
+
+enum { RUN = 100 }; /* keys */
+#define FAR (40 * TTL)
+
+/* Run n adds its keys at START + n * SLICE, by a clock that is off by `error`. */
+static void add_run(const char *location, uint64_t n, int64_t error)
+{
+    evb_filter *filter;
+    now = START + (int64_t)n * SLICE + error;
+    OK(evb_open(location,
+                TIMED(.flags = EVB_CREATE | EVB_NO_SYNC, .ttl = TTL / 1000, .capacity = 16 * RUN,
+                      .fpr = 1e-9),
+                &filter));
+    uint64_t first = n * RUN + (error ? NEVER_ADDED / 2 : 0);
+    add_range(filter, first, first + RUN / 2);
+    add_range(filter, first + RUN / 2, first + RUN);
+    OK(evb_close(filter));
+    now -= error;
+}
+
+/* From now on, the keys of the first `runs` runs must live exactly as long as they should. */
+static void require_runs(const char *location, int64_t runs)
+{
+    evb_filter *filter = open_reader(location);
+    int64_t then = now;
+    for (; now <= then + TTL + SLICE; now += SLICE)
+        for (int64_t n = 0; n < runs; n++)
+            REQUIRE(count_present(filter, n * RUN, (n + 1) * RUN) ==
+                    (now - START - n * SLICE <= TTL ? RUN : 0));
+    now = then;
+    ck_assert_uint_le(info_of(filter).tiers, 14);
+    OK(evb_close(filter));
+}
+
+/* The wrong run makes the filter, or is its second, or comes later; and another comes after it. */
+START_TEST(a_wrong_clock_changes_the_life_of_no_other_key)
+{
+    static const uint64_t places[] = {0, 1, 2, 12};
+    const char *location = location_in(_i % STORES, 0);
+    uint64_t place = places[_i / STORES / 2];
+    for (uint64_t n = 0; n < 26; n++) {
+        if (n == place || n == place + 3)
+            add_run(location, n, _i / STORES % 2 ? FAR : -FAR);
+        add_run(location, n, 0);
+        require_runs(location, (int64_t)n + 1);
+    }
+}
+
+START_TEST(a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it)
+{
+    now += _i ? FAR : -FAR;
+    OK(evb_close(create("f", TIMED(.ttl = TTL / 1000, .capacity = 16 * RUN, .fpr = 1e-9))));
+    add_run("f", 0, 0);
+    require_runs("f", 1);
+    evb_filter *filter = open_reader("f");
+    ck_assert_uint_eq(info_of(filter).tiers, 1);
+    OK(evb_close(filter));
+}
+
+/* Each of two shards has a wrong run, and then the merges themselves have a wrong clock or not. */
+START_TEST(a_wrong_clock_does_not_spread_by_merging)
+{
+    for (uint64_t n = 0; n < 4; n++)
+        add_run(n % 2 ? "a" : "b", n, 0);
+    int64_t error = _i % 2 ? FAR : -FAR;
+    if (_i / 2) {
+        now += error;
+    } else {
+        add_run("a", 3, error);
+        add_run("b", 3, error + TTL);
+    }
+    merge("all", INPUTS("a", "b"), ON_THE_CLOCK);
+    merge("all", INPUTS("all"), ON_THE_CLOCK);
+    for (uint64_t n = 4; n < 16; n++) {
+        add_run("all", n, 0);
+        require_runs("all", (int64_t)n + 1);
+    }
+}
+
+START_TEST(clocks_that_differ_a_little_share_a_tier)
+{
+    evb_filter *filter = create_timed(NULL, 10000, 1e-6);
+    for (uint64_t key = 0; key < 100; key++) {
+        now = START - 1 + (int64_t)(key % 2);
+        add_key(filter, key);
+    }
+    ck_assert_uint_eq(info_of(filter).tiers, 2);
+    OK(evb_close(filter));
+}
+
+START_TEST(room_ends_with_the_slice)
+{
+    evb_filter *filter = create_timed(NULL, 10000, 1e-6);
+    add_key(filter, 0);
+    now += SLICE - 1;
+    uint64_t room = stats_of(filter).room;
+    ck_assert_uint_gt(room, 1000);
+    add_range(filter, 1, room / 2);
+    ck_assert_uint_eq(info_of(filter).tiers, 1);
+    now++;
+    ck_assert_uint_eq(stats_of(filter).room, 0);
+    add_key(filter, room);
+    ck_assert(info_of(filter).tiers == 2 && stats_of(filter).room > 0);
+    OK(evb_close(filter));
+}
+
 /* ---- Merging ---- */
 
 START_TEST(merged_keys_keep_their_own_lives)
@@ -309,7 +423,7 @@ START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
     create_with_range(a, TIMED(.ttl = TTL / 1000, .capacity = 100), 0, 100);
     create_with_range(b, TIMED(.ttl = TTL / 1000, .capacity = 100), 100, 200);
     now += 2 * TTL;
-    ck_assert_uint_eq(merge(a, INPUTS(a, b), ON_THE_CLOCK).tiers_kept, 0);
+    ck_assert_uint_eq(merge(a, INPUTS(a, b), ON_THE_CLOCK).bytes, 0);
     evb_filter *filter = reopen(a, ON_THE_CLOCK);
     ck_assert(count_present(filter, 0, 200) == 0 && stats_of(filter).keys == 0);
     ck_assert(add_new_key(filter, 0) && has_key(filter, 0));
@@ -348,7 +462,8 @@ START_TEST(runs_far_apart_learn_their_size)
         now = START + (int64_t)run * 3 * SLICE;
         add_range(filter, run * KEYS, (run + 1) * KEYS);
     }
-    ck_assert_uint_eq(info_of(filter).tiers, 3); /* one for each run that is remembered */
+    ck_assert_uint_eq(info_of(filter).tiers,
+                      4); /* the runs alive at the last but one, and the last */
     OK(evb_close(filter));
 }
 
@@ -375,6 +490,11 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, steady_traffic_keeps_the_filter_level_for_100_ttls, 0,
                         (large_runs() ? 5 : 2) * STORES);
     tcase_add_loop_test(tests, a_clock_that_steps_back_loses_nothing, 0, 4 * STORES);
+    tcase_add_loop_test(tests, a_wrong_clock_changes_the_life_of_no_other_key, 0, 8 * STORES);
+    tcase_add_loop_test(tests, a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it, 0, 2);
+    tcase_add_loop_test(tests, a_wrong_clock_does_not_spread_by_merging, 0, 4);
+    tcase_add_test(tests, clocks_that_differ_a_little_share_a_tier);
+    tcase_add_test(tests, room_ends_with_the_slice);
     tcase_add_loop_test(tests, merged_keys_keep_their_own_lives, 0, STORES);
     tcase_add_loop_test(tests, shards_that_take_the_result_back_stay_level, 0, STORES);
     tcase_add_loop_test(tests, inputs_that_have_expired_merge_to_a_usable_filter, 0, STORES);

@@ -116,9 +116,56 @@ START_TEST(four_shards_take_the_result_back_for_50_rounds)
     OK(evb_close(single));
 }
 
+static uint64_t today;
+
+/* A day passes in a second. */
+static int64_t read_day(void *context)
+{
+    (void)context;
+    return (int64_t)today * 1000;
+}
+
+/* A day fills a share of its filter's first tier, or outgrows it. */
+START_TEST(a_running_total_stays_in_proportion_to_its_keys)
+{
+    static const struct {
+        uint64_t keys, days, ttl;
+        uint32_t variant;
+    } cases[] = {{100, 400, 0, 0},
+                 {10, 100, 0, 0},
+                 {1000, 200, 0, 0},
+                 {3000, 100, 0, 0},
+                 {6000, 60, 0, 0},
+                 {12000, 30, 0, 0},
+                 {100, 400, 0, EVB_SCALABLE_COUNTING},
+                 {100, 400, 200, 0}};
+    uint64_t keys = cases[_i / 2].keys, days = cases[_i / 2].days, ttl = cases[_i / 2].ttl;
+    evb_options *options =
+        OPTIONS(.capacity = 10000, .variant = cases[_i / 2].variant, .ttl = ttl, .clock = read_day);
+    evb_filter *all = create(NULL, options), *single = create(NULL, options);
+    double worst = 0;
+    for (today = 0; today < days; today++) {
+        evb_filter *inputs[2] = {all, all}, *day = inputs[_i % 2] = create(NULL, options);
+        add_range(day, today * keys, (today + 1) * keys);
+        add_range(single, today * keys, (today + 1) * keys);
+        all = union_of(inputs, 2);
+        OK(evb_close(inputs[0]));
+        OK(evb_close(inputs[1]));
+        worst = fmax(worst, (double)info_of(all).bytes / (double)info_of(single).bytes);
+    }
+    note("%" PRIu64 " days of %" PRIu64 " keys: at most %.2fx the size; %" PRIu64
+         " tiers and %.2f of the rate at the end",
+         days, keys, worst, info_of(all).tiers, require_rate_kept(all, 20000));
+    require_range(all, ttl ? (days - ttl) * keys : 0, days * keys);
+    ck_assert_double_le(worst, 3);
+    OK(evb_close(all));
+    OK(evb_close(single));
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, eight_default_shards_merge_within_the_target, 0, 6);
+    tcase_add_loop_test(tests, a_running_total_stays_in_proportion_to_its_keys, 0, 16);
     tcase_add_loop_test(tests, four_shards_take_the_result_back_for_50_rounds, 0,
                         large_runs() ? 60 : (int)COUNT(crawls));
 }

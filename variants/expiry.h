@@ -1,0 +1,44 @@
+/* When keys expire, and how far a filter believes the clock.
+ *
+ * Time is cut into slices of an eighth of the TTL. The keys of a slice expire together, a TTL after
+ * it ends, and that moment names the slice. Times are in milliseconds, and a TTL is in seconds.
+ *
+ * Queries go by the clock. But one run with a wrong clock must not erase other keys or put off
+ * their expiry, so changes also go by trusted time: the second-latest slice that took a key, or the
+ * only one. The latest is no witness, since that run may have made it. */
+#ifndef VARIANTS_EXPIRY_H
+#define VARIANTS_EXPIRY_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+enum { EVB_SLICES = 8 }; /* in a TTL: more would keep lives closer to it, and slow every lookup */
+
+/* Start it as {.ttl = ttl}. */
+struct evb_calendar {
+    uint64_t ttl;
+    int64_t latest, trusted; /* slices, or 0 if none has taken a key */
+    bool alone;              /* no second slice has */
+};
+
+static inline int64_t evb_slice_length(uint64_t ttl)
+{
+    return (int64_t)ttl * (1000 / EVB_SLICES);
+}
+
+/* The slice that a time falls in. */
+static inline int64_t evb_slice_at(uint64_t ttl, int64_t now)
+{
+    return (now / evb_slice_length(ttl) + 1 + EVB_SLICES) * evb_slice_length(ttl);
+}
+
+/* Notes a slice that took a key. Slices must be noted in the order in which they took them. */
+void evb_calendar_note(struct evb_calendar *calendar, int64_t slice);
+
+/* The slice for a key that is added now. */
+int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now);
+
+/* Whether a slice has expired by the clock, and trusted time bears that out. */
+bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int64_t now);
+
+#endif
