@@ -56,7 +56,7 @@ const char *evb_strerror(int error)
     case EVB_ENOTFILTER:
         return "not an everbloom filter";
     case EVB_EVERSION:
-        return "the filter needs a later everbloom";
+        return "the filter is in a format that this everbloom cannot read";
     case EVB_EDAMAGED:
         return "the filter is damaged";
     case EVB_EFULL:

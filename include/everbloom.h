@@ -402,8 +402,8 @@ int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells);
 /* Checks every checksum of a stored filter. Calls `report`, unless NULL, for each damaged part
  * with its place in the file and a description, and returns EVB_EDAMAGED if there was any.
  *
- * A handle opened with EVB_SALVAGE needs only a sound header. It is read-only and loads nothing
- * ahead. If its open met damage, evb_get_info() and evb_get_tier() describe what came before the
+ * A handle opened with EVB_SALVAGE needs only a sound header. It is read-only.
+ * If its open met damage, evb_get_info() and evb_get_tier() describe what came before the
  * damage, evb_verify() reports it, and whatever reads cells fails. */
 typedef void evb_damage_fn(void *context, uint64_t offset, uint64_t size, const char *what);
 int evb_verify(evb_filter *filter, evb_damage_fn *report, void *context);
@@ -418,6 +418,7 @@ int evb_lmdb_list(const char *path, void (*each)(void *context, const char *name
 
 /* evb_open() in your own environment, which must outlive the handle. Open it with MDB_NOTLS, and
  * leave one named database, "everbloom", for the library. The library never resizes your map.
+ * -EUCLEAN means that a process died while opening the environment: close it and open it again.
  *
  * The writer lock comes before LMDB's: so that no two writers can wait for each other, call
  * evb_begin() and then mdb_txn_begin(). Such a handle takes no change without evb_begin().

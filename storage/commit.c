@@ -150,17 +150,20 @@ static void committed(evb_filter *filter, struct evb_mark mark)
     filter->stack.changes.off = false;
 }
 
-/* A mapping of the old image would keep its blocks on the disk. */
-static void remap(evb_filter *filter)
+/* A mapping of the old image would keep its blocks on the disk. A mapping that fails may take the
+ * old one with it, so the handle then starts afresh. */
+static int remap(evb_filter *filter)
 {
     for (size_t i = 0; i < filter->stack.count; i++) {
         struct evb_tier *tier = &filter->stack.tiers[i];
         tier->changed = false;
-        if (tier->backing && tier->backing->mapped)
-            filter->store->ops->map(filter->store,
-                                    evb_image_find(&filter->image, tier->ledger.id).offset,
-                                    tier->words, evb_shape_bytes(&tier->shape), true);
+        if (tier->backing && tier->backing->mapped &&
+            !filter->store->ops->map(filter->store,
+                                     evb_image_find(&filter->image, tier->ledger.id).offset,
+                                     tier->words, evb_shape_bytes(&tier->shape), true))
+            return evb_reload(filter);
     }
+    return 0;
 }
 
 /* Replaces the image and the journal by an image of the stack, changes and all. */
@@ -178,7 +181,7 @@ static int checkpoint(evb_filter *filter)
     filter->adoption = filter->store->adoption;
     filter->durable = output.sync ? header.image_bytes : 0;
     filter->retry_offset = 0;
-    remap(filter);
+    remap(filter); /* the commit stands: a handle that could not start afresh says so when used */
     return 0;
 }
 

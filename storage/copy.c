@@ -87,8 +87,9 @@ int evb_import(const void *bytes, size_t size, const evb_options *options, evb_f
     *filter = NULL;
     TRY(evb_filter_new(NULL, options, &made));
     made->store = &memory.store;
-    made->lazy = false;
     int result = evb_reload(made);
+    if (result == 0)
+        result = evb_load_all(made);
     made->store = NULL;
     if (result < 0) {
         evb_filter_free(made);

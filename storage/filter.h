@@ -48,7 +48,6 @@ struct evb_filter {
     char *location;
     pid_t process;
     bool borrowed; /* in the caller's LMDB environment */
-    bool lazy;     /* even if the store cannot keep a replaced run for us */
     uint64_t adoption;
     struct evb_image image;
     struct evb_mark mark; /* the end of what the stack reflects */
@@ -71,7 +70,6 @@ struct evb_filter {
 /* open.c */
 int evb_filter_new(const char *location, const evb_options *options, evb_filter **made);
 void evb_filter_free(evb_filter *filter);
-int evb_open_lazy(const char *location, const evb_options *options, evb_filter **filter);
 int64_t evb_clock(const evb_options *options);
 
 static inline int64_t evb_now(const evb_filter *filter)

@@ -168,8 +168,7 @@ static int catch_up(evb_filter *filter)
     filter->unsynced = true;
     TRY(read_journal(filter));
     filter->broken = 0;
-    /* An open file outlives its replacement, and a run in LMDB does not. */
-    return store->ops->map || filter->lazy ? 0 : evb_load_all(filter);
+    return 0;
 }
 
 static int set_broken(evb_filter *filter, int result)

@@ -5,13 +5,18 @@
  *
  * Bytes that no extent covers are zero. A draft is a run that the head does not name yet. The
  * writer lock is a byte of the data file, chosen by the name: LMDB's own lock covers all filters
- * and belongs to one thread, so it is held only within each write. */
+ * and belongs to one thread, so it is held only within each write.
+ *
+ * A handle reads its run a piece at a time, perhaps long after a checkpoint has replaced it. So it
+ * pins the run with a shared lock on another byte, and writers leave pinned runs in place, much as
+ * an open file outlives its name. */
 #include "core/kernel.h"
 #include "storage/lmdb_env.h"
 #include "storage/lmdb_resident.h"
 #include "storage/posix.h"
 
 #include <endian.h>
+#include <fcntl.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -38,7 +43,8 @@ struct lmdb_store {
     struct evb_lock lock;
     bool name_synced;
     unsigned failures_made_good; /* of the environment's disk_failures */
-    uint64_t run;
+    int pins;                    /* the data file */
+    uint64_t run, size;          /* as last followed */
     struct evb_resident resident;
     struct head draft;
     bool replacing;
@@ -121,17 +127,41 @@ static int put_extents(struct lmdb_store *lmdb, MDB_txn *txn, uint64_t run, uint
     return 0;
 }
 
+/* Pins lie above the bytes of all writer locks. */
+static int pin_command(const struct lmdb_store *lmdb, int command, uint64_t run, short type)
+{
+    struct flock pin = {
+        .l_type = type, .l_start = (off_t)(UINT64_C(1) << 62 | run >> 2), .l_len = 1};
+    return fcntl(lmdb->pins, command, &pin) < 0 ? evb_fail_errno("lock the environment")
+                                                : pin.l_type;
+}
+
+static int adopt(struct lmdb_store *lmdb, uint64_t run)
+{
+    TRY(pin_command(lmdb, F_OFD_SETLK, run, F_RDLCK));
+    if (lmdb->run)
+        pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_UNLCK);
+    lmdb->run = run;
+    lmdb->store.adoption++;
+    return 0;
+}
+
+/* A pin counts only if the head still names its run afterwards. A writer looks for pins only after
+ * it has moved the head, and so sees every one that counts. */
 static int follow(struct evb_store *store, uint64_t *size)
 {
     struct lmdb_store *lmdb = self(store);
-    struct head head = {0};
-    MDB_txn *txn;
-    TRY(evb_env_read(lmdb->env, &txn));
-    TRY(evb_env_end(lmdb->env, txn, get_head(lmdb, txn, &head)));
-    store->adoption += head.run != lmdb->run;
-    lmdb->run = head.run;
-    *size = head.size;
-    return 0;
+    for (;;) {
+        struct head head = {0};
+        MDB_txn *txn;
+        TRY(evb_env_read(lmdb->env, &txn));
+        TRY(evb_env_end(lmdb->env, txn, get_head(lmdb, txn, &head)));
+        if (head.run == lmdb->run) {
+            *size = lmdb->size = head.size;
+            return 0;
+        }
+        TRY(adopt(lmdb, head.run));
+    }
 }
 
 /* The caller's own map is left alone: the caller may move it without our knowing. */
@@ -176,9 +206,14 @@ static int read_in(struct lmdb_store *lmdb, MDB_txn *txn, uint64_t offset, char 
 {
     struct head head;
     TRY(get_head(lmdb, txn, &head));
-    if (head.run != lmdb->run)
-        return evb_fail(-ESTALE, "checkpoints came faster than the filter could be read");
-    *size = offset < head.size ? MIN(*size, head.size - offset) : 0;
+    struct key first;
+    MDB_val value;
+    if (head.run != lmdb->run &&
+        mdb_get(txn, lmdb->env->dbi, extent_key(lmdb, lmdb->run, 0, &first), &value) ==
+            MDB_NOTFOUND)
+        return evb_fail(-ESTALE, "dropped while it was being read, or rewritten by everbloom 1.0");
+    uint64_t end = head.run == lmdb->run ? head.size : lmdb->size;
+    *size = offset < end ? MIN(*size, end - offset) : 0;
     MDB_cursor *cursor;
     TRY(evb_lmdb_check(mdb_cursor_open(txn, lmdb->env->dbi, &cursor), "read"));
     int result = copy_extents(lmdb, cursor, offset, bytes, *size);
@@ -220,6 +255,7 @@ int evb_lmdb_store_write_in(struct evb_store *store, MDB_txn *txn, uint64_t offs
         return evb_fail(EVB_EMISUSE, "the transaction is of another environment");
     TRY(put_extents(lmdb, txn, lmdb->run, offset, bytes, size));
     TRY(put_head(lmdb, txn, (struct head){.run = lmdb->run, .size = offset + size}, 0));
+    lmdb->size = offset + size;
     return evb_env_check_writer(lmdb->env, txn);
 }
 
@@ -264,20 +300,26 @@ static int sync_env(struct evb_store *store)
     return result;
 }
 
-/* Deletes the extents of every run but `kept`. */
+/* Deletes the extents of every run but `kept` and, unless that is 0, those that others pin. */
 static int delete_other_runs(struct lmdb_store *lmdb, MDB_txn *txn, uint64_t kept)
 {
     MDB_cursor *cursor;
     TRY(evb_lmdb_check(mdb_cursor_open(txn, lmdb->env->dbi, &cursor), "write"));
     int code = 0;
-
-    for (uint64_t run = 0, offset = 0; code == 0;) {
+    bool keeps = false;
+    for (uint64_t run = 0, offset = 0, judged = 0; code == 0;) {
         struct key storage;
         MDB_val key = *extent_key(lmdb, run, offset, &storage), value;
         code = mdb_cursor_get(cursor, &key, &value, MDB_SET_RANGE);
-        if (code || !parse_key(lmdb, &key, &run, &offset) || (run == kept && offset == UINT64_MAX))
+        if (code || !parse_key(lmdb, &key, &run, &offset))
             break;
-        if (run == kept)
+        if (run != judged)
+            keeps =
+                run == kept || (kept && pin_command(lmdb, F_OFD_GETLK, run, F_WRLCK) != F_UNLCK);
+        judged = run;
+        if (keeps && offset == UINT64_MAX)
+            break;
+        if (keeps)
             offset = UINT64_MAX;
         else
             code = mdb_cursor_del(cursor, 0);
@@ -359,11 +401,13 @@ static int publish(struct evb_store *store, bool sync)
     MDB_txn *txn;
     TRY(end_draft_txn(lmdb, 0));
     TRY(evb_env_write(lmdb->env, 0, &txn));
-    int result = put_head(lmdb, txn, lmdb->draft, lmdb->replacing ? 0 : MDB_NOOVERWRITE);
-    TRY(evb_env_end(lmdb->env, txn, result < 0 ? result : sweep_in(lmdb, txn)));
-    lmdb->run = lmdb->draft.run;
+    TRY(evb_env_end(lmdb->env, txn,
+                    put_head(lmdb, txn, lmdb->draft, lmdb->replacing ? 0 : MDB_NOOVERWRITE)));
+    TRY(adopt(lmdb, lmdb->draft.run));
+    lmdb->size = lmdb->draft.size;
     store->lost_writes = false;
-    store->adoption++;
+    if (lmdb->replacing)
+        sweep(store);
     return 0;
 }
 
@@ -382,6 +426,11 @@ static void close_store(struct evb_store *store, bool inherited)
 {
     struct lmdb_store *lmdb = self(store);
     evb_lock_close(&lmdb->lock, inherited);
+    /* A child of fork() may have the descriptor still, and would keep the pin. */
+    if (lmdb->run && !inherited)
+        pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_UNLCK);
+    if (lmdb->pins >= 0)
+        close(lmdb->pins);
     evb_env_release(lmdb->env);
     free(store->identity);
     free(lmdb);
@@ -390,6 +439,9 @@ static void close_store(struct evb_store *store, bool inherited)
 static int attach(struct lmdb_store *lmdb, const char *path, MDB_env *env, enum evb_access access)
 {
     TRY(evb_env_acquire(path, env, access, &lmdb->env));
+    lmdb->pins = evb_open_file(lmdb->env->data_path, O_RDONLY, 0);
+    if (lmdb->pins < 0)
+        return evb_fail_errno("open");
     size_t size = 64 + lmdb->prefix;
     lmdb->store.identity = malloc(size);
     if (!lmdb->store.identity)
@@ -424,8 +476,10 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
     struct lmdb_store *lmdb = malloc(sizeof *lmdb);
     if (!lmdb)
         return evb_no_memory();
-    *lmdb = (struct lmdb_store){
-        .store = {.ops = &ops, .atomic = true}, .prefix = strlen(name) + 1, .lock.fd = -1};
+    *lmdb = (struct lmdb_store){.store = {.ops = &ops, .atomic = true},
+                                .prefix = strlen(name) + 1,
+                                .lock.fd = -1,
+                                .pins = -1};
     memcpy(lmdb->name, name, lmdb->prefix);
     int result = attach(lmdb, path, env, access);
     if (result < 0)

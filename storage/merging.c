@@ -9,8 +9,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { ATTEMPTS = 5 };
-
 struct job {
     struct evb_merge merge;
     struct evb_source source;
@@ -192,17 +190,13 @@ int evb_union(evb_filter *const *inputs, size_t count, const evb_options *option
 }
 
 /* The inputs are brought up to date once the output is locked, so if it is one of them no commit
- * can come in between. An input in LMDB is read again if a checkpoint replaces it meanwhile. */
+ * can come in between. */
 static int merge_latest(evb_filter *const *filters, size_t count, const evb_options *options,
                         const struct evb_output *output, evb_merge_report *report)
 {
-    int result = -ESTALE;
-    for (int i = 0; i < ATTEMPTS && result == -ESTALE; i++) {
-        for (size_t j = 0; j < count; j++)
-            TRY(evb_refresh(filters[j]));
-        result = merge_filters(filters, count, options, output, report);
-    }
-    return result;
+    for (size_t i = 0; i < count; i++)
+        TRY(evb_refresh(filters[i]));
+    return merge_filters(filters, count, options, output, report);
 }
 
 static int merge_to(const char *location, evb_filter *const *filters, size_t count,
@@ -240,7 +234,7 @@ int evb_merge(const char *output, const char *const *inputs, size_t count,
     evb_options reading = {.size = sizeof reading, .flags = EVB_READ_ONLY};
     int result = 0;
     for (size_t i = 0; i < count && result == 0; i++)
-        result = evb_open_lazy(inputs[i], &reading, &filters[i]);
+        result = evb_open(inputs[i], &reading, &filters[i]);
     if (result == 0)
         result = merge_to(output, filters, count, &own, report);
     for (size_t i = 0; i < count; i++)

@@ -38,7 +38,6 @@ int evb_filter_new(const char *location, const evb_options *options, evb_filter 
                            .options = read,
                            .location = name,
                            .process = getpid(),
-                           .lazy = read.flags & EVB_SALVAGE,
                            .loading = PTHREAD_MUTEX_INITIALIZER};
     *made = filter;
     return 0;
@@ -156,26 +155,19 @@ int evb_create(const char *location, const evb_options *options, evb_filter **fi
     return hand_out(location, result < 0 ? result : evb_reload(*filter), filter);
 }
 
-static int open_in(struct MDB_env *env, const char *location, const evb_options *options, bool lazy,
+static int open_in(struct MDB_env *env, const char *location, const evb_options *options,
                    evb_filter **filter)
 {
     *filter = NULL;
     int result = evb_filter_new(location, options, filter);
-    if (result == 0) {
-        (*filter)->lazy |= lazy;
+    if (result == 0)
         result = open_or_create(*filter, env);
-    }
     return hand_out(location, result, filter);
 }
 
 int evb_open(const char *location, const evb_options *options, evb_filter **filter)
 {
-    return open_in(NULL, location, options, false, filter);
-}
-
-int evb_open_lazy(const char *location, const evb_options *options, evb_filter **filter)
-{
-    return open_in(NULL, location, options, true, filter);
+    return open_in(NULL, location, options, filter);
 }
 
 int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *options,
@@ -184,7 +176,7 @@ int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *opti
     *filter = NULL;
     if (!env)
         return evb_fail(EVB_EMISUSE, "evb_lmdb_open() needs an environment");
-    return open_in(env, name, options, false, filter);
+    return open_in(env, name, options, filter);
 }
 
 int evb_close(evb_filter *filter)

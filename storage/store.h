@@ -21,7 +21,8 @@ struct evb_store_ops {
     /* Moves to the run that the location names now, keeping the lock if it is held, and gives its
      * size. -ENOENT if there is none. */
     int (*follow)(struct evb_store *store, uint64_t *size);
-    /* Returns the bytes read, fewer than asked only at the end; -ESTALE if the run is gone. */
+    /* Returns the bytes read, fewer than asked only at the end; -ESTALE if the run is gone, which
+     * being replaced does not make it. */
     ssize_t (*read)(struct evb_store *store, uint64_t offset, void *bytes, size_t size);
     /* Maps bytes privately over `address`, and returns 0 if it cannot. May be NULL. */
     int (*map)(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable);

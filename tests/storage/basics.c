@@ -292,8 +292,47 @@ START_TEST(closing_does_not_wait_for_another_writer)
 }
 END_TEST
 
+static int cancel_once_begun(void *calls, uint64_t done, uint64_t total)
+{
+    REQUIRE(done > 0 && done <= total);
+    return ++*(int *)calls == 1;
+}
+
+START_TEST(a_save_reports_its_progress_and_can_be_cancelled)
+{
+    int calls = 0;
+    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    commit_generation(filter, 1);
+    const evb_options *watched = OPTIONS(.progress = cancel_once_begun, .context = &calls);
+    ck_assert_int_eq(evb_save(filter, OTHER[_i], watched), -ECANCELED);
+    ck_assert_int_eq(generation_at(OTHER[_i]), -ENOENT);
+    OK(evb_save(filter, OTHER[_i], watched));
+    ck_assert(calls > 1 && generation_at(OTHER[_i]) == 1);
+    OK(evb_close(filter));
+}
+END_TEST
+
+START_TEST(a_reader_verifies_and_measures_after_the_checkpoints_of_others)
+{
+    require_writable(SEEN[_i], 0);
+    evb_filter *reader = open_filter(SEEN[_i], EVB_READ_ONLY), *writer = open_filter(SEEN[_i], 0);
+    for (int generation = 2; generation <= 4; generation++) {
+        evb_stats stats = EVB_INIT(evb_stats);
+        OK(change_to(writer, generation));
+        OK(evb_checkpoint(writer));
+        OK(evb_verify(reader, NULL, NULL));
+        OK(evb_get_stats(reader, &stats));
+        ck_assert(stats.keys > GENERATION_KEYS * 0.9 && stats.keys < GENERATION_KEYS * 1.1);
+    }
+    OK(evb_close(reader));
+    OK(evb_close(writer));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    ON_BOTH_STORES(tests, a_save_reports_its_progress_and_can_be_cancelled);
+    ON_BOTH_STORES(tests, a_reader_verifies_and_measures_after_the_checkpoints_of_others);
     ON_BOTH_STORES(tests, closing_does_not_wait_for_another_writer);
     ON_BOTH_STORES(tests, readers_see_commits_and_only_commits);
     ON_BOTH_STORES(tests, a_reader_that_has_loaded_nothing_outlives_a_checkpoint);

@@ -1,5 +1,6 @@
 EXTRA_DIST += tests/tools/lib.sh $(STREAM_TESTS)
-STREAM_TESTS = tests/tools/jobs.sh tests/tools/keys.sh tests/tools/options.sh tests/tools/streams.sh
+STREAM_TESTS = tests/tools/costs.sh \
+	tests/tools/jobs.sh tests/tools/keys.sh tests/tools/options.sh tests/tools/streams.sh
 TESTS += $(STREAM_TESTS) tests/tools/reader
 
 check_PROGRAMS += tests/tools/reader
