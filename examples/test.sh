@@ -1,7 +1,7 @@
 #!/bin/bash
 # The examples do what their comments say.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/../tests/tools/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../tests/support/lib.sh"
 PATH=$EVB_BUILDDIR/examples:$PATH
 
 pages() {

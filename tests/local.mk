@@ -7,6 +7,8 @@ AM_TESTS_ENVIRONMENT = export CK_TAP_LOG_FILE_NAME=- CK_VERBOSITY=silent \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	EVB_SRCDIR='$(abs_srcdir)' EVB_BUILDDIR='$(abs_builddir)' PATH='$(abs_builddir)/tools':"$$PATH";
 
+EXTRA_DIST += tests/support/lib.sh tests/support/reports.sh
+
 # What the C tests share.
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = tests/support.c tests/support.h

@@ -1,6 +1,6 @@
 /* bloom-add: adds every key. */
-#include "tools/options.h"
-#include "tools/writer.h"
+#include "tools/input/options.h"
+#include "tools/output/writer.h"
 
 #include <stdlib.h>
 

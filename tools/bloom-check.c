@@ -1,6 +1,6 @@
 /* bloom-check: selects lines by whether their keys are in a filter, as grep does by pattern. */
-#include "tools/options.h"
-#include "tools/output.h"
+#include "tools/input/options.h"
+#include "tools/output/output.h"
 
 #include <inttypes.h>
 #include <stdio.h>

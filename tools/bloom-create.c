@@ -1,6 +1,6 @@
 /* bloom-create: makes an empty filter, or works out what one would be like. */
-#include "tools/options.h"
-#include "tools/report.h"
+#include "tools/input/options.h"
+#include "tools/report/report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

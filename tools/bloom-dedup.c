@@ -1,7 +1,7 @@
 /* bloom-dedup: prints the lines whose keys are new, and marks each key once its line is out. */
-#include "tools/options.h"
-#include "tools/output.h"
-#include "tools/writer.h"
+#include "tools/input/options.h"
+#include "tools/output/output.h"
+#include "tools/output/writer.h"
 
 #include <stdlib.h>
 

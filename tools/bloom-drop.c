@@ -1,5 +1,5 @@
 /* bloom-drop: deletes filters. */
-#include "tools/cli.h"
+#include "tools/common/cli.h"
 
 #include <stdlib.h>
 

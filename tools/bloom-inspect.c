@@ -1,7 +1,7 @@
 /* bloom-inspect: shows how a filter is built, and where it is damaged. */
-#include "tools/inspection.h"
-#include "tools/picture.h"
-#include "tools/report.h"
+#include "tools/report/inspection.h"
+#include "tools/report/picture.h"
+#include "tools/report/report.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* bloom-merge: writes the union of filters. */
-#include "tools/report.h"
+#include "tools/report/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* bloom-remove: takes one count of each key from a counting filter, in a single commit. */
-#include "tools/options.h"
+#include "tools/input/options.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* bloom-stats: measures the health of filters from their cells. */
-#include "tools/prometheus.h"
-#include "tools/report.h"
+#include "tools/report/prometheus.h"
+#include "tools/report/report.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Comparisons with the golden files, for whichever build of recipes.c a command runs.
 format=$(realpath "$(dirname "${BASH_SOURCE[0]}")")
-# shellcheck source=tests/tools/lib.sh
-. "$format/../tools/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$format/../support/lib.sh"
 
 # answers PREFIX COMMAND...: what `COMMAND FILTER` says of each golden filter at PREFIX.
 answers() {

@@ -1,7 +1,7 @@
 /* Fuzzes the tools' line reader against a plain one that has all of the input at once. The first
  * bytes choose the rules and the size of a read, on which the result must not depend. */
 #include "tests/fuzz/fuzz.h"
-#include "tools/reader.h"
+#include "tools/input/reader.h"
 
 #include <string.h>
 #include <sys/mman.h>

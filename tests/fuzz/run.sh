@@ -38,7 +38,7 @@ build_file() {
 
 # A seed is its settings (mode, field, separator, size of a read), then the input.
 build_lines() {
-    compile -o "$out/lines" -fsanitize=fuzzer "$root"/{tests/fuzz/lines,tools/reader,tools/source}.c
+    compile -o "$out/lines" -fsanitize=fuzzer "$root"/{tests/fuzz/lines,tools/input/reader,tools/input/source}.c
     local settings encoding seed=0
     for settings in '\0\0\t\0' '\0\2\t\40' '\2\1,\10' '\3\0\t\377'; do
         for encoding in UTF-8 UTF-{16,32}{LE,BE}; do

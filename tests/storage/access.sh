@@ -1,7 +1,7 @@
 #!/bin/bash
 # Who may use a filter's file, and what is attached to it, before and after it is replaced.
-# shellcheck source=tests/tools/lib.sh
-source "$(dirname "$0")/../tools/lib.sh"
+# shellcheck source=tests/support/lib.sh
+source "$(dirname "$0")/../support/lib.sh"
 
 # Users as ID:GROUPS, of which the first is the user's own. Group 500 is the file's.
 OWNER=501:501 MEMBER=502:502,500 GUEST=503:503

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The stores under the real tools, beside other programs and on awkward file systems.
-# shellcheck source=tests/tools/lib.sh
-source "$(dirname "$0")/../tools/lib.sh"
+# shellcheck source=tests/support/lib.sh
+source "$(dirname "$0")/../support/lib.sh"
 
 # with_mounts FUNCTION: runs it where it can mount things that nothing else sees.
 with_mounts() {

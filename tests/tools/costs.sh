@@ -1,7 +1,7 @@
 #!/bin/bash
 # What a job costs in memory, syncs and journal, and what happens where it cannot be paid.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 field() {
     bloom-stats --json "$F" | jq ".$1"

@@ -1,7 +1,7 @@
 #!/bin/bash
 # The everyday work of bloom-dedup, bloom-add, bloom-check and bloom-remove.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # crawl COUNT: lines of mixed length, with repeats both near and far.
 crawl() {

@@ -1,7 +1,7 @@
 #!/bin/bash
 # What a line and its key are, in files as people save them.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # dedups INPUT OUTPUT [OPTION...]: both with printf's escapes.
 dedups() {

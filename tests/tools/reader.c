@@ -1,5 +1,5 @@
 /* The line reader against a plain splitter, with reads that cut lines and characters anywhere. */
-#include "tools/reader.h"
+#include "tools/input/reader.h"
 #include "tests/support.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #!/bin/bash
-# shellcheck source=reports-lib.sh
-. "$(dirname "$0")/reports-lib.sh"
+# shellcheck source=tests/support/reports.sh
+. "$(dirname "$0")/../support/reports.sh"
 
 stores_figures_agree_with_a_measurement() {
     for variant in classic counting scalable scalable-counting; do

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Tools in pipelines that pause, stall, fail or are killed.
-# shellcheck source=tests/tools/lib.sh
-. "$(dirname "$0")/lib.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # start COMMAND...: runs it as $pid, reading from descriptor 3 and writing to descriptor 4.
 start() {

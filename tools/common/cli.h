@@ -1,0 +1,48 @@
+/* Starting and ending a tool, and reading its options. */
+#ifndef TOOLS_COMMON_CLI_H
+#define TOOLS_COMMON_CLI_H
+
+#include "tools/common/format.h"
+#include "tools/common/messages.h"
+#include "tools/common/numbers.h"
+
+#include <getopt.h>
+
+/* Long options with no letter take values from CLI_FIRST_OWN on. */
+enum { CLI_HELP = 'h', CLI_VERSION = 'V', CLI_FIRST_SHARED = 256, CLI_FIRST_OWN = 512 };
+
+struct cli_tool {
+    const char *name;
+    const char *help; /* from "Usage:" to the example, laid out for help2man */
+    /* Ends with CLI_LAST_OPTIONS. An option whose value is a letter has that short form too. */
+    const struct option *options;
+};
+
+/* clang-format off */
+#define CLI_LAST_OPTIONS \
+    {"help", no_argument, NULL, CLI_HELP}, {"version", no_argument, NULL, CLI_VERSION}, {0}
+/* clang-format on */
+#define CLI_HELP_LAST_OPTIONS                                                                      \
+    "  -h, --help             print this help\n"                                                   \
+    "  -V, --version          print the version\n"
+#define CLI_HELP_FILTER "FILTER is the path of a file, or lmdb:PATH#NAME.\n"
+
+/* Call it first. Names the tool in messages, keeps closed standard descriptors from being reused
+ * for a filter, and turns a file-size limit into an error. */
+void cli_start(const struct cli_tool *tool);
+
+/* getopt_long(), which also answers --help, --version and bad options. -1 after the last. */
+int cli_option(int argc, char **argv);
+
+/* Exits if one of these operands is "-", which would be taken for a file of that name. */
+void cli_refuse_dash(char *const *locations, int count);
+
+/* Flushes standard output, and fails if any write to it did. cli_finish() closes it too, and
+ * passes on `status` for main() to return. */
+void cli_flush(void);
+int cli_finish(int status);
+
+/* evb_open() or exit, for a tool that takes lists of keys after the filter. */
+evb_filter *cli_open(const char *location, const evb_options *options);
+
+#endif

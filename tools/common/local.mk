@@ -1,0 +1,6 @@
+tools_libcli_la_SOURCES += \
+	tools/common/cli.c tools/common/cli.h \
+	tools/common/creation.c tools/common/creation.h \
+	tools/common/format.c tools/common/format.h \
+	tools/common/messages.c tools/common/messages.h \
+	tools/common/numbers.c tools/common/numbers.h

@@ -1,0 +1,5 @@
+tools_libcli_la_SOURCES += \
+	tools/input/feed.c tools/input/feed.h \
+	tools/input/options.c tools/input/options.h \
+	tools/input/reader.c tools/input/reader.h \
+	tools/input/source.c tools/input/source.h

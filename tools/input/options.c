@@ -1,0 +1,68 @@
+#include "tools/input/options.h"
+
+#include <string.h>
+
+static char delimiter(void)
+{
+    if (strcmp(optarg, "\\t") == 0)
+        return '\t';
+    if (strlen(optarg) != 1)
+        cli_fail("--delimiter: '%s' is not a single byte; write it like , or \\t", optarg);
+    return *optarg;
+}
+
+static bool take_key_option(int option, struct key_rules *rules)
+{
+    switch (option) {
+    case 'f':
+        rules->field = cli_count("--field", optarg, 1, 1000000);
+        return true;
+    case 'd':
+        rules->separator = delimiter();
+        return true;
+    case 'z':
+        rules->terminator = '\0';
+        rules->raw = true;
+        return true;
+    case OPTION_RAW:
+        rules->raw = true;
+        return true;
+    default:
+        return false;
+    }
+}
+
+static void take_operands(int count, char **operands, struct settings *settings)
+{
+    static char *const standard_input[] = {"-"};
+    /* An unset variable in a script must not pass for a filter. */
+    if (count > 0 && !*operands[0])
+        cli_usage("FILTER is empty");
+    if (count > 0 && strcmp(operands[0], "-") != 0)
+        settings->location = operands[0];
+    settings->input.files = count > 1 ? operands + 1 : standard_input;
+    settings->input.file_count = count > 1 ? count - 1 : 1;
+}
+
+int next_own_option(int argc, char **argv, struct settings *settings)
+{
+    struct key_rules *rules = &settings->input.rules;
+    for (int option; (option = cli_option(argc, argv)) != -1;)
+        if (!take_creation_option(option, &settings->options) && !take_key_option(option, rules))
+            return option;
+
+    if (!settings->options.cells != !settings->options.hashes)
+        cli_usage("--bits and --hashes go together");
+    if (rules->separator && !rules->field)
+        cli_usage("--delimiter needs --field");
+    if (!rules->separator)
+        rules->separator = '\t';
+    take_operands(argc - optind, argv + optind, settings);
+    return -1;
+}
+
+void require_filter(const struct settings *settings)
+{
+    if (!settings->location)
+        cli_usage("missing FILTER");
+}

@@ -1,0 +1,60 @@
+/* Splits one input into blocks of lines, and finds the key of each line. It needs source.c and
+ * nothing else, and never prints or exits. */
+#ifndef TOOLS_INPUT_READER_H
+#define TOOLS_INPUT_READER_H
+
+#include "tools/input/source.h"
+
+#include <everbloom.h>
+
+enum {
+    LINE_SIZE_MAX = 64 << 20, /* without its terminator */
+    BLOCK_PADDING = 128       /* bytes that may be read past the end of any line */
+};
+
+struct key_rules {
+    bool raw;        /* no decoding, trimming or skipping */
+    char terminator; /* '\n', or NUL with `raw` */
+    char separator;
+    uint64_t field; /* from 1; 0 for the whole line */
+};
+
+struct line {
+    uint32_t start, size; /* in the block's text, with the terminator */
+};
+
+/* Starts zeroed, and is meant to be filled again and again. */
+struct block {
+    char *text;
+    size_t text_capacity;
+    struct line *lines;
+    size_t count;
+};
+
+struct reader {
+    evb_key *keys;   /* of the lines in the last block; they point into its text */
+    char error[256]; /* cause and way out, with the line's number where that helps */
+
+    struct key_rules rules;
+    size_t read_size;
+    struct source source;
+    uint64_t lines_read;
+    uint32_t *ends; /* where the terminators are in the block */
+    char *rest;     /* the unfinished line that the last block ended with */
+    size_t rest_size;
+};
+
+/* `read_size`, at least SOURCE_READ_MIN, limits the bytes of one read() and the lines of a block.
+ * False if memory is short; free the reader either way. */
+bool reader_init(struct reader *reader, const struct key_rules *rules, size_t read_size);
+void reader_free(struct reader *reader);
+void block_free(struct block *block);
+
+/* Turns to the next input. The descriptor stays the caller's. */
+void reader_start(struct reader *reader, int fd);
+
+/* Returns 1 as soon as there is at least one line, 0 at the end, or -1 with `error` set. Every line
+ * before a fault is delivered first. */
+int reader_next(struct reader *reader, struct block *block);
+
+#endif

@@ -1,0 +1,236 @@
+#include "tools/output/output.h"
+
+#include "tools/common/cli.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <unistd.h>
+
+enum {
+    STALL_MS = 5,       /* a consumer that takes nothing for this long has stalled */
+    WATCHDOG_MS = 100,  /* the longest that one write may block under the lock */
+    FAST_RUN = 2 << 20, /* bytes that a fast consumer takes within FAST_RUN_MS */
+    FAST_RUN_MS = 100,
+    FAST_PIPE_SIZE = 1 << 20
+};
+
+static struct {
+    unsigned flags;
+    bool regular, may_stall, appending, unsynced;
+    size_t pipe_size; /* 0 if it is no pipe */
+    int64_t run_start;
+    size_t run_bytes;
+    timer_t watchdog;
+    bool has_watchdog, watching;
+
+    /* The waiting lines: line i was number index[i] in its batch, and is text[starts[i]] onward. */
+    char *text;
+    size_t text_capacity, count, whole, written;
+    uint32_t index[EVB_STAGE_MAX + 1], starts[EVB_STAGE_MAX + 1];
+} out;
+
+/* ---- The watchdog ----
+ *
+ * poll() cannot promise that a write to a terminal or a shared pipe will not block, and O_NONBLOCK
+ * would reach every process that shares the descriptor. So a timer interrupts such a write. */
+
+static void interrupt(int signal)
+{
+    (void)signal;
+}
+
+static void create_watchdog(void)
+{
+    struct sigaction action = {.sa_handler = interrupt};
+    sigaction(SIGURG, &action, NULL);
+    sigaddset(&action.sa_mask, SIGURG);
+    pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGURG};
+    if (timer_create(CLOCK_MONOTONIC, &event, &out.watchdog) != 0)
+        cli_fail("cannot create a timer: %s", strerror(errno));
+    out.has_watchdog = true;
+}
+
+static void watch(bool on)
+{
+    if (!out.has_watchdog || out.watching == on)
+        return;
+    struct timespec period = {.tv_nsec = on ? WATCHDOG_MS * 1000000 : 0};
+    timer_settime(out.watchdog, 0, &(struct itimerspec){period, period}, NULL);
+    out.watching = on;
+}
+
+void output_open(unsigned flags)
+{
+    struct stat status;
+    if (fstat(STDOUT_FILENO, &status) != 0)
+        output_fail(errno);
+    out.flags = flags;
+    out.regular = S_ISREG(status.st_mode);
+    out.may_stall = S_ISFIFO(status.st_mode) || S_ISSOCK(status.st_mode) || isatty(STDOUT_FILENO);
+    int pipe_size = fcntl(STDOUT_FILENO, F_GETPIPE_SZ);
+    out.pipe_size = pipe_size > 0 ? pipe_size : 0;
+    if (flags & OUTPUT_UNDER_LOCK) {
+        out.appending = out.regular && (fcntl(STDOUT_FILENO, F_GETFL) & O_APPEND);
+        if (out.may_stall)
+            create_watchdog();
+    }
+}
+
+/* Neither loop branches on a result, and the copy of a usual line does not on its length. */
+size_t output_select(const struct batch *batch, const uint8_t *results, uint8_t wanted)
+{
+    const struct line *lines = batch->lines, *last = &lines[batch->count - 1];
+    size_t needed = last->start + last->size - lines->start + BLOCK_PADDING;
+    if (needed > out.text_capacity) {
+        free(out.text);
+        out.text_capacity = 2 * needed;
+        out.text = cli_allocated(malloc(out.text_capacity));
+    }
+
+    size_t count = 0;
+    for (size_t i = 0, end = batch->count; i < end; i++) {
+        out.index[count] = i;
+        count += results[i] == wanted;
+    }
+    out.index[count] = batch->count;
+
+    const char *from = batch->text;
+    char *to = out.text;
+    uint32_t size = 0;
+    for (size_t i = 0; i < count; i++) {
+        struct line line = lines[out.index[i]];
+        if (line.size <= BLOCK_PADDING)
+            memcpy(to + size, from + line.start, BLOCK_PADDING);
+        else
+            memcpy(to + size, from + line.start, line.size);
+        out.starts[i] = size;
+        size += line.size;
+    }
+    out.starts[count] = size;
+    out.whole = out.written = 0;
+    return out.count = count;
+}
+
+/* A run that was killed inside a write may have left half a line at the end of the file. The first
+ * line of this run would be lost if it were joined to that. */
+static void end_unfinished_line(char terminator)
+{
+    int fd = open("/proc/self/fd/1", O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return;
+    char last;
+    if (lseek(fd, -1, SEEK_END) >= 0 && read(fd, &last, 1) == 1 && last != terminator &&
+        write(STDOUT_FILENO, &terminator, 1) != 1)
+        output_fail(errno);
+    close(fd);
+}
+
+/* Lines in a pipe are lost if its reader dies, so only a consumer that has shown itself fast gets
+ * a large one. */
+static void enlarge_pipe_if_fast(size_t written)
+{
+    if (out.pipe_size == 0 || out.pipe_size >= FAST_PIPE_SIZE ||
+        (out.run_bytes += written) < FAST_RUN)
+        return;
+    int64_t now = cli_now();
+    if (now - out.run_start <= FAST_RUN_MS &&
+        fcntl(STDOUT_FILENO, F_SETPIPE_SZ, FAST_PIPE_SIZE) > 0)
+        out.pipe_size = FAST_PIPE_SIZE;
+    out.run_start = now;
+    out.run_bytes = 0;
+}
+
+bool output_ready(int wait_ms)
+{
+    return poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, wait_ms) > 0;
+}
+
+/* Bytes that one write will take without blocking; 0 if the consumer has stalled. A pipe counts
+ * pages, of which any two in a row hold more than one page's worth, the first and last aside. */
+static size_t room(void)
+{
+    if (!out.may_stall)
+        return UINT32_MAX;
+    int unread;
+    if (out.pipe_size && ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0) {
+        size_t taken = unread ? 2 * ((size_t)unread + getpagesize()) : 0;
+        if (taken + PIPE_BUF <= out.pipe_size)
+            return out.pipe_size - taken;
+    }
+    return output_ready(STALL_MS) ? PIPE_BUF : 0;
+}
+
+/* How many of the waiting lines end within the first `size` bytes. */
+static size_t lines_within(size_t size)
+{
+    size_t low = out.whole, high = out.count;
+    while (low < high) {
+        size_t middle = high - (high - low) / 2;
+        if (out.starts[middle] <= size)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+struct sent output_send(void)
+{
+    if (out.appending && out.count > 0) {
+        end_unfinished_line(out.text[out.starts[1] - 1]);
+        out.appending = false;
+    }
+    int error = 0;
+    for (size_t size; out.whole < out.count && (size = room()) > 0;) {
+        size_t lines = lines_within(out.written + size);
+        if (lines > out.whole)
+            size = out.starts[lines] - out.written;
+        watch(true);
+        ssize_t done = write(STDOUT_FILENO, out.text + out.written, size);
+        if (done < 0) {
+            error = errno == EINTR || errno == EAGAIN ? 0 : errno;
+            break;
+        }
+        out.unsynced = true;
+        out.written += done;
+        out.whole = lines_within(out.written);
+        enlarge_pipe_if_fast(done);
+        if ((size_t)done < size)
+            break;
+    }
+    return (struct sent){out.whole, out.index[out.whole], out.written > out.starts[out.whole],
+                         error};
+}
+
+void output_keep_torn_line(void)
+{
+    out.count = out.whole + 1;
+}
+
+bool output_syncs(void)
+{
+    return out.regular && (out.flags & OUTPUT_SYNC);
+}
+
+void output_settle(void)
+{
+    watch(false);
+    /* EINVAL: a file system that has nothing to sync. */
+    if (out.unsynced && output_syncs() && fdatasync(STDOUT_FILENO) != 0 && errno != EINVAL)
+        output_fail(errno);
+    out.unsynced = false;
+}
+
+void output_fail(int error)
+{
+    cli_fail("standard output: %s", strerror(error));
+}

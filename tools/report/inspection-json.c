@@ -1,0 +1,95 @@
+/* An inspection as JSON. */
+#include "tools/report/inspection.h"
+#include "tools/report/report.h"
+
+#include <string.h>
+
+static void add_header(json_object *object, const evb_info *info)
+{
+    report_count(object, "format", info->format);
+    report_text(object, "variant", evb_variant_name(info->variant));
+    report_text(object, "layout", evb_layout_name(info->layout));
+    report_count(object, "digest_bits", info->digest_bits);
+    report_count(object, "seed", info->seed);
+    report_count_or_null(object, "capacity", info->capacity);
+    report_real_or_null(object, "fpr_target", info->fpr_target);
+    report_count(object, "shards", info->shards);
+    report_count_or_null(object, "ttl", info->ttl);
+    report_count(object, "origins", info->origins);
+    report_count(object, "bytes", info->bytes);
+    report_count(object, "commit", info->commit);
+    report_count(object, "image_bytes", info->image_bytes);
+    report_count(object, "journal_bytes", info->journal_bytes);
+    report_count(object, "journal_commits", info->journal_commits);
+    report_count(object, "synced_bytes", info->synced_bytes);
+    report_count(object, "torn_bytes", info->torn_bytes);
+}
+
+static void add_tier(json_object *object, const evb_tier_info *tier, bool measured)
+{
+    report_count(object, "id", tier->id);
+    report_text(object, "layout", evb_layout_name(tier->layout));
+    report_count(object, "cell_bits", tier->cell_bits);
+    report_count(object, "lines", tier->lines);
+    report_count(object, "hashes", tier->hashes);
+    report_count(object, "cells", tier->cells);
+    report_count(object, "bytes", tier->bytes);
+    report_count_or_null(object, "offset", tier->offset);
+    report_count_or_null(object, "capacity", tier->capacity);
+    report_real_or_null(object, "budget", tier->budget);
+    report_count_or_null(object, "expires", report_expiry_second(tier));
+    report_flag(object, "open", tier->flags & EVB_TIER_OPEN);
+    report_flag(object, "sealed", tier->flags & EVB_TIER_SEALED);
+    report_flag(object, "unordered", tier->flags & EVB_TIER_UNORDERED);
+    report_flag(object, "expired", tier->flags & EVB_TIER_EXPIRED);
+    if (measured) {
+        report_count(object, "keys", report_round(tier->keys));
+        report_real(object, "fill", tier->fill);
+        report_real(object, "fpr", tier->fpr);
+        report_count(object, "stuck", tier->stuck);
+    }
+}
+
+static void add_lookup(json_object *object, const struct inspection *inspection, const char *key)
+{
+    int count = cli_check(evb_count(inspection->filter, key, strlen(key)));
+    report_text(object, "key", key);
+    report_flag(object, "present", count > 0);
+    report_count(object, "count", (uint64_t)count);
+    json_object *tiers = report_add_array(object, "tiers");
+    for (size_t i = 0; i < inspection->info.tiers; i++) {
+        struct probe probe = inspection_probe(inspection, i, key);
+        json_object *tier = report_append_object(tiers);
+        report_flag(tier, "claims", probe.claims);
+        json_object *cells = report_add_array(tier, "cells");
+        for (int j = 0; j < probe.count; j++) {
+            json_object *cell = report_append_object(cells);
+            report_count(cell, "position", probe.cells[j].position);
+            report_count(cell, "value", probe.cells[j].value);
+        }
+    }
+}
+
+void inspection_print_json(const struct inspection *inspection, char *const *keys, size_t key_count)
+{
+    json_object *object = report_object();
+    report_text(object, "filter", inspection->location);
+    add_header(object, &inspection->info);
+    json_object *tiers = report_add_array(object, "tiers");
+    for (size_t i = 0; i < inspection->info.tiers; i++)
+        add_tier(report_append_object(tiers), &inspection->tiers[i], inspection->measure);
+
+    report_flag(object, "verified", inspection->verify);
+    json_object *findings = report_add_array(object, "damage");
+    for (size_t i = 0; i < inspection->damage_count; i++) {
+        json_object *finding = report_append_object(findings);
+        report_count(finding, "offset", inspection->damage[i].offset);
+        report_count(finding, "size", inspection->damage[i].size);
+        report_text(finding, "what", inspection->damage[i].what);
+    }
+
+    json_object *lookups = report_add_array(object, "lookups");
+    for (size_t i = 0; i < key_count; i++)
+        add_lookup(report_append_object(lookups), inspection, keys[i]);
+    report_print(object);
+}
