@@ -35,7 +35,7 @@ int main(int argc, char **argv)
     struct batch batch;
     while (writer_next(&batch)) {
         writer_lock();
-        writer_check(evb_apply(filter, EVB_OP_ADD, batch.digests, batch.count, NULL));
+        writer_check(evb_apply(filter, EVB_OP_ADD, batch.digests, batch.key_count, NULL));
     }
     writer_close();
     return EXIT_SUCCESS;

@@ -20,7 +20,8 @@ static const struct cli_tool tool = {
     "The filter is only read. Keys that others commit meanwhile are seen at once.\n"
     "\n" HELP_INPUT "\n"
     "Options:\n"
-    "  -v, --invert-match     select the lines whose keys are certainly absent\n"
+    "  -v, --invert-match     select the lines whose keys are certainly absent,\n"
+    "                           and those that have no key\n"
     "  -c, --count            print only how many lines were selected\n"
     "  -q, --quiet            print nothing, and stop at the first selected line\n" HELP_KEYS
         CLI_HELP_LAST_OPTIONS "\n"
@@ -31,21 +32,21 @@ static const struct cli_tool tool = {
     "  $ echo https://example.org/ | bloom-check -q seen.bloom && echo seen\n",
     options};
 
-static size_t print_lines(const struct batch *batch, const uint8_t *present, uint8_t wanted)
+static void print_records(const struct batch *batch, const uint8_t *outcomes, bool invert)
 {
-    size_t selected = output_select(batch, present, wanted);
+    unsigned wanted = invert ? 1 << OUTCOME_NO | 1 << OUTCOME_KEYLESS : 1 << OUTCOME_YES;
+    size_t selected = output_select(batch, outcomes, wanted | 1 << OUTCOME_HEADING);
     for (struct sent sent; (sent = output_send()).lines < selected; output_ready(-1))
         if (sent.error)
             output_fail(sent.error);
-    return selected;
 }
 
-static size_t count_lines(const struct batch *batch, const uint8_t *present, uint8_t wanted)
+/* Titles and headers are printed, but do not count as selected. */
+static size_t count_selected(const struct batch *batch, const uint8_t *outcomes, bool invert)
 {
-    size_t selected = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        selected += present[i] == wanted;
-    return selected;
+    size_t passed = batch_tally(outcomes, batch->count, invert ? OUTCOME_NO : OUTCOME_YES);
+    feed_count_passed(passed);
+    return passed + (invert ? batch_tally(outcomes, batch->count, OUTCOME_KEYLESS) : 0);
 }
 
 int main(int argc, char **argv)
@@ -60,6 +61,7 @@ int main(int argc, char **argv)
     }
     require_filter(&settings);
     settings.input.prints = !count && !quiet;
+    settings.input.selects = true;
     settings.options.flags |= EVB_READ_ONLY;
 
     feed_check(&settings.input, settings.location);
@@ -67,14 +69,19 @@ int main(int argc, char **argv)
     output_open(0);
     feed_start(&settings.input, filter);
 
-    uint64_t selected = 0;
+    uint64_t selected = 0, keys = 0;
     struct batch batch;
     while (feed_wait(&batch)) {
-        uint8_t present[EVB_STAGE_MAX];
+        uint8_t outcomes[EVB_STAGE_MAX];
         cli_check(evb_refresh(filter));
-        cli_check(evb_apply(filter, EVB_OP_CONTAINS, batch.digests, batch.count, present));
-        selected += (settings.input.prints ? print_lines : count_lines)(&batch, present, !invert);
-        if (quiet && selected)
+        cli_check(evb_apply(filter, EVB_OP_CONTAINS, batch.digests, batch.key_count, outcomes));
+        batch_outcomes(&batch, batch.key_count, outcomes);
+        if (settings.input.prints)
+            print_records(&batch, outcomes, invert);
+        selected += count_selected(&batch, outcomes, invert);
+        keys += batch.key_count;
+        /* Input in which no record has the key is an error, and a summary needs all of it. */
+        if (quiet && selected && keys && !settings.input.summary)
             return cli_finish(EXIT_SUCCESS);
     }
     cli_check(evb_close(filter));

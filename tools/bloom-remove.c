@@ -47,12 +47,12 @@ static evb_digest *read_digests(size_t *count)
     size_t capacity = EVB_STAGE_MAX;
     evb_digest *digests = cli_allocated(malloc(capacity * sizeof *digests));
     *count = 0;
-    for (struct batch batch; feed_wait(&batch); *count += batch.count) {
-        if (*count + batch.count > capacity) {
+    for (struct batch batch; feed_wait(&batch); *count += batch.key_count) {
+        if (*count + batch.key_count > capacity) {
             capacity *= 2;
             digests = cli_allocated(realloc(digests, capacity * sizeof *digests));
         }
-        memcpy(digests + *count, batch.digests, batch.count * sizeof *digests);
+        memcpy(digests + *count, batch.digests, batch.key_count * sizeof *digests);
     }
     return digests;
 }

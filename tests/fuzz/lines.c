@@ -72,7 +72,8 @@ static int take_field(const struct plain *plain, evb_key line, evb_key *key)
             return 1;
         start = i + 1;
     }
-    return -1;
+    key->size = 0;
+    return 1;
 }
 
 /* Like reader_next(), for one line. */
@@ -101,14 +102,17 @@ static void compare(struct reader *reader, struct block *block, struct plain *pl
     int result;
     while ((result = reader_next(reader, block)) == 1) {
         EXPECT(block->count > 0);
-        for (size_t i = 0; i < block->count; i++) {
-            const char *text = block->text + block->lines[i].start;
+        for (size_t i = 0, keys = 0; i < block->count; i++) {
+            const char *text = block->text + block->records[i].start;
             EXPECT(plain_next(plain, &line, &key) == 1);
-            EXPECT(block->lines[i].size == line.size + 1 && !memcmp(text, line.data, line.size));
+            EXPECT(block->records[i].size == line.size + 1 && !memcmp(text, line.data, line.size));
             EXPECT(text[line.size] == plain->rules.terminator);
             EXPECT(text + line.size + 1 + BLOCK_PADDING <= block->text + block->text_capacity);
-            EXPECT(reader->keys[i].size == key.size &&
-                   !memcmp(reader->keys[i].data, key.data, key.size));
+            EXPECT((block->records[i].kind == RECORD_KEYLESS) == (plain->rules.field && !key.size));
+            if (block->records[i].kind == RECORD_KEYED) {
+                EXPECT(reader->keys[keys].size == key.size);
+                EXPECT(!memcmp(reader->keys[keys++].data, key.data, key.size));
+            }
         }
     }
     EXPECT(result == plain_next(plain, &line, &key));

@@ -103,18 +103,11 @@ test_zero_terminated_lines_are_raw() {
 }
 
 test_a_field_can_be_the_key() {
-    dedups '1\ta\tx\n2\ta\r\n\n3\tb\n4\t\n5\t\tz\n' '1\ta\tx\n3\tb\n4\t\n' -f 2
+    dedups '1\ta\tx\n2\ta\r\n\n3\tb\n4\t\n5\t\tz\n' '1\ta\tx\n3\tb\n4\t\n5\t\tz\n' -f 2
     dedups 'a,1\na ,2\nb\n' 'a,1\nb\n' -f 1 -d ,
     dedups 'a\t1\na \t2\n' 'a\t1\na \t2\n' -f 1 -d '\t' --raw
     printf '1,a\n' | bloom-add "$F" -f 2 -d ,
     echo a | bloom-check -q "$F"
-}
-
-test_a_missing_field_is_an_error_that_gives_the_line() {
-    { keys 1 30000 | sed 's/^/x\t/' && printf '\nshort\nx\tlater\n'; } >list
-    refuses 'list: line 30002 has no field 2' bloom-dedup -f 2 "$F" <(printf 'x\ty\n') list
-    equal "$(wc -l <out)" 30001
-    equal "$(bloom-check -c -f 2 "$F" out)" 30001
 }
 
 test_long_lines_that_differ_in_the_last_byte_both_print() {

@@ -3,6 +3,7 @@ TOOL_TESTS = \
 	tests/tools/drop.sh \
 	tests/tools/inspect.sh \
 	tests/tools/jobs.sh \
+	tests/tools/keyless.sh \
 	tests/tools/keys.sh \
 	tests/tools/lmdb.sh \
 	tests/tools/merge.sh \

@@ -50,7 +50,7 @@ static void expect_lines(struct reader *reader, const char *text, size_t size)
 {
     const struct key_rules *rules = &reader->rules;
     struct block block = {0};
-    size_t taken = 0;
+    size_t taken = 0, keys = 0;
     for (size_t at = 0, length; at < size; at += length + 1) {
         const char *line = text + at;
         length = span_until(line, size - at, rules->terminator);
@@ -58,15 +58,18 @@ static void expect_lines(struct reader *reader, const char *text, size_t size)
             continue;
         if (taken == block.count) {
             REQUIRE(reader_next(reader, &block) == 1);
-            taken = 0;
+            taken = keys = 0;
         }
-        const char *got = block.text + block.lines[taken].start;
-        REQUIRE(block.lines[taken].size == length + 1);
+        const char *got = block.text + block.records[taken].start;
+        REQUIRE(block.records[taken].size == length + 1);
         REQUIRE(memcmp(got, line, length) == 0 && got[length] == rules->terminator);
         size_t field = rules->field ? span_until(line, length, rules->separator) : length;
-        REQUIRE(reader->keys[taken].data == got);
-        REQUIRE(reader->keys[taken].size == key_size(rules, line, field));
-        taken++;
+        bool keyed = !rules->field || key_size(rules, line, field) > 0;
+        REQUIRE(block.records[taken++].kind == (keyed ? RECORD_KEYED : RECORD_KEYLESS));
+        if (!keyed)
+            continue;
+        REQUIRE(reader->keys[keys].data == got);
+        REQUIRE(reader->keys[keys++].size == key_size(rules, line, field));
     }
     REQUIRE(taken == block.count && reader_next(reader, &block) == 0);
     block_free(&block);

@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
@@ -39,11 +40,13 @@ static struct {
     /* The reading thread's, until it publishes the end. */
     struct reader reader;
     const char *name, *fault;
+    const char *flawed_name; /* set, like reader.flaw, once and before that record is published */
 
     /* The main thread's. */
-    const struct slot *current;
-    size_t offset, taken, returned;
-    uint64_t lines;
+    struct batch left; /* of the slot taken last */
+    bool ended;
+    size_t taken, returned;
+    uint64_t keyed, keyless, passed;
 } feed;
 
 static bool is_stdin(const char *file)
@@ -119,7 +122,9 @@ static struct slot *read_file(const char *file, struct slot *slot)
             feed.fault = strerror(ENOMEM);
             break;
         }
-        evb_hash(feed.filter, feed.reader.keys, slot->block.count, slot->digests);
+        if (slot->block.keyless_count > 0 && !feed.flawed_name)
+            feed.flawed_name = feed.name;
+        evb_hash(feed.filter, feed.reader.keys, slot->block.key_count, slot->digests);
         publish();
         slot = vacant_slot();
     }
@@ -135,7 +140,7 @@ static void *read_files(void *unused)
     struct slot *slot = vacant_slot();
     for (size_t i = 0; i < feed.input.file_count && !feed.fault; i++)
         slot = read_file(feed.input.files[i], slot);
-    slot->block.count = 0;
+    slot->block.count = slot->block.key_count = slot->block.keyless_count = 0;
     publish();
     return unused;
 }
@@ -146,7 +151,8 @@ void feed_start(const struct input *input, const evb_filter *filter)
 {
     feed.input = *input;
     feed.filter = filter;
-    if (!reader_init(&feed.reader, &input->rules, READ_SIZE))
+    feed.input.rules.ignore_unterminated = input->ignore_unterminated;
+    if (!reader_init(&feed.reader, &feed.input.rules, READ_SIZE))
         cli_fail("out of memory");
     sem_init(&feed.vacant, 0, SLOTS);
     feed.bell = eventfd(0, EFD_CLOEXEC);
@@ -180,8 +186,15 @@ static bool take_slot(int wait_ms)
             return false;
         eventfd_read(feed.bell, &(eventfd_t){0});
     }
-    feed.current = &feed.slots[feed.taken++ % SLOTS];
-    feed.offset = 0;
+    const struct slot *slot = &feed.slots[feed.taken++ % SLOTS];
+    const struct block *block = &slot->block;
+    feed.left =
+        (struct batch){block->text, block->records, block->count, slot->digests, block->key_count};
+    feed.ended = block->count == 0;
+    if (feed.keyless == 0 && block->keyless_count > 0)
+        cli_note("%s: %s", feed.flawed_name, feed.reader.flaw);
+    feed.keyed += block->key_count;
+    feed.keyless += block->keyless_count;
     return true;
 }
 
@@ -194,27 +207,26 @@ static bool shares_terminal(void)
     return feed.input.prints && (isatty(STDOUT_FILENO) || fcntl(STDOUT_FILENO, F_GETPIPE_SZ) > 0);
 }
 
+static const char *plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 enum feed_status feed_next(struct batch *batch, int wait_ms)
 {
+    uint64_t records = feed.keyed + feed.keyless;
     if (cli_progress_due() && !shares_terminal())
-        cli_progress("%s line%s read", cli_format_count(feed.lines).text,
-                     feed.lines == 1 ? "" : "s");
+        cli_progress("%s line%s read", cli_format_count(records).text, plural(records));
 
-    if (!feed.current && !take_slot(wait_ms))
+    if (feed.left.count == 0 && !feed.ended && !take_slot(wait_ms))
         return FEED_PAUSED;
-    const struct block *block = &feed.current->block;
-    if (block->count == 0) {
+    if (feed.ended) {
         cli_progress_clear();
         return FEED_END;
     }
-    size_t left = block->count - feed.offset;
     *batch =
-        (struct batch){block->text, block->lines + feed.offset, feed.current->digests + feed.offset,
-                       left < EVB_STAGE_MAX ? left : EVB_STAGE_MAX};
-    feed.offset += batch->count;
-    feed.lines += batch->count;
-    if (batch->count == left)
-        feed.current = NULL;
+        batch_head(&feed.left, feed.left.count < EVB_STAGE_MAX ? feed.left.count : EVB_STAGE_MAX);
+    batch_advance(&feed.left, batch->count);
     return FEED_BATCH;
 }
 
@@ -226,10 +238,32 @@ bool feed_wait(struct batch *batch)
     return status == FEED_BATCH;
 }
 
+void feed_count_passed(size_t count)
+{
+    feed.passed += count;
+}
+
+static void report_counts(void)
+{
+    uint64_t records = feed.keyed + feed.keyless;
+    if (feed.input.summary && feed.input.selects)
+        cli_note("%" PRIu64 " record%s read, %" PRIu64 " passed, %" PRIu64 " held back, %" PRIu64
+                 " without a key",
+                 records, plural(records), feed.passed, feed.keyed - feed.passed, feed.keyless);
+    else if (feed.input.summary)
+        cli_note("%" PRIu64 " record%s read, %" PRIu64 " without a key", records, plural(records),
+                 feed.keyless);
+    else if (feed.keyless > 0 && feed.keyed > 0)
+        cli_note("%" PRIu64 " of %" PRIu64 " records had no key", feed.keyless, records);
+}
+
 void feed_finish(void)
 {
+    report_counts();
     if (feed.fault)
         cli_fail("%s: %s", feed.name, feed.fault);
+    if (feed.keyless > 0 && feed.keyed == 0)
+        cli_fail("no record had the key, of %" PRIu64 " read; check -f and -d", feed.keyless);
     for (size_t i = 0; i < SLOTS; i++) {
         block_free(&feed.slots[i].block);
         free(feed.slots[i].digests);

@@ -3,21 +3,18 @@
 #ifndef TOOLS_INPUT_FEED_H
 #define TOOLS_INPUT_FEED_H
 
+#include "tools/input/batch.h"
 #include "tools/input/reader.h"
 
 struct input {
     struct key_rules rules;
     char *const *files; /* "-" is standard input */
     size_t file_count;
-    bool prints; /* the tool writes lines to standard output */
-};
-
-/* At most EVB_STAGE_MAX lines, with the digests of their keys. */
-struct batch {
-    const char *text;
-    const struct line *lines;
-    const evb_digest *digests;
-    size_t count;
+    bool prints;  /* the tool writes records to standard output */
+    bool selects; /* it passes some and holds others back, and calls feed_count_passed() */
+    bool summary; /* feed_finish() gives the counts */
+    /* A file's last record is left out if nothing ends it: its writer may have been killed. */
+    bool ignore_unterminated;
 };
 
 /* Exits if a file cannot be read, or if two of input, output and filter are one file. Call it
@@ -30,15 +27,20 @@ void feed_start(const struct input *input, const evb_filter *filter);
 enum feed_status {
     FEED_BATCH,  /* the batch lasts until the next call */
     FEED_PAUSED, /* the time passed, or a signal came */
-    FEED_END     /* of the input, or of the lines before a fault */
+    FEED_END     /* of the input, or of the records before a fault */
 };
 
+/* Names the first record without a key on standard error, when it comes. */
 enum feed_status feed_next(struct batch *batch, int wait_ms);
 
 /* Waits for as long as it takes. False at the end. */
 bool feed_wait(struct batch *batch);
 
-/* After FEED_END: exits with the fault that ended the input, if one did. */
+/* For the summary: so many more records with a key were passed. The others were held back. */
+void feed_count_passed(size_t count);
+
+/* After FEED_END: reports the counts. Exits if a fault ended the input, or if it had records and
+ * none of them had a key. */
 void feed_finish(void);
 
 #endif

@@ -11,8 +11,9 @@ static char delimiter(void)
     return *optarg;
 }
 
-static bool take_key_option(int option, struct key_rules *rules)
+static bool take_key_option(int option, struct input *input)
 {
+    struct key_rules *rules = &input->rules;
     switch (option) {
     case 'f':
         rules->field = cli_count("--field", optarg, 1, 1000000);
@@ -26,6 +27,9 @@ static bool take_key_option(int option, struct key_rules *rules)
         return true;
     case OPTION_RAW:
         rules->raw = true;
+        return true;
+    case OPTION_SUMMARY:
+        input->summary = true;
         return true;
     default:
         return false;
@@ -48,7 +52,8 @@ int next_own_option(int argc, char **argv, struct settings *settings)
 {
     struct key_rules *rules = &settings->input.rules;
     for (int option; (option = cli_option(argc, argv)) != -1;)
-        if (!take_creation_option(option, &settings->options) && !take_key_option(option, rules))
+        if (!take_creation_option(option, &settings->options) &&
+            !take_key_option(option, &settings->input))
             return option;
 
     if (!settings->options.cells != !settings->options.hashes)

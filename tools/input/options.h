@@ -5,21 +5,23 @@
 #include "tools/common/creation.h"
 #include "tools/input/feed.h"
 
-enum { OPTION_RAW = OPTION_NO_SYNC + 1 };
+enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_SUMMARY };
 
 /* clang-format off */
 #define KEY_OPTIONS \
     {"field", required_argument, NULL, 'f'}, \
     {"delimiter", required_argument, NULL, 'd'}, \
     {"raw", no_argument, NULL, OPTION_RAW}, \
-    {"zero-terminated", no_argument, NULL, 'z'}
+    {"zero-terminated", no_argument, NULL, 'z'}, \
+    {"summary", no_argument, NULL, OPTION_SUMMARY}
 /* clang-format on */
 
 #define HELP_KEYS                                                                                  \
     "  -f, --field N          take field N of each line as its key\n"                              \
     "  -d, --delimiter CHAR   the character between fields (default tab)\n"                        \
     "      --raw              take each line's bytes exactly as they are\n"                        \
-    "  -z, --zero-terminated  lines end with NUL, not newline; implies --raw\n"
+    "  -z, --zero-terminated  lines end with NUL, not newline; implies --raw\n"                    \
+    "      --summary          count the records on standard error at the end\n"
 #define HELP_INPUT                                                                                 \
     CLI_HELP_FILTER                                                                                \
     "With no FILE, or when FILE is -, read standard input.\n"                                      \

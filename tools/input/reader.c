@@ -28,7 +28,7 @@ void reader_free(struct reader *reader)
 void block_free(struct block *block)
 {
     free(block->text);
-    free(block->lines);
+    free(block->records);
 }
 
 void reader_start(struct reader *reader, int fd)
@@ -119,26 +119,30 @@ static void take_keys(struct reader *reader, struct block *block, size_t end_cou
     const struct key_rules rules = reader->rules;
     const char *text = block->text;
     const uint32_t *ends = reader->ends;
-    struct line *lines = block->lines;
+    struct record *records = block->records;
     evb_key *keys = reader->keys;
-    size_t count = 0;
+    size_t count = 0, key_count = 0;
     uint32_t start = 0;
     for (size_t i = 0; i < end_count; start = ends[i++] + 1) {
         uint32_t size = ends[i] - start;
-        keys[count] = (evb_key){text + start, rules.raw ? size : trimmed(text + start, size)};
-        if (keys[count].size == 0 && !rules.raw)
+        keys[key_count] = (evb_key){text + start, rules.raw ? size : trimmed(text + start, size)};
+        if (keys[key_count].size == 0 && !rules.raw)
             continue;
+        bool keyed = true;
         if (rules.field) {
-            keys[count].size = size;
-            if (!narrow_to_field(&rules, &keys[count])) {
-                refuse(reader, "line %" PRIu64 " has no field %" PRIu64 "; check -f and -d",
-                       reader->lines_read + i + 1, rules.field);
-                break;
-            }
+            keys[key_count].size = size;
+            keyed = narrow_to_field(&rules, &keys[key_count]) && keys[key_count].size > 0;
+            if (!keyed && !reader->flaw[0])
+                snprintf(reader->flaw, sizeof reader->flaw,
+                         "line %" PRIu64 " has no key: field %" PRIu64 " is missing or empty",
+                         reader->lines_read + i + 1, rules.field);
         }
-        lines[count++] = (struct line){start, size + 1};
+        records[count++] = (struct record){start, size + 1, keyed ? RECORD_KEYED : RECORD_KEYLESS};
+        key_count += keyed;
     }
     block->count = count;
+    block->key_count = key_count;
+    block->keyless_count = count - key_count;
     reader->lines_read += end_count;
 }
 
@@ -186,9 +190,9 @@ static bool reserve(struct reader *reader, struct block *block, size_t size)
         block->text = text;
         block->text_capacity = 2 * needed;
     }
-    if (!block->lines)
-        block->lines = malloc(reader->read_size * sizeof *block->lines);
-    return block->lines;
+    if (!block->records)
+        block->records = malloc(reader->read_size * sizeof *block->records);
+    return block->records;
 }
 
 /* Reads until the block has a whole line, and returns how many it has: 0 at the end or a fault. */
@@ -208,7 +212,7 @@ static size_t fill(struct reader *reader, struct block *block)
             refuse(reader, "line %" PRIu64 ": %s", reader->lines_read + 1, reader->source.error);
         else if (got < 0)
             refuse(reader, "%s", reader->source.error);
-        if (got < 0 || size + got == 0)
+        if (got < 0 || (got == 0 && (size == 0 || reader->rules.ignore_unterminated)))
             return 0;
 
         enum line_state state = got == 0 ? CUT_OFF : TERMINATED;

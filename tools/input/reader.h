@@ -3,37 +3,21 @@
 #ifndef TOOLS_INPUT_READER_H
 #define TOOLS_INPUT_READER_H
 
+#include "tools/input/block.h"
 #include "tools/input/source.h"
-
-#include <everbloom.h>
-
-enum {
-    LINE_SIZE_MAX = 64 << 20, /* without its terminator */
-    BLOCK_PADDING = 128       /* bytes that may be read past the end of any line */
-};
 
 struct key_rules {
     bool raw;        /* no decoding, trimming or skipping */
     char terminator; /* '\n', or NUL with `raw` */
     char separator;
+    bool ignore_unterminated;
     uint64_t field; /* from 1; 0 for the whole line */
-};
-
-struct line {
-    uint32_t start, size; /* in the block's text, with the terminator */
-};
-
-/* Starts zeroed, and is meant to be filled again and again. */
-struct block {
-    char *text;
-    size_t text_capacity;
-    struct line *lines;
-    size_t count;
 };
 
 struct reader {
     evb_key *keys;   /* of the lines in the last block; they point into its text */
     char error[256]; /* cause and way out, with the line's number where that helps */
+    char flaw[256];  /* where the first record without a key is, and why it has none */
 
     struct key_rules rules;
     size_t read_size;

@@ -85,10 +85,10 @@ void output_open(unsigned flags)
     }
 }
 
-/* Neither loop branches on a result, and the copy of a usual line does not on its length. */
-size_t output_select(const struct batch *batch, const uint8_t *results, uint8_t wanted)
+/* Neither loop branches on an outcome, and the copy of a usual line does not on its length. */
+size_t output_select(const struct batch *batch, const uint8_t *outcomes, unsigned wanted)
 {
-    const struct line *lines = batch->lines, *last = &lines[batch->count - 1];
+    const struct record *lines = batch->records, *last = &lines[batch->count - 1];
     size_t needed = last->start + last->size - lines->start + BLOCK_PADDING;
     if (needed > out.text_capacity) {
         free(out.text);
@@ -99,7 +99,7 @@ size_t output_select(const struct batch *batch, const uint8_t *results, uint8_t 
     size_t count = 0;
     for (size_t i = 0, end = batch->count; i < end; i++) {
         out.index[count] = i;
-        count += results[i] == wanted;
+        count += wanted >> outcomes[i] & 1;
     }
     out.index[count] = batch->count;
 
@@ -107,7 +107,7 @@ size_t output_select(const struct batch *batch, const uint8_t *results, uint8_t 
     char *to = out.text;
     uint32_t size = 0;
     for (size_t i = 0; i < count; i++) {
-        struct line line = lines[out.index[i]];
+        struct record line = lines[out.index[i]];
         if (line.size <= BLOCK_PADDING)
             memcpy(to + size, from + line.start, BLOCK_PADDING);
         else

@@ -11,8 +11,9 @@ enum output_flags {
 
 void output_open(unsigned flags);
 
-/* Replaces the waiting lines with those of the batch whose result is `wanted`. Returns how many. */
-size_t output_select(const struct batch *batch, const uint8_t *results, uint8_t wanted);
+/* Replaces the waiting lines with those records of the batch whose outcome has its bit set in
+ * `wanted`. Returns how many. Here a record counts as one line, even if it spans several. */
+size_t output_select(const struct batch *batch, const uint8_t *outcomes, unsigned wanted);
 
 struct sent {
     size_t lines; /* of those selected, how many are wholly written */
