@@ -1,3 +1,51 @@
+# A new test needs one line in one of these two lists.
+# EVB_TEST_LARGE=1 adds the runs that take minutes and gigabytes.
+C_TESTS = \
+	tests/core/kernels \
+	tests/core/sizing \
+	tests/filter/calls \
+	tests/filter/copies \
+	tests/filter/loading \
+	tests/filter/merge_memory \
+	tests/filter/options \
+	tests/fuzz/absurd \
+	tests/storage/basics \
+	tests/storage/concurrency \
+	tests/storage/damage \
+	tests/storage/failures \
+	tests/storage/kills \
+	tests/storage/lmdb \
+	tests/storage/lmdb_neighbours \
+	tests/storage/power_loss \
+	tests/tools/reader \
+	tests/variants/deletion \
+	tests/variants/expiry \
+	tests/variants/growth \
+	tests/variants/merge \
+	tests/variants/model \
+	tests/variants/rates \
+	tests/variants/shards
+
+SHELL_TESTS = \
+	tests/storage/access.sh \
+	tests/storage/format/golden.sh \
+	tests/storage/system.sh \
+	tests/tools/costs.sh \
+	tests/tools/drop.sh \
+	tests/tools/inspect.sh \
+	tests/tools/jobs.sh \
+	tests/tools/keyless.sh \
+	tests/tools/keys.sh \
+	tests/tools/lmdb.sh \
+	tests/tools/merge.sh \
+	tests/tools/options.sh \
+	tests/tools/stats.sh \
+	tests/tools/streams.sh
+
+TESTS += $(C_TESTS) $(SHELL_TESTS)
+check_PROGRAMS += $(C_TESTS) tests/storage/format/recipes
+EXTRA_DIST += $(SHELL_TESTS)
+
 # Every test prints TAP, so that "make check" counts single cases.
 TEST_EXTENSIONS = .sh
 LOG_DRIVER = env AM_TAP_AWK='$(AWK)' $(SHELL) $(top_srcdir)/build-aux/tap-driver.sh
@@ -7,20 +55,45 @@ AM_TESTS_ENVIRONMENT = export CK_TAP_LOG_FILE_NAME=- CK_VERBOSITY=silent \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1 \
 	EVB_SRCDIR='$(abs_srcdir)' EVB_BUILDDIR='$(abs_builddir)' PATH='$(abs_builddir)/tools':"$$PATH";
 
-EXTRA_DIST += tests/support/lib.sh tests/support/reports.sh
-
-# What the C tests share.
+# What the tests share. A C test takes from the library only the files that it uses.
+EXTRA_DIST += \
+	tests/support/assertions.sh \
+	tests/support/filters.sh \
+	tests/support/lib.sh \
+	tests/support/runner.sh \
+	tests/support/system.sh
 check_LTLIBRARIES += tests/libsupport.la
-tests_libsupport_la_SOURCES = tests/support.c tests/support.h
-tests_libsupport_la_CFLAGS = $(TEST_CFLAGS)
-TEST_CFLAGS = $(AM_CFLAGS) $(CHECK_CFLAGS) $(XXHASH_CFLAGS) $(LMDB_CFLAGS)
-TEST_LDADD = tests/libsupport.la libinternal.la $(CHECK_LIBS)
+tests_libsupport_la_SOURCES = tests/support.h \
+	tests/support/disk.c tests/support/disk.h \
+	tests/support/filters.c tests/support/filters.h \
+	tests/support/generations.c tests/support/generations.h \
+	tests/support/keys.c tests/support/keys.h \
+	tests/support/locations.c tests/support/locations.h \
+	tests/support/rates.c tests/support/rates.h \
+	tests/support/runner.c tests/support/runner.h \
+	tests/support/script.c tests/support/script.h \
+	tests/support/system.c tests/support/system.h
 
-TESTS += tests/storage/access.sh
-EXTRA_DIST += tests/storage/access.sh
+tests/%.o: AM_CFLAGS += $(TEST_CFLAGS)
+tests/%.lo: AM_CFLAGS += $(TEST_CFLAGS)
+TEST_CFLAGS = $(CHECK_CFLAGS) $(XXHASH_CFLAGS) $(LMDB_CFLAGS)
 
-include tests/library/local.mk
-include tests/storage/local.mk
-include tests/tools/local.mk
-include tests/format/local.mk
-include tests/fuzz/local.mk
+# Automake links this into every program that has no _LDADD of its own, as these two do.
+LDADD = tests/libsupport.la libinternal.la $(CHECK_LIBS)
+tests_storage_format_recipes_LDADD = libinternal.la
+bench_lines_LDADD =
+
+# The tests that need more.
+tests_fuzz_absurd_SOURCES = tests/fuzz/absurd.c tests/fuzz/fuzz.h \
+	tests/fuzz/sketch.c tests/fuzz/sketch.h
+tests_fuzz_absurd_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
+tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
+	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
+tests_storage_lmdb_neighbours_LDFLAGS = -Wl,--wrap=mdb_version
+tests_tools_reader_LDADD = tools/libcli.la $(LDADD)
+
+# The golden files, and the checks that make builds of their own.
+EXTRA_DIST += tests/storage/format/golden tests/storage/format/lib.sh \
+	tests/storage/format/cross.sh tests/storage/format/packages tests/storage/format/reader.py \
+	tests/storage/extended.sh tests/storage/packages \
+	tests/fuzz/file.c tests/fuzz/file_seeds.c tests/fuzz/lines.c tests/fuzz/packages tests/fuzz/run.sh

@@ -1,6 +1,6 @@
 /* Files whose checksums hold and whose sizes are absurd are refused before memory is taken. */
 #include "tests/fuzz/sketch.h"
-#include "tests/support.h"
+#include "tests/support/filters.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>

@@ -29,7 +29,10 @@ compile() {
 }
 
 build_file() {
-    compile -c -Dsysconf=sketch_sysconf "$root"/{core,variants,storage}/*.c
+    local source
+    for source in $(cd "$root" && find core variants storage -name '*.c'); do
+        compile -c -Dsysconf=sketch_sysconf -o "${source//\//-}.o" "$root/$source"
+    done
     compile -c "$root/tests/fuzz/sketch.c"
     compile -o "$out/file" -fsanitize=fuzzer "$root/tests/fuzz/file.c" ./*.o "${libraries[@]}"
     compile -o "$out/file_seeds" "$root/tests/fuzz/file_seeds.c" ./*.o "${libraries[@]}"

@@ -1,6 +1,9 @@
 /* What a store does when nothing goes wrong. */
-#include "tests/storage/disk.h"
-#include "tests/storage/stores.h"
+#include "tests/support/disk.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/keys.h"
+#include "tests/support/system.h"
 
 #include <signal.h>
 #include <sys/time.h>
@@ -9,8 +12,8 @@ enum { BULK_KEYS = 1500000, FAR = 1000000 /* no generation has keys from here on
 
 START_TEST(readers_see_commits_and_only_commits)
 {
-    evb_filter *writer = open_filter(SEEN[_i], EVB_CREATE);
-    evb_filter *reader = open_filter(SEEN[_i], EVB_READ_ONLY);
+    evb_filter *writer = open_filter(location_in(_i, SEEN), EVB_CREATE);
+    evb_filter *reader = open_filter(location_in(_i, SEEN), EVB_READ_ONLY);
     for (int generation = 1; generation <= GENERATIONS; generation++) {
         OK(change_to(writer, generation));
         OK(evb_refresh(reader));
@@ -28,8 +31,9 @@ END_TEST
 
 START_TEST(a_reader_that_has_loaded_nothing_outlives_a_checkpoint)
 {
-    require_writable(SEEN[_i], 0);
-    evb_filter *reader = open_filter(SEEN[_i], EVB_READ_ONLY), *writer = open_filter(SEEN[_i], 0);
+    require_writable(location_in(_i, SEEN), 0);
+    evb_filter *reader = open_filter(location_in(_i, SEEN), EVB_READ_ONLY),
+               *writer = open_filter(location_in(_i, SEEN), 0);
     OK(change_to(writer, 2));
     OK(evb_checkpoint(writer));
     ck_assert_uint_eq(info_of(writer).journal_bytes, 0);
@@ -41,7 +45,8 @@ END_TEST
 
 START_TEST(writers_catch_up_and_abort_undoes_growth)
 {
-    evb_filter *writers[] = {open_filter(SEEN[_i], EVB_CREATE), open_filter(SEEN[_i], 0)};
+    evb_filter *writers[] = {open_filter(location_in(_i, SEEN), EVB_CREATE),
+                             open_filter(location_in(_i, SEEN), 0)};
     for (int generation = 1; generation <= GENERATIONS; generation++) {
         evb_filter *writer = writers[generation % 2];
         OK(evb_begin(writer));
@@ -57,7 +62,7 @@ START_TEST(writers_catch_up_and_abort_undoes_growth)
     }
     OK(evb_close(writers[0]));
     OK(evb_close(writers[1]));
-    ck_assert_int_eq(generation_at(SEEN[_i]), GENERATIONS);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), GENERATIONS);
 }
 END_TEST
 
@@ -66,12 +71,12 @@ START_TEST(counts_are_exact_in_a_filter_loaded_piecemeal)
 {
     enum { KEYS = 12, ROUNDS = 40 };
     evb_filter *filter;
-    OK(evb_create(SEEN[_i], OPTIONS(.variant = EVB_COUNTING, .capacity = 2000000, .fpr = 1e-3),
-                  &filter));
+    OK(evb_create(location_in(_i, SEEN),
+                  OPTIONS(.variant = EVB_COUNTING, .capacity = 2000000, .fpr = 1e-3), &filter));
     int counts[KEYS] = {0};
     uint64_t seed = 1;
     for (int round = 0; round < ROUNDS; round++) {
-        evb_filter *brief = open_filter(SEEN[_i], 0);
+        evb_filter *brief = open_filter(location_in(_i, SEEN), 0);
         for (int turn = 0; turn < 3; turn++) {
             evb_filter *writer = turn == 1 ? filter : brief;
             uint64_t key = next_random(&seed) % KEYS;
@@ -90,7 +95,7 @@ END_TEST
 
 START_TEST(a_checkpoint_keeps_mode_owner_and_links)
 {
-    require_writable(SEEN[_i], 0);
+    require_writable(location_in(_i, SEEN), 0);
     REQUIRE(chmod(DATA[_i], 0604) == 0 && (geteuid() || chown(DATA[_i], 1234, 5678) == 0));
     REQUIRE(symlink(_i == IN_FILE ? "seen" : "env", "link") == 0);
     struct stat before = status_of(DATA[_i]);
@@ -101,7 +106,7 @@ START_TEST(a_checkpoint_keeps_mode_owner_and_links)
     struct stat after = status_of(DATA[_i]);
     ck_assert(after.st_mode == before.st_mode && S_ISLNK(status_of("link").st_mode));
     ck_assert(after.st_uid == before.st_uid && after.st_gid == before.st_gid);
-    ck_assert_int_eq(generation_at(SEEN[_i]), 2);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), 2);
 }
 END_TEST
 
@@ -127,8 +132,8 @@ END_TEST
 START_TEST(a_bulk_load_skips_the_journal_and_can_be_aborted)
 {
     evb_filter *filter;
-    OK(evb_create(SEEN[_i], OPTIONS(.variant = EVB_CLASSIC, .capacity = BULK_KEYS, .fpr = 1e-9),
-                  &filter));
+    OK(evb_create(location_in(_i, SEEN),
+                  OPTIONS(.variant = EVB_CLASSIC, .capacity = BULK_KEYS, .fpr = 1e-9), &filter));
     add_range(filter, 0, BULK_KEYS);
     OK(evb_abort(filter));
     add_range(filter, 0, 10);
@@ -140,7 +145,7 @@ START_TEST(a_bulk_load_skips_the_journal_and_can_be_aborted)
     OK(evb_commit(filter));
     ck_assert_uint_lt(bytes_written, info_of(filter).bytes * 5 / 4);
     OK(evb_close(filter));
-    filter = open_filter(SEEN[_i], EVB_READ_ONLY);
+    filter = open_filter(location_in(_i, SEEN), EVB_READ_ONLY);
     ck_assert_uint_eq(count_present(filter, 0, BULK_KEYS), BULK_KEYS);
     OK(evb_close(filter));
 }
@@ -158,7 +163,7 @@ START_TEST(racing_creators_share_one_filter)
                 continue;
             char byte;
             REQUIRE(close(gate[1]) == 0 && read(gate[0], &byte, 1) == 0);
-            evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+            evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
             add_range(filter, racer, racer + 1);
             OK(evb_close(filter));
             _exit(0);
@@ -166,7 +171,7 @@ START_TEST(racing_creators_share_one_filter)
         REQUIRE(close(gate[0]) == 0 && close(gate[1]) == 0);
         for (int racer = 0; racer < RACERS; racer++)
             REQUIRE(!was_killed(racers[racer]));
-        evb_filter *filter = open_filter(SEEN[_i], EVB_READ_ONLY);
+        evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_READ_ONLY);
         ck_assert_uint_eq(count_present(filter, 0, RACERS), RACERS);
         ck_assert_int_ne(access(DRAFT, F_OK), 0);
         OK(evb_close(filter));
@@ -187,9 +192,9 @@ END_TEST
 
 START_TEST(a_read_only_handle_changes_nothing)
 {
-    require_writable(SEEN[_i], 0);
+    require_writable(location_in(_i, SEEN), 0);
     bytes_written = 0;
-    evb_filter *filter = open_filter(SEEN[_i], EVB_READ_ONLY);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_READ_ONLY);
     ck_assert_int_eq(change_to(filter, 2), EVB_EMISUSE);
     ck_assert_int_eq(evb_checkpoint(filter), EVB_EMISUSE);
     ck_assert_int_eq(generation_of(filter), 1);
@@ -216,63 +221,64 @@ static void require_locked(const char *location)
 
 START_TEST(a_forked_child_neither_commits_nor_unlocks)
 {
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
     OK(change_to(filter, 1));
     pid_t child = start_child();
     if (!child) {
         REQUIRE(evb_commit(filter) == EVB_EMISUSE);
         OK(evb_close(filter));
-        REQUIRE(generation_at(SEEN[_i]) == 0);
+        REQUIRE(generation_at(location_in(_i, SEEN)) == 0);
         _exit(0);
     }
     REQUIRE(!was_killed(child));
-    require_locked(SEEN[_i]);
+    require_locked(location_in(_i, SEEN));
     OK(evb_close(filter));
-    require_writable(SEEN[_i], 1);
+    require_writable(location_in(_i, SEEN), 1);
 }
 END_TEST
 
 START_TEST(handles_follow_a_replacement_unless_it_hashes_otherwise)
 {
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE), *successor;
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE), *successor;
     commit_generation(filter, 1);
-    ck_assert_int_eq(evb_create(SEEN[_i], SMALL(0), &successor), -EEXIST);
-    OK(evb_create(SEEN[_i], SMALL(EVB_REPLACE), &successor));
+    ck_assert_int_eq(evb_create(location_in(_i, SEEN), SMALL(0), &successor), -EEXIST);
+    OK(evb_create(location_in(_i, SEEN), SMALL(EVB_REPLACE), &successor));
     OK(evb_close(successor));
     OK(evb_refresh(filter));
     ck_assert_int_eq(generation_of(filter), 0);
     commit_generation(filter, 1);
-    ck_assert_int_eq(generation_at(SEEN[_i]), 1);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), 1);
 
-    OK(evb_create(SEEN[_i], OPTIONS(.flags = EVB_REPLACE, .capacity = 10, .seed = 7), &successor));
+    OK(evb_create(location_in(_i, SEEN), OPTIONS(.flags = EVB_REPLACE, .capacity = 10, .seed = 7),
+                  &successor));
     OK(evb_close(successor));
     ck_assert_int_eq(change_to(filter, 2), EVB_EREPLACED);
     ck_assert_int_eq(generation_of(filter), EVB_EREPLACED);
     evb_close(filter);
-    ck_assert_int_eq(generation_at(SEEN[_i]), 0);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), 0);
 }
 END_TEST
 
 START_TEST(a_dropped_filter_takes_no_commit)
 {
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
     commit_generation(filter, 1);
-    OK(evb_drop(SEEN[_i]));
+    OK(evb_drop(location_in(_i, SEEN)));
     ck_assert_int_eq(change_to(filter, 2), -ENOENT);
     OK(evb_close(filter));
-    ck_assert_int_eq(generation_at(SEEN[_i]), -ENOENT);
-    ck_assert_int_eq(evb_drop(SEEN[_i]), -ENOENT);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), -ENOENT);
+    ck_assert_int_eq(evb_drop(location_in(_i, SEEN)), -ENOENT);
 }
 END_TEST
 
 START_TEST(filters_are_copied_between_stores)
 {
-    require_writable(SEEN[_i], 0);
+    require_writable(location_in(_i, SEEN), 0);
     for (int store = 0; store < STORES; store++) {
-        OK(evb_merge(OTHER[store], &SEEN[_i], 1, NULL, NULL));
-        require_writable(OTHER[store], 1);
+        OK(evb_merge(location_in(store, OTHER), INPUTS(location_in(_i, SEEN)), NULL, NULL));
+        require_writable(location_in(store, OTHER), 1);
     }
-    ck_assert_int_eq(generation_at(SEEN[_i]), 1);
+    ck_assert_int_eq(generation_at(location_in(_i, SEEN)), 1);
 }
 END_TEST
 
@@ -280,8 +286,8 @@ END_TEST
 START_TEST(closing_does_not_wait_for_another_writer)
 {
     evb_filter *closing, *busy;
-    OK(evb_create(SEEN[_i], OPTIONS(.capacity = 3000000), &closing));
-    OK(evb_open(SEEN[_i], NULL, &busy));
+    OK(evb_create(location_in(_i, SEEN), OPTIONS(.capacity = 3000000), &closing));
+    OK(evb_open(location_in(_i, SEEN), NULL, &busy));
     add_range(closing, 0, 700000);
     OK(evb_commit(closing));
     OK(evb_begin(busy));
@@ -301,21 +307,22 @@ static int cancel_once_begun(void *calls, uint64_t done, uint64_t total)
 START_TEST(a_save_reports_its_progress_and_can_be_cancelled)
 {
     int calls = 0;
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
     commit_generation(filter, 1);
     const evb_options *watched = OPTIONS(.progress = cancel_once_begun, .context = &calls);
-    ck_assert_int_eq(evb_save(filter, OTHER[_i], watched), -ECANCELED);
-    ck_assert_int_eq(generation_at(OTHER[_i]), -ENOENT);
-    OK(evb_save(filter, OTHER[_i], watched));
-    ck_assert(calls > 1 && generation_at(OTHER[_i]) == 1);
+    ck_assert_int_eq(evb_save(filter, location_in(_i, OTHER), watched), -ECANCELED);
+    ck_assert_int_eq(generation_at(location_in(_i, OTHER)), -ENOENT);
+    OK(evb_save(filter, location_in(_i, OTHER), watched));
+    ck_assert(calls > 1 && generation_at(location_in(_i, OTHER)) == 1);
     OK(evb_close(filter));
 }
 END_TEST
 
 START_TEST(a_reader_verifies_and_measures_after_the_checkpoints_of_others)
 {
-    require_writable(SEEN[_i], 0);
-    evb_filter *reader = open_filter(SEEN[_i], EVB_READ_ONLY), *writer = open_filter(SEEN[_i], 0);
+    require_writable(location_in(_i, SEEN), 0);
+    evb_filter *reader = open_filter(location_in(_i, SEEN), EVB_READ_ONLY),
+               *writer = open_filter(location_in(_i, SEEN), 0);
     for (int generation = 2; generation <= 4; generation++) {
         evb_stats stats = EVB_INIT(evb_stats);
         OK(change_to(writer, generation));

@@ -1,5 +1,8 @@
 /* Writers, a remover and readers on one filter, as processes and as threads. */
-#include "tests/storage/stores.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/keys.h"
+#include "tests/support/system.h"
 
 #include <pthread.h>
 #include <sched.h>
@@ -73,7 +76,7 @@ static void read_keys(evb_filter **filter, bool reopen)
             committed[batch] = board->found_new[batch];
         if (reopen) {
             OK(evb_close(*filter));
-            *filter = open_filter(SEEN[board->store], EVB_READ_ONLY);
+            *filter = open_filter(location_in(board->store, SEEN), EVB_READ_ONLY);
         }
         OK(evb_refresh(*filter));
         for (uint64_t first = 0; first < DOOMED_END; first += BATCH) {
@@ -86,7 +89,7 @@ static void read_keys(evb_filter **filter, bool reopen)
 static void *work(void *unused)
 {
     int worker = board->next_worker++;
-    const char *location = SEEN[board->store];
+    const char *location = location_in(board->store, SEEN);
     evb_filter *filter = open_filter(location, worker > WRITERS ? EVB_READ_ONLY : 0);
     wait_for_all();
     if (worker < WRITERS)
@@ -106,14 +109,14 @@ static void set_up(enum store store)
     board = mmap(NULL, sizeof *board, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     REQUIRE(board != MAP_FAILED);
     board->store = store;
-    evb_filter *filter = open_filter(SEEN[store], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(store, SEEN), EVB_CREATE);
     add_range(filter, KEYS, DOOMED_END);
     OK(evb_close(filter));
 }
 
 static void require_each_key_once(void)
 {
-    evb_filter *filter = open_filter(SEEN[board->store], EVB_READ_ONLY);
+    evb_filter *filter = open_filter(location_in(board->store, SEEN), EVB_READ_ONLY);
     for (uint64_t key = 0; key < DOOMED_END; key++)
         REQUIRE(evb_count(filter, &key, sizeof key) == (key < KEYS));
     for (int batch = 0; batch < BATCHES; batch++)
@@ -169,12 +172,12 @@ START_TEST(threads_share_a_handle_while_it_loads)
 {
     evb_filter *filter;
     set_up(_i);
-    OK(evb_create(OTHER[_i], OPTIONS(.capacity = 2000000), &filter));
+    OK(evb_create(location_in(_i, OTHER), OPTIONS(.capacity = 2000000), &filter));
     add_range(filter, 0, KEYS / 2);
     OK(evb_checkpoint(filter));
     add_range(filter, KEYS / 2, KEYS);
     OK(evb_close(filter));
-    filter = open_filter(OTHER[_i], EVB_READ_ONLY);
+    filter = open_filter(location_in(_i, OTHER), EVB_READ_ONLY);
     run_threads(query, filter);
     OK(evb_close(filter));
 }

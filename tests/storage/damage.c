@@ -1,7 +1,9 @@
 /* A damaged filter gives an error, or the right answers. */
 #include "core/tier.h"
 #include "storage/image.h"
-#include "tests/storage/stores.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/system.h"
 
 #include <fcntl.h>
 #include <lmdb.h>
@@ -13,7 +15,7 @@ static struct evb_header header;
 
 static void make_sound(enum store store)
 {
-    evb_filter *filter = open_filter(SEEN[store], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(store, SEEN), EVB_CREATE);
     for (int generation = 1; generation <= LAST; generation++) {
         OK(change_to(filter, generation));
         OK(generation == IN_IMAGE ? evb_checkpoint(filter) : evb_sync(filter));
@@ -32,7 +34,7 @@ static bool is_refusal(int result)
 /* Returns whether the damage was an error to a reader. */
 static bool refused(enum store store, size_t place)
 {
-    int found = generation_at(SEEN[store]);
+    int found = generation_at(location_in(store, SEEN));
     if (found != LAST && !is_refusal(found))
         ck_abort_msg("damage at byte %zu gave %d: %s", place, found, evb_last_error());
     return found != LAST;
@@ -78,8 +80,8 @@ static void require_no_laundering(enum store store)
 {
     evb_filter *filter;
     struct bytes before = read_file(DATA[store]);
-    REQUIRE(is_refusal(evb_merge("merged", &SEEN[store], 1, NULL, NULL)));
-    int result = evb_open(SEEN[store], SMALL(EVB_CREATE), &filter);
+    REQUIRE(is_refusal(evb_merge("merged", INPUTS(location_in(store, SEEN)), NULL, NULL)));
+    int result = evb_open(location_in(store, SEEN), SMALL(EVB_CREATE), &filter);
     REQUIRE(is_refusal(result < 0 ? result : evb_checkpoint(filter)));
     OK(evb_close(filter));
     struct bytes after = read_file(DATA[store]);
@@ -172,7 +174,7 @@ START_TEST(an_absurd_page_count_in_lmdb_is_refused)
         write_file(DATA[IN_LMDB], sound);
         flip(DATA[IN_LMDB], COUNT_END - back);
         flip(DATA[IN_LMDB], getpagesize() + COUNT_END - back);
-        ck_assert_int_lt(generation_at(SEEN[IN_LMDB]), 0);
+        ck_assert_int_lt(generation_at(location_in(IN_LMDB, SEEN)), 0);
     }
 }
 END_TEST

@@ -1,6 +1,6 @@
 #!/bin/bash
 # The storage tests that need a build of their own: ThreadSanitizer, other processors, and fuzzing.
-# Run ./autogen.sh first, and install what the files tests/*/packages list.
+# Run ./autogen.sh first, and install what the files named "packages" under tests/ list.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 root=$PWD
@@ -12,5 +12,5 @@ mkdir -p build/threads
     make -s -j"$(nproc)" tests/storage/concurrency
     TSAN_OPTIONS=halt_on_error=1 tests/storage/concurrency
 )
-tests/format/cross.sh
+tests/storage/format/cross.sh
 tests/fuzz/run.sh 10

@@ -1,7 +1,10 @@
 /* One life of a filter, run again and again with a fault at each disk call or allocation in turn.
  * Leaked memory shows under AddressSanitizer. */
-#include "tests/storage/disk.h"
-#include "tests/storage/script.h"
+#include "tests/support/disk.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/script.h"
+#include "tests/support/system.h"
 
 #include <glob.h>
 #include <signal.h>
@@ -75,7 +78,7 @@ static void recover(struct life *life, enum step failed, bool retry)
     /* LMDB refuses all work in a process once it has failed to write its root. */
     if (result == EVB_ELMDB && !allocations_fail) {
         evb_close(life->filter);
-        life->filter = open_filter(SEEN[life->store], 0);
+        life->filter = open_filter(location_in(life->store, SEEN), 0);
     } else {
         OK(result);
     }
@@ -104,8 +107,8 @@ static int live(enum store store, long calls, bool retry)
         ck_abort_msg("call %ld, before \"%s\": %d, %s", calls, step, result, evb_last_error());
     if (life.filter)
         recover(&life, *step, retry);
-    require_writable(SEEN[store], life.committed);
-    int saved = generation_at(OTHER[store]);
+    require_writable(location_in(store, SEEN), life.committed);
+    int saved = generation_at(location_in(store, OTHER));
     REQUIRE(saved == 4 || (saved == -ENOENT && step <= strchr(SCRIPT, SAVE)));
     REQUIRE(open_files() == files && access(DRAFT, F_OK) != 0);
     clear_stores();
@@ -172,11 +175,11 @@ START_TEST(death_at_any_disk_call_keeps_the_last_commit)
             _exit(0);
         }
         killed = was_killed(child);
-        int found = generation_at(SEEN[_i]);
+        int found = generation_at(location_in(_i, SEEN));
         found = found == -ENOENT && !life->changed ? 0 : found;
         ck_assert_msg(found == life->committed || found == life->changed, "call %ld: %d, %s", calls,
                       found, evb_last_error());
-        require_writable(SEEN[_i], found);
+        require_writable(location_in(_i, SEEN), found);
         REQUIRE(access(DRAFT, F_OK) != 0);
         clear_stores();
     }
@@ -184,16 +187,10 @@ START_TEST(death_at_any_disk_call_keeps_the_last_commit)
 }
 END_TEST
 
-static int fail_syncs(enum disk_call call, int fd)
-{
-    (void)fd;
-    return call == DISK_SYNC ? EIO : 0;
-}
-
 /* The kernel drops the pages that it could not write, and reports that only once. */
 START_TEST(a_failed_sync_is_not_forgotten)
 {
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
     commit_generation(filter, 1);
     before_disk_call = fail_syncs;
     ck_assert_int_eq(evb_sync(filter), -EIO);
@@ -201,7 +198,7 @@ START_TEST(a_failed_sync_is_not_forgotten)
     ck_assert_int_eq(evb_sync(filter), -EIO);
     OK(evb_checkpoint(filter));
     OK(evb_close(filter));
-    require_writable(SEEN[_i], 1);
+    require_writable(location_in(_i, SEEN), 1);
 }
 END_TEST
 
@@ -209,7 +206,7 @@ START_TEST(a_file_size_limit_keeps_the_last_commit)
 {
     struct rlimit usual, tight;
     REQUIRE(signal(SIGXFSZ, SIG_IGN) != SIG_ERR && getrlimit(RLIMIT_FSIZE, &usual) == 0);
-    evb_filter *filter = open_filter(SEEN[_i], EVB_CREATE);
+    evb_filter *filter = open_filter(location_in(_i, SEEN), EVB_CREATE);
     commit_generation(filter, 1);
     tight = (struct rlimit){status_of(DATA[_i]).st_size + 20001, usual.rlim_max};
     REQUIRE(setrlimit(RLIMIT_FSIZE, &tight) == 0);
@@ -219,7 +216,7 @@ START_TEST(a_file_size_limit_keeps_the_last_commit)
     while (evb_commit(filter) == 0);
     ck_assert_int_lt(evb_close(filter), 0);
     REQUIRE(setrlimit(RLIMIT_FSIZE, &usual) == 0);
-    require_writable(SEEN[_i], generation - 1);
+    require_writable(location_in(_i, SEEN), generation - 1);
 }
 END_TEST
 

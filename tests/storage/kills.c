@@ -2,7 +2,9 @@
  *
  * A victim adds keys from OLD to ALL in order, or removes those below OLD, and the filter must
  * then hold one unbroken range of keys. */
-#include "tests/storage/stores.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/system.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -59,11 +61,11 @@ static void checkpoint_often(const char *location)
 
 static void do_job(enum job job, enum store store)
 {
-    const char *seen = SEEN[store];
+    const char *seen = location_in(store, SEEN);
     if (job == CHECKPOINT)
         checkpoint_often(seen);
     if (job == MERGE)
-        execlp("bloom-merge", "bloom-merge", "-o", seen, seen, OTHER[store], NULL);
+        execlp("bloom-merge", "bloom-merge", "-o", seen, seen, location_in(store, OTHER), NULL);
     else
         feed(job == ADD ? OLD : 0, job == REMOVE ? OLD : ALL);
     const char *tool = job == DEDUP ? "bloom-dedup" : job == ADD ? "bloom-add" : "bloom-remove";
@@ -115,7 +117,7 @@ static size_t printed(size_t first)
 
 static void inspect_remains(enum job job, enum store store, size_t at_least)
 {
-    evb_filter *filter = open_filter(SEEN[store], 0);
+    evb_filter *filter = open_filter(location_in(store, SEEN), 0);
     size_t done = progress(job, filter);
     ck_assert_uint_ge(done, at_least);
     OK(evb_verify(filter, NULL, NULL));
@@ -144,10 +146,10 @@ static uint64_t microseconds(void)
 static bool run(enum job job, enum store store, uint64_t *span)
 {
     clear_stores();
-    fill(SEEN[store], 0, job == REMOVE ? ALL : OLD);
+    fill(location_in(store, SEEN), 0, job == REMOVE ? ALL : OLD);
     if (job == MERGE)
-        fill(OTHER[store], OLD, ALL);
-    evb_filter *witness = open_filter(SEEN[store], EVB_READ_ONLY);
+        fill(location_in(store, OTHER), OLD, ALL);
+    evb_filter *witness = open_filter(location_in(store, SEEN), EVB_READ_ONLY);
     uint64_t start = microseconds();
     pid_t victim = start_victim(job, store);
     if (*span) {

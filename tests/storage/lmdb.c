@@ -1,12 +1,15 @@
 /* What only the LMDB store does. */
 #include "storage/store.h"
-#include "tests/storage/disk.h"
-#include "tests/storage/stores.h"
+#include "tests/support/disk.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/keys.h"
+#include "tests/support/system.h"
 
 #include <lmdb.h>
 #include <signal.h>
 
-#define LOCATION SEEN[IN_LMDB]
+#define LOCATION location_in(IN_LMDB, SEEN)
 #define MDB(call) REQUIRE((call) == MDB_SUCCESS)
 
 static uint64_t env_bytes(void)
@@ -74,7 +77,8 @@ START_TEST(the_map_grows_and_other_processes_follow)
     evb_filter *bystander = open_filter(LOCATION, EVB_CREATE), *large;
     pid_t child = start_child();
     if (!child) {
-        OK(evb_create(OTHER[IN_LMDB], OPTIONS(.cells = 150 << 23, .hashes = 1), &large));
+        OK(evb_create(location_in(IN_LMDB, OTHER), OPTIONS(.cells = 150 << 23, .hashes = 1),
+                      &large));
         add_range(large, 0, 10000);
         OK(evb_checkpoint(large));
         OK(evb_close(large));
@@ -83,7 +87,7 @@ START_TEST(the_map_grows_and_other_processes_follow)
     REQUIRE(!was_killed(child));
     ck_assert_uint_gt(env_bytes(), 150 << 20); /* the first map has 128 MiB */
     commit_generation(bystander, 1);
-    large = open_filter(OTHER[IN_LMDB], EVB_READ_ONLY);
+    large = open_filter(location_in(IN_LMDB, OTHER), EVB_READ_ONLY);
     ck_assert_uint_eq(count_present(large, 0, 10000), 10000);
     OK(evb_close(large));
     OK(evb_close(bystander));
@@ -149,7 +153,7 @@ END_TEST
 START_TEST(a_commit_writes_in_proportion_to_its_keys)
 {
     evb_filter *filter;
-    OK(evb_create(SEEN[_i], OPTIONS(.capacity = 4000000), &filter));
+    OK(evb_create(location_in(_i, SEEN), OPTIONS(.capacity = 4000000), &filter));
     add_range(filter, 0, 10000);
     OK(evb_checkpoint(filter));
     bytes_written = 0;
@@ -159,17 +163,6 @@ START_TEST(a_commit_writes_in_proportion_to_its_keys)
     ck_assert_uint_le(bytes_written, 1000 * 16 + 8 * getpagesize());
 }
 END_TEST
-
-static uint64_t resident_file_bytes(void)
-{
-    char line[256];
-    FILE *status = fopen("/proc/self/status", "re");
-    do
-        REQUIRE(status && fgets(line, sizeof line, status));
-    while (strncmp(line, "RssFile:", strlen("RssFile:")) != 0);
-    REQUIRE(fclose(status) == 0);
-    return strtoull(line + strlen("RssFile:"), NULL, 10) << 10;
-}
 
 /* In order, and then by leaps. Each piece begins with its number. */
 START_TEST(reading_a_large_filter_leaves_little_of_it_resident)
@@ -182,11 +175,11 @@ START_TEST(reading_a_large_filter_leaves_little_of_it_resident)
     for (piece[0] = 0; piece[0] < PIECES; piece[0]++)
         OK(store->ops->draft_write(store, piece[0] * sizeof piece, piece, sizeof piece));
     OK(store->ops->publish(store, false));
-    uint64_t before = resident_file_bytes();
+    uint64_t before = resident_bytes("RssFile:");
     for (uint64_t i = 0; i < 2 * (uint64_t)PIECES; i++) {
         uint64_t number = i < PIECES ? i : i * 389 % PIECES;
         OK(evb_store_read(store, number * sizeof piece, piece, sizeof piece));
-        REQUIRE(piece[0] == number && resident_file_bytes() < before + (20 << 20));
+        REQUIRE(piece[0] == number && resident_bytes("RssFile:") < before + (20 << 20));
     }
     store->ops->close(store, false);
 }
@@ -201,24 +194,18 @@ static int fail_writes(enum disk_call call, int fd)
 START_TEST(a_failed_creation_keeps_its_cause)
 {
     evb_filter *filter;
-    require_writable(OTHER[IN_LMDB], 0);
+    require_writable(location_in(IN_LMDB, OTHER), 0);
     before_disk_call = fail_writes;
     ck_assert_int_eq(evb_create(LOCATION, SMALL(0), &filter), -ENOSPC);
     ck_assert_msg(strstr(evb_last_error(), strerror(ENOSPC)), "%s", evb_last_error());
 }
 END_TEST
 
-static int fail_syncs(enum disk_call call, int fd)
-{
-    (void)fd;
-    return call == DISK_SYNC ? EIO : 0;
-}
-
 /* The failure may have been that of the root which holds our commit, and is reported only once. */
 START_TEST(a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure)
 {
     evb_filter *ours = open_filter(LOCATION, EVB_CREATE);
-    evb_filter *other = open_filter(OTHER[IN_LMDB], EVB_CREATE);
+    evb_filter *other = open_filter(location_in(IN_LMDB, OTHER), EVB_CREATE);
     commit_generation(other, 1);
     OK(change_to(other, 2));
     if (_i)

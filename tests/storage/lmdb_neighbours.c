@@ -1,5 +1,8 @@
 /* Others who use an LMDB environment: openers that die, crowds, other libraries, other versions. */
-#include "tests/storage/stores.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/keys.h"
+#include "tests/support/system.h"
 
 #include <fcntl.h>
 #include <lmdb.h>
@@ -7,13 +10,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define LOCATION SEEN[IN_LMDB]
+#define LOCATION location_in(IN_LMDB, SEEN)
 #define MDB(call) REQUIRE((call) == MDB_SUCCESS)
-#define REFUSED(call, code, cause)                                                                 \
-    do {                                                                                           \
-        ck_assert_int_eq(call, code);                                                              \
-        ck_assert_msg(strstr(evb_last_error(), cause), "%s", evb_last_error());                    \
-    } while (0)
 
 /* The environment as any other program or library opens it. */
 static MDB_env *open_plainly(void)

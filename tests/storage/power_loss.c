@@ -3,8 +3,11 @@
  * The model: each sector of a file holds any of the contents it has had since the file was last
  * synced, the file has any of its sizes since then, and its name leads to any file that it has
  * named since its folder was synced. */
-#include "tests/storage/disk.h"
-#include "tests/storage/script.h"
+#include "tests/support/disk.h"
+#include "tests/support/filters.h"
+#include "tests/support/generations.h"
+#include "tests/support/script.h"
+#include "tests/support/system.h"
 
 #include <fcntl.h>
 #include <sys/param.h>
@@ -123,13 +126,13 @@ static void restart(struct outcome outcome, const char *step)
     /* Until something is synced, a filter that does not sync promises nothing, nor does LMDB. */
     if (outcome.least < 0 && (life.no_sync || life.store == IN_LMDB))
         return;
-    int found = generation_at(SEEN[life.store]);
+    int found = generation_at(location_in(life.store, SEEN));
     if (found == -ENOENT && outcome.least < 0)
         found = 0;
     if (found < MAX(outcome.least, 0) || found > outcome.most)
         ck_abort_msg("with the steps \"%s\" to go: generation %d, not %d to %d; %s", step, found,
                      outcome.least, outcome.most, found < 0 ? evb_last_error() : "no error");
-    require_writable(SEEN[life.store], found);
+    require_writable(location_in(life.store, SEEN), found);
 }
 
 static void live(enum store store, const char *script)

@@ -3,12 +3,6 @@
 # shellcheck source=tests/support/lib.sh
 source "$(dirname "$0")/../support/lib.sh"
 
-# with_mounts FUNCTION: runs it where it can mount things that nothing else sees.
-with_mounts() {
-    unshare --map-root-user --mount true 2>/dev/null || skip 'no private mounts here'
-    STORE=$STORE unshare --map-root-user --mount bash -ec "$(declare -f); $1"
-}
-
 # trickle FIRST LAST: keys, with pauses at which a tool commits.
 trickle() {
     local first
@@ -29,7 +23,7 @@ stores_four_dedups_a_remover_and_a_reader_share_a_filter() {
     keys 100001 110000 | bloom-remove "$F" &
     pids+=($!)
     while [[ $(jobs -r) ]]; do
-        equal "$(keys 110001 120000 | bloom-check -c "$F")" 10000
+        equal "$(hits "$F" 110001 120000)" 10000
     done
     for writer in "${pids[@]}"; do wait "$writer"; done
     cmp <(sort printed?) <(keys 1 40000 | sort)
@@ -84,7 +78,7 @@ mount_a_file() {
     touch mounted
     mount --bind seen mounted
     trickle 1 30000 | bloom-add mounted
-    equal "$(keys 1 30000 | bloom-check -c seen)" 30000
+    equal "$(hits seen 1 30000)" 30000
     equal "$(echo *)" 'mounted seen'
 }
 
@@ -97,7 +91,7 @@ mount_read_only() {
     F=$(cd disk && filter seen)
     keys 1 1000 | bloom-add "$F" -n 1000
     mount --bind -o ro disk disk
-    equal "$(keys 1 1000 | bloom-check -c "$F")" 1000
+    equal "$(hits "$F" 1 1000)" 1000
     echo new | refuses 'Read-only file system' bloom-add "$F"
 }
 

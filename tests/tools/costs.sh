@@ -3,10 +3,6 @@
 # shellcheck source=tests/support/lib.sh
 . "$(dirname "$0")/../support/lib.sh"
 
-field() {
-    bloom-stats --json "$F" | jq ".$1"
-}
-
 # The sanitizers take far more memory than the tools do.
 need_plain_build() {
     (ulimit -d 500000 && bloom-check --version) >/dev/null 2>&1 || skip 'built with a sanitizer'
@@ -15,11 +11,11 @@ need_plain_build() {
 stores_one_lookup_in_a_gigabyte_needs_little_memory() {
     need_plain_build
     echo a | bloom-add --variant classic -n 270M "$F"
-    holds "$(field bytes) > 1e9"
+    holds "$(health "$F" .bytes) > 1e9"
     ulimit -d 49152
     equal "$(printf 'a\nb\n' | bloom-check "$F")" a
     equal "$(printf 'a\nb\n' | bloom-dedup "$F")" b
-    equal "$(field keys)" 2
+    equal "$(health "$F" .keys)" 2
     bloom-inspect --key a "$F" >out
     has out 'probably present'
 }
@@ -37,13 +33,12 @@ grow_in_a_cgroup_of_64_MiB() {
 }
 
 test_a_filter_must_fit_in_the_cgroup_with_all_its_tiers() {
-    unshare --map-root-user --mount true 2>/dev/null || skip 'no private mounts here'
     grep -Eq '^0::|:memory:' /proc/self/cgroup || skip 'no cgroups here'
-    unshare --map-root-user --mount bash -ec "$(declare -f); grow_in_a_cgroup_of_64_MiB"
+    with_mounts grow_in_a_cgroup_of_64_MiB
 }
 
 journal_is_folded() {
-    [[ $(field keys) -gt 690000 && $(field journal_bytes) == 0 ]]
+    [[ $(health "$F" .keys) -gt 690000 && $(health "$F" .journal_bytes) == 0 ]]
 }
 
 test_a_writer_that_goes_idle_folds_a_long_journal() {
@@ -60,17 +55,17 @@ test_a_checkpoint_that_cannot_run_is_reported_once_and_shows_in_stats() {
     F=other
     bloom-create --bits 640k --hashes 1 "$F"
     mkdir other.evb-draft
-    equal "$(field checkpoint_overdue)" false
+    equal "$(health "$F" .checkpoint_overdue)" false
     for round in {1..9}; do seq "${round}00000" "${round}20000" && sleep 0.01; done |
         exits 0 bloom-add "$F"
     equal "$(wc -l <err)" 1
     has err '^bloom-add: other: the journal keeps growing, .* .evb-draft file beside it'
-    equal "$(field checkpoint_overdue)" true
+    equal "$(health "$F" .checkpoint_overdue)" true
     has <(bloom-stats "$F") 'checkpoint is overdue'
     has <(bloom-stats --prometheus "$F") '^everbloom_checkpoint_overdue.* 1$'
     rmdir other.evb-draft
     seq 100 | exits 0 bloom-add "$F"
-    equal "$(wc -c <err) $(field checkpoint_overdue)" '0 false'
+    equal "$(wc -c <err) $(health "$F" .checkpoint_overdue)" '0 false'
 }
 
 # Commits are at least 200 ms apart, however long the run takes.
@@ -79,7 +74,7 @@ test_a_trickle_into_LMDB_does_not_cost_a_commit_a_line() {
     F=lmdb:env#seen
     for line in {1..100}; do echo "$line" && sleep 0.01; done | bloom-dedup "$F" >out
     equal "$(wc -l <out)" 100
-    holds "$(field commit) <= 3 + $((${EPOCHREALTIME/./} - start)) / 190000"
+    holds "$(health "$F" .commit) <= 3 + $((${EPOCHREALTIME/./} - start)) / 190000"
 }
 
 run_tests

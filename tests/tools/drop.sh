@@ -1,6 +1,6 @@
 #!/bin/bash
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 stores_drop_deletes_only_the_named_filters() {
     for name in a b ab; do feed "$(filter $name)" 1 50 -n 100; done

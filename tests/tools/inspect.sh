@@ -1,6 +1,6 @@
 #!/bin/bash
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 stores_header_tiers_and_journal() {
     feed "$F" 1 2000 -n 100 -p 1e-4 --seed 42 --shards 4

@@ -65,7 +65,7 @@ stores_a_full_filter_keeps_every_printed_line_and_names_the_way_out() {
     bloom-check "$F" list | cmp - printed
 
     refuses 'bloom-merge --grow' bloom-add "$(filter added)" --variant counting -n 1000 list
-    equal "$(keys 1 1000 | bloom-check -c "$(filter added)")" 1000
+    equal "$(hits "$(filter added)" 1 1000)" 1000
     refuses 'raise --capacity' bloom-dedup - --variant classic -n 1000 list
 }
 

@@ -1,7 +1,7 @@
 #!/bin/bash
 # What can happen to an LMDB environment's files while a tool writes to it.
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # Adds a to FILTER, runs the command, and adds b through the same bloom-add.
 add_around() {

@@ -1,6 +1,6 @@
 #!/bin/bash
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # make_shards COUNT KEYS-EACH [OPTION...]: disjoint filters, listed in $shards.
 make_shards() {

@@ -1,7 +1,7 @@
 #!/bin/bash
 # Options and operands: what they make, and what is refused before anything is written.
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 # planned FIELD OPTION...
 planned() {

@@ -1,6 +1,6 @@
 #!/bin/bash
-# shellcheck source=tests/support/reports.sh
-. "$(dirname "$0")/../support/reports.sh"
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
 
 stores_figures_agree_with_a_measurement() {
     for variant in classic counting scalable scalable-counting; do
@@ -152,16 +152,12 @@ stores_expiry_is_shown_and_expired_keys_are_not_counted() {
     near "$(at '2030-01-11 00:00:00' bloom-stats --json "$F" | jq .keys)" 300 0.05
 }
 
-into_full_device() {
-    "$@" >/dev/full
-}
-
 test_bad_arguments_and_a_full_output() {
     feed "$F" 1 10 -n 100
     refuses 'at least one' bloom-stats
     refuses either bloom-stats --json --prometheus "$F"
     refuses 'not a time' bloom-stats --watch 0 "$F"
-    refuses 'standard output' into_full_device bloom-stats --watch 0.01 "$F"
+    refuses 'standard output' into_full bloom-stats --watch 0.01 "$F"
 }
 
 run_tests

@@ -171,7 +171,6 @@ test_appending_after_half_a_line_starts_a_new_one() {
     equal "$(cat printed)" $'a\nhal\nhalf\nb'
 }
 
-into_full() { "$@" >/dev/full; }
 into_closed() { "$@" >&-; }
 
 stores_a_failed_write_is_an_error_and_marks_nothing() {
@@ -198,7 +197,7 @@ stores_a_size_limit_on_the_output_marks_only_whole_lines() {
 stores_a_size_limit_on_the_filter_keeps_the_last_commit() {
     keys 1 1000 | bloom-add "$F" -n 1000
     refuses 'seen' limited 256 bloom-add "$F" < <(keys 1001 200000)
-    equal "$(keys 1 1000 | bloom-check -c "$F")" 1000
+    equal "$(hits "$F" 1 1000)" 1000
     equal "$(bloom-dedup "$F" <<<new)" new
 }
 

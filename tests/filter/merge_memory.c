@@ -1,0 +1,63 @@
+/* A merge's private memory stays within a bound that its inputs' size has no part in. */
+#include "tests/support/filters.h"
+#include "tests/support/keys.h"
+#include "tests/support/system.h"
+
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { INPUT_COUNT = 3, LIMIT = 256 << 20 };
+
+static int watch(void *peak, uint64_t done, uint64_t total)
+{
+    (void)done, (void)total;
+    uint64_t now = resident_bytes("RssAnon:");
+    if (now > *(uint64_t *)peak)
+        *(uint64_t *)peak = now;
+    return 0;
+}
+
+/* In a child that never closes it, so that the journal stays and the writer's memory does not. */
+static void write_input(const char *location, const evb_options *options, uint64_t first,
+                        uint64_t imaged, uint64_t journaled)
+{
+    pid_t child = fork();
+    if (child == 0) {
+        evb_filter *filter = create(location, options);
+        add_range(filter, first, first + imaged);
+        if (imaged)
+            OK(evb_checkpoint(filter));
+        add_range(filter, first + imaged, first + imaged + journaled);
+        OK(evb_commit(filter));
+        REQUIRE(info_of(filter).journal_bytes > 8 * journaled);
+        _exit(0);
+    }
+    int status;
+    REQUIRE(waitpid(child, &status, 0) == child && status == 0);
+}
+
+/* Even the quick run has inputs that are each larger than the limit, though nearly empty. */
+START_TEST(large_inputs_with_journals_merge_in_little_memory)
+{
+    uint64_t imaged = large_runs() ? 5000000 : 0, journaled = large_runs() ? 10000000 : 10;
+    uint64_t each = imaged + journaled, cells = large_runs() ? UINT64_C(1) << 33 : 9ULL * LIMIT;
+    const char *inputs[INPUT_COUNT];
+    for (int i = 0; i < INPUT_COUNT; i++)
+        write_input(inputs[i] = location_in(_i, i), OPTIONS(.cells = cells, .hashes = 2), i * each,
+                    imaged, journaled);
+    uint64_t peak = 0;
+    evb_merge_report report = merge(location_in(_i, INPUT_COUNT), inputs, INPUT_COUNT,
+                                    OPTIONS(.progress = watch, .context = &peak));
+    note("%d inputs of %" PRIu64 " MiB in %s: at most %" PRIu64 " MiB", INPUT_COUNT,
+         report.bytes >> 20, _i ? "LMDB" : "files", peak >> 20);
+    ck_assert(report.bytes > LIMIT && peak > 0 && peak < LIMIT);
+    evb_filter *all = reopen(location_in(_i, INPUT_COUNT), OPTIONS(.flags = EVB_READ_ONLY));
+    require_range(all, 0, INPUT_COUNT * each);
+    OK(evb_close(all));
+}
+
+void add_tests(TCase *tests)
+{
+    tcase_add_loop_test(tests, large_inputs_with_journals_merge_in_little_memory, 0,
+                        large_runs() ? STORES : 1);
+}

@@ -1,0 +1,39 @@
+#!/bin/bash
+# Every kernel reads the golden files alike, and makes them again byte for byte.
+# Release 1.0.0 wrote those of format 1. They prove that its filters still open, so never rewrite one.
+# shellcheck source=tests/storage/format/lib.sh
+. "$(dirname "$0")/lib.sh"
+recipes=$EVB_BUILDDIR/tests/storage/format/recipes
+
+with_kernel() {
+    export EVERBLOOM_KERNEL=$1
+    [[ $1 == baseline || $("$recipes" kernel) == "$1" ]] || skip "this processor lacks $1"
+    equal "$("$recipes" kernel)" "$1"
+    answers_alike "$format/golden/" "$recipes" ask
+    builds_alike "$recipes"
+}
+
+test_the_baseline_kernel_reads_and_rebuilds_the_golden_files() { with_kernel baseline; }
+test_the_avx2_kernel_reads_and_rebuilds_the_golden_files() { with_kernel avx2; }
+test_the_avx512_kernel_reads_and_rebuilds_the_golden_files() { with_kernel avx512; }
+
+test_the_same_recipes_in_LMDB_give_the_same_answers() {
+    "$recipes" make 'lmdb:env#'
+    answers_alike 'lmdb:env#' "$recipes" ask
+}
+
+test_the_environment_of_release_1_0_opens_whole_and_takes_keys() {
+    mkdir env
+    cp --no-preserve=mode "$format/golden/environment.mdb" env/data.mdb
+    answers_alike 'lmdb:env#' "$recipes" ask
+    keys 1 5000 | bloom-add 'lmdb:env#wide.bloom'
+    equal "$(keys 1 5000 | bloom-check -c 'lmdb:env#wide.bloom')" 5000
+    answers_alike 'lmdb:env#' "$recipes" ask
+}
+
+test_no_golden_file_has_been_rewritten() {
+    cd "$format/golden"
+    sha256sum --check --quiet SHA256SUMS
+}
+
+run_tests

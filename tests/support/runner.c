@@ -1,0 +1,79 @@
+#include "tests/support/runner.h"
+
+#include <ftw.h>
+#include <stdarg.h>
+
+void require_refusal(const char *call, int result, int code, const char *const *words)
+{
+    EXPECT(result == code, "%s gave %d, not %d: %s", call, result, code, evb_last_error());
+    for (; *words; words++)
+        EXPECT(strstr(evb_last_error(), *words), "\"%s\" lacks \"%s\"", evb_last_error(), *words);
+}
+
+void note(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    fputs("# ", stdout);
+    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong when run on several files */
+    vprintf(format, arguments);
+    va_end(arguments);
+    putchar('\n');
+    fflush(stdout);
+}
+
+bool large_runs(void)
+{
+    return getenv("EVB_TEST_LARGE");
+}
+
+unsigned setting(const char *name, unsigned usual)
+{
+    const char *value = getenv(name);
+    return value ? (unsigned)strtoul(value, NULL, 10) : usual;
+}
+
+uint64_t next_random(uint64_t *state)
+{
+    uint64_t x = *state += 0x9e3779b97f4a7c15;
+    x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
+    x = (x ^ x >> 32) * 0xd6e8feb86659fd93;
+    return x ^ x >> 32;
+}
+
+static char scratch[4096];
+
+static void enter_empty_folder(void)
+{
+    char name[] = "XXXXXX";
+    REQUIRE(chdir(scratch) == 0 && mkdtemp(name) && chdir(name) == 0);
+}
+
+static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+    (void)status, (void)type, (void)walk;
+    return remove(path);
+}
+
+int main(void)
+{
+    const char *parent = getenv("TMPDIR");
+    snprintf(scratch, sizeof scratch, "%s/everbloom-XXXXXX", parent ? parent : "/tmp");
+    if (!mkdtemp(scratch)) {
+        perror(scratch);
+        return EXIT_FAILURE;
+    }
+    TCase *tests = tcase_create("all");
+    tcase_set_timeout(tests, 600); /* only to end a deadlock */
+    tcase_add_checked_fixture(tests, enter_empty_folder, NULL);
+    add_tests(tests);
+
+    Suite *suite = suite_create("everbloom");
+    suite_add_tcase(suite, tests);
+    SRunner *runner = srunner_create(suite);
+    srunner_run_all(runner, CK_ENV);
+    int failed = srunner_ntests_failed(runner);
+    srunner_free(runner);
+    nftw(scratch, remove_entry, 16, FTW_DEPTH | FTW_PHYS);
+    return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,60 @@
+/* The main() of every C test, its settings and its assertions. */
+#ifndef TESTS_SUPPORT_RUNNER_H
+#define TESTS_SUPPORT_RUNNER_H
+
+#include <check.h>
+#include <errno.h>
+#include <everbloom.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* Each test program defines this, and adds its tests to `tests`. Every test runs in a process of
+ * its own, with an empty scratch folder as its working directory. */
+void add_tests(TCase *tests);
+
+/* Fails the test, with the library's message, if the call does. */
+#define OK(call)                                                                                   \
+    do {                                                                                           \
+        if ((call) < 0)                                                                            \
+            ck_abort_msg("%s: %s", #call, evb_last_error());                                       \
+    } while (0)
+
+/* Like ck_assert(), which writes to a pipe even when it passes and so is too slow for loops. */
+#define REQUIRE(condition)                                                                         \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            ck_abort_msg("%s", #condition);                                                        \
+    } while (0)
+
+/* REQUIRE(), with a message. */
+#define EXPECT(condition, ...)                                                                     \
+    do {                                                                                           \
+        if (!(condition))                                                                          \
+            ck_abort_msg(__VA_ARGS__);                                                             \
+    } while (0)
+
+/* The call must fail with `code`, and its message hold each of the strings that follow. */
+#define REFUSED(call, code, ...)                                                                   \
+    require_refusal(#call, call, code, (const char *[]){__VA_ARGS__, NULL})
+void require_refusal(const char *call, int result, int code, const char *const *words);
+
+/* Prints a measured figure as a TAP comment. */
+void note(const char *format, ...) __attribute__((format(printf, 1, 2)));
+
+/* Whether EVB_TEST_LARGE asks for the runs that take minutes and gigabytes. */
+bool large_runs(void);
+
+/* The number in an environment variable, or else `usual`. */
+unsigned setting(const char *name, unsigned usual);
+
+/* The next number of the sequence that *state seeds. */
+uint64_t next_random(uint64_t *state);
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+#endif
