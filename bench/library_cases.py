@@ -159,7 +159,7 @@ def rates(session: Session) -> Cases:
 
 
 def python(session: Session) -> Cases:
-    """A default filter in memory, from Python, on strings whose hash is not cached yet. Times
+    """A scalable filter in memory, from Python, on strings whose hash is not cached yet. Times
     include the interpreter's loop. The stored cases use a file, where each call that adds is a
     commit, and leave out the sync at closing."""
     interpreter, package = shlex.quote(sys.executable), shlex.quote(str(session.work / "python"))

@@ -42,7 +42,7 @@ def main(subject: str, present_file: str, absent_file: str, repeats: str,
         calls = [everbloom.Filter.add_many, everbloom.Filter.contains_many]
     rounds = []
     for _ in range(int(repeats)):
-        seen: Any = set() if subject == "set" else everbloom.open(location)
+        seen: Any = set() if subject == "set" else everbloom.open(location, variant="scalable")
         rounds.append([timed(calls[0], seen, present), timed(calls[1], seen, present[::step]),
                        timed(calls[1], seen, absent)])
         if location:

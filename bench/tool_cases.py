@@ -136,7 +136,7 @@ def add_check_merge(session: Session) -> Cases:
         _beside_peer(session, "bloom-merge", ours, "bloom join", theirs, 4)
 
     yield "classic", partial(add_and_check, "classic", f"--variant classic -n {count}")
-    yield "scalable", partial(add_and_check, "default options", "")
+    yield "scalable", partial(add_and_check, "scalable", "--variant scalable")
     yield "merge", merge
 
 

@@ -45,8 +45,9 @@ START_TEST(a_size_past_the_machine_is_refused_before_any_writing)
 {
     const char *locations[] = {NULL, "filter", "lmdb:env#filter"};
     evb_filter *filter;
-    REFUSED(evb_create(locations[_i], OPTIONS(.capacity = 100000000000000), &filter), EVB_ETOOBIG,
-            "GiB");
+    REFUSED(evb_create(locations[_i], OPTIONS(.variant = EVB_SCALABLE, .capacity = 100000000000000),
+                       &filter),
+            EVB_ETOOBIG, "GiB");
     REFUSED(evb_create(locations[_i], OPTIONS(.cells = UINT64_C(1) << 60, .hashes = 1), &filter),
             EVB_ETOOBIG, "GiB");
     ck_assert(access("filter", F_OK) != 0 && access("env", F_OK) != 0);

@@ -56,8 +56,9 @@ START_TEST(a_copy_is_the_filter_as_the_handle_sees_it)
 START_TEST(saving_replaces_only_when_told_to)
 {
     const char *location = location_in(_i, SEEN);
-    create_with_range(location, OPTIONS(.capacity = 100), 0, 10);
-    evb_filter *stored = reopen(location, NULL), *other = create(NULL, OPTIONS(.capacity = 100));
+    create_with_range(location, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100), 0, 10);
+    evb_filter *stored = reopen(location, NULL),
+               *other = create(NULL, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100));
     add_range(other, 10, 30);
     REFUSED(evb_save(other, location, NULL), -EEXIST, location);
     REFUSED(evb_save(stored, location, OPTIONS(.flags = EVB_REPLACE)), EVB_EMISUSE, "commit");
@@ -72,7 +73,7 @@ START_TEST(saving_replaces_only_when_told_to)
 
 START_TEST(a_file_imports_with_its_journal_and_is_verified)
 {
-    evb_options *options = OPTIONS(.capacity = 100);
+    evb_options *options = OPTIONS(.variant = EVB_SCALABLE, .capacity = 100);
     evb_filter *filter = create("filter", options), *copy;
     add_range(filter, 0, 100);
     OK(evb_checkpoint(filter));

@@ -9,11 +9,15 @@
 START_TEST(defaults_are_as_documented)
 {
     evb_filter *filter;
-    OK(evb_create(NULL, NULL, &filter));
+    OK(evb_create(NULL, OPTIONS(.variant = EVB_SCALABLE), &filter));
     evb_info info = info_of(filter);
     ck_assert(info.variant == EVB_SCALABLE && info.layout == EVB_LINES && info.shards == 8);
     ck_assert(info.capacity == 1000000 && info.fpr_target == 1e-6 && info.digest_bits == 64);
     ck_assert(!info.seed && !info.ttl && !info.format && !info.image_bytes && info.tiers == 1);
+    OK(evb_close(filter));
+
+    OK(evb_create(NULL, NULL, &filter));
+    ck_assert_uint_eq(info_of(filter).variant, EVB_SCALABLE);
     OK(evb_close(filter));
 
     OK(evb_plan(OPTIONS(.variant = EVB_COUNTING, .capacity = 10, .fpr = 1e-9), &info, NULL));
@@ -153,7 +157,7 @@ START_TEST(options_of_other_releases_are_understood)
 
 START_TEST(results_fit_the_callers_structure)
 {
-    evb_filter *filter = create(NULL, NULL);
+    evb_filter *filter = create(NULL, OPTIONS(.variant = EVB_SCALABLE));
     struct {
         evb_stats known;
         uint64_t later;
@@ -175,7 +179,7 @@ START_TEST(results_fit_the_callers_structure)
 
 START_TEST(unsuitable_calls_are_refused)
 {
-    evb_filter *filter = create(NULL, NULL), *other;
+    evb_filter *filter = create(NULL, OPTIONS(.variant = EVB_SCALABLE)), *other;
     evb_tier_info tier = EVB_INIT(evb_tier_info);
     evb_cell cells[EVB_KEY_CELLS_MAX];
     const uint8_t *bytes;

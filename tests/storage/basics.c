@@ -286,7 +286,8 @@ END_TEST
 START_TEST(closing_does_not_wait_for_another_writer)
 {
     evb_filter *closing, *busy;
-    OK(evb_create(location_in(_i, SEEN), OPTIONS(.capacity = 3000000), &closing));
+    OK(evb_create(location_in(_i, SEEN), OPTIONS(.variant = EVB_SCALABLE, .capacity = 3000000),
+                  &closing));
     OK(evb_open(location_in(_i, SEEN), NULL, &busy));
     add_range(closing, 0, 700000);
     OK(evb_commit(closing));

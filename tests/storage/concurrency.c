@@ -172,7 +172,8 @@ START_TEST(threads_share_a_handle_while_it_loads)
 {
     evb_filter *filter;
     set_up(_i);
-    OK(evb_create(location_in(_i, OTHER), OPTIONS(.capacity = 2000000), &filter));
+    OK(evb_create(location_in(_i, OTHER), OPTIONS(.variant = EVB_SCALABLE, .capacity = 2000000),
+                  &filter));
     add_range(filter, 0, KEYS / 2);
     OK(evb_checkpoint(filter));
     add_range(filter, KEYS / 2, KEYS);

@@ -18,7 +18,7 @@ stores_header_tiers_and_journal() {
 }
 
 test_a_large_filter_is_measured_on_request() {
-    bloom-create --no-sync -n 5M "$F"
+    bloom-create --no-sync --variant scalable -n 5M "$F"
     equal "$(structure "$F" '.tiers[0].fill') $(structure "$F" '.tiers[0].fill' --measure)" 'null 0'
 }
 
@@ -54,7 +54,7 @@ pixels() {
 }
 
 stores_a_picture_has_a_pixel_per_cell() {
-    feed "$F" 1 8000 -n 500
+    feed "$F" 1 8000 --variant scalable -n 500
     bloom-inspect --png cells.png "$F"
     set=$(pixels cells.png 20 50 90)
     equal "$set" "$(structure "$F" '.tiers | map(.fill * .cells | round) | add')"
@@ -91,7 +91,7 @@ locates() {
 }
 
 test_damaged_cells_are_located() {
-    feed "$F" 1 100 -n 1M
+    feed "$F" 1 100 --variant scalable -n 1M
     fold_journal "$F"
     place=$(structure "$F" '.tiers[0] | .offset + .bytes - 100')
     spoil "$F" "$place"
@@ -103,14 +103,14 @@ test_damaged_cells_are_located() {
 }
 
 test_a_damaged_journal_is_located() {
-    keys 1 100 | bloom-add "$F"
+    keys 1 100 | bloom-add --variant scalable "$F"
     place=$(($(structure "$F" .image_bytes) + 100))
     spoil "$F" $place
     locates $place
 }
 
 test_half_a_file_is_explained_unasked() {
-    feed "$F" 1 100 -n 100000
+    feed "$F" 1 100 --variant scalable -n 100000
     truncate -s $(($(stat -c %s "$F") / 2)) "$F"
     cp "$F" before
     refuses damaged bloom-inspect "$F"
@@ -136,7 +136,7 @@ test_a_damaged_header_and_other_files_are_refused() {
 }
 
 stores_each_tier_says_when_it_goes() {
-    keys 1 10 | at '2030-01-01 12:00:00' bloom-add --ttl 8d -n 1000 "$F"
+    keys 1 10 | at '2030-01-01 12:00:00' bloom-add --variant scalable --ttl 8d -n 1000 "$F"
     exits 0 at '2030-01-02 12:00:00' bloom-inspect "$F"
     has out 'ttl +8d$'
     has out 'expires +2030-01-(09|10) .* UTC, in 7d'

@@ -32,6 +32,8 @@ test_every_variant_and_layout_dedups() {
 --no-sync
 --variant classic -n 20k
 --variant counting -n 20k --layout textbook
+--variant scalable
+--variant scalable --ttl 1d -n 100
 --variant scalable-counting -n 100
 --ttl 1d -n 100
 --bits 1M --hashes 20
@@ -100,7 +102,7 @@ stores_remove_applies_nothing_if_its_input_is_faulty() {
 }
 
 stores_remove_refuses_a_bit_filter_without_reading() {
-    bloom-create "$F"
+    bloom-create --variant scalable "$F"
     refuses 'a scalable filter cannot remove.*scalable-counting' bloom-remove "$F" < <(yes)
 }
 

@@ -80,7 +80,7 @@ test_refusals_name_a_way_out_that_works() {
     bloom-create --bits 1024 --hashes 3 shaped
     refuses 'with -p RATE$' bloom-merge --grow -o grown shaped
     bloom-merge --grow -p 1% -o grown shaped
-    feed narrow 1 10 -n 1000
+    feed narrow 1 10 --variant scalable -n 1000
     refuses '1e-8 or looser' bloom-merge -p 1e-12 -o tight narrow
     bloom-merge -p 1e-8 -o tight narrow
 }
@@ -109,7 +109,7 @@ stores_an_output_being_fed_loses_nothing() {
 }
 
 stores_a_copy_changes_bits_not_at_all_and_is_refused_for_counters() {
-    make_shards 1 3000 -n 200
+    make_shards 1 3000 --variant scalable -n 200
     bloom-merge -o "$(filter copy)" "${shards[0]}"
     bloom-merge -o "$F" "${shards[0]}" "$(filter copy)"
     equal "$(health "$F" '[.keys, .bytes]')" "$(health "${shards[0]}" '[.keys, .bytes]')"
@@ -122,10 +122,10 @@ stores_a_copy_changes_bits_not_at_all_and_is_refused_for_counters() {
 }
 
 stores_unlike_filters_are_refused_by_name() {
-    feed "$(filter plain)" 1 10 -n 100
+    feed "$(filter plain)" 1 10 --variant scalable -n 100
     while read -r word options; do
         # shellcheck disable=SC2086 # several options
-        bloom-create --force -n 100 $options "$(filter other)"
+        bloom-create --force --variant scalable -n 100 $options "$(filter other)"
         refuses 'plain.*other|other.*plain' bloom-merge -o "$F" "$(filter plain)" "$(filter other)"
         has err "$word"
         exits 2 bloom-stats "$F"
@@ -154,7 +154,7 @@ test_more_inputs_than_the_soft_limit_on_open_files() {
 }
 
 test_a_damaged_input_leaves_the_output_as_it_was() {
-    make_shards 2 1000 -n 1000
+    make_shards 2 1000 --variant scalable -n 1000
     fold_journal "${shards[1]}"
     spoil "${shards[1]}" "$(structure "${shards[1]}" '.tiers[0].offset')"
     cp "${shards[0]}" before

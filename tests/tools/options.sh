@@ -100,7 +100,7 @@ stores_a_dry_run_makes_nothing() {
 }
 
 test_a_dry_run_gives_the_size_that_a_TTL_settles_at() {
-    local options=(--ttl 8h -n 40k)
+    local options=(--variant scalable --ttl 8h -n 40k)
     exits 0 bloom-create --dry-run "${options[@]}"
     has out 'capacity +40,000 keys per TTL'
     has out 'size +about 3[0-9]{2} KiB in steady traffic'

@@ -65,7 +65,7 @@ test_eight_bit_controls_do_not_reach_a_terminal() {
 }
 
 test_tiers_that_expire_together_share_a_row() {
-    keys 1 5000 | at '2030-01-01 12:00:00' bloom-add --ttl 8d -n 800 "$F"
+    keys 1 5000 | at '2030-01-01 12:00:00' bloom-add --variant scalable --ttl 8d -n 800 "$F"
     at '2030-01-02 12:00:00' bloom-stats --json "$F" >json
     equal "$(jq -c '[.tiers > 1, (.expiring | length)]' json)" '[true,1]'
     near "$(jq '.expiring[0].keys' json)" 5000 0.05
@@ -79,8 +79,8 @@ test_stuck_counters_are_counted() {
 }
 
 test_overlapping_shards_never_pass_for_an_exact_count() {
-    feed a 1 3000 -n 100
-    feed b 1 3000 -n 170
+    feed a 1 3000 --variant scalable -n 100
+    feed b 1 3000 --variant scalable -n 170
     bloom-merge -o "$F" a b
     equal "$(health "$F" .keys_upper_bound)" true
     holds "$(health "$F" .keys) > 2900"
@@ -95,7 +95,7 @@ stores_a_bad_filter_does_not_hide_the_others() {
 }
 
 test_damage_gives_no_figures() {
-    feed "$F" 1 100 -n 1000
+    feed "$F" 1 100 --variant scalable -n 1000
     fold_journal "$F"
     spoil "$F" "$(structure "$F" '.tiers[0].offset')"
     refuses 'bloom-inspect --verify' bloom-stats "$F"
@@ -138,7 +138,7 @@ stores_watch_follows_a_writer_and_a_replacement() {
 }
 
 stores_expiry_is_shown_and_expired_keys_are_not_counted() {
-    keys 1 100 | at '2030-01-01 12:00:00' bloom-add --ttl 8d -n 10000 "$F"
+    keys 1 100 | at '2030-01-01 12:00:00' bloom-add --variant scalable --ttl 8d -n 10000 "$F"
     keys 101 400 | at '2030-01-04 12:00:00' bloom-add "$F"
     at '2030-01-05 12:00:00' bloom-stats --json "$F" >json
     equal "$(jq -c '[.ttl, (.expiring | length), .next_expiry == .expiring[0].expires]' json)" \

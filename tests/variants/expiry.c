@@ -69,7 +69,9 @@ START_TEST(keys_age_while_the_filter_is_closed)
     const char *location = location_in(_i, SEEN);
     for (size_t i = 0; i < COUNT(offsets); i++) {
         int64_t added = now = START + offsets[i];
-        create_with_range(location, TIMED(.ttl = TTL / 1000, .flags = EVB_REPLACE), 0, 100);
+        create_with_range(location,
+                          TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .flags = EVB_REPLACE),
+                          0, 100);
         now = added + TTL;
         evb_filter *filter = reopen(location, ON_THE_CLOCK);
         require_range(filter, 0, 100);
@@ -425,8 +427,10 @@ START_TEST(shards_that_take_the_result_back_stay_level)
 START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
 {
     const char *a = location_in(_i, SEEN), *b = location_in(_i, 1);
-    create_with_range(a, TIMED(.ttl = TTL / 1000, .capacity = 100), 0, 100);
-    create_with_range(b, TIMED(.ttl = TTL / 1000, .capacity = 100), 100, 200);
+    create_with_range(a, TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .capacity = 100), 0,
+                      100);
+    create_with_range(b, TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .capacity = 100), 100,
+                      200);
     now += 2 * TTL;
     ck_assert_uint_eq(merge(a, INPUTS(a, b), ON_THE_CLOCK).bytes, 0);
     evb_filter *filter = reopen(a, ON_THE_CLOCK);

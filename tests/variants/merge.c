@@ -205,8 +205,8 @@ START_TEST(counters_cannot_take_a_result_back)
 
 START_TEST(mismatches_name_the_files_and_the_difference)
 {
-    create_with_range("plain", OPTIONS(.capacity = 10), 0, 1);
-    create_with_range("seeded", OPTIONS(.capacity = 10, .seed = 77), 0, 1);
+    create_with_range("plain", OPTIONS(.variant = EVB_SCALABLE, .capacity = 10), 0, 1);
+    create_with_range("seeded", OPTIONS(.variant = EVB_SCALABLE, .capacity = 10, .seed = 77), 0, 1);
     create_with_range("tight", OPTIONS(.capacity = 10, .fpr = 1e-12), 0, 1);
     create_with_range("other", OPTIONS(.capacity = 10, .variant = EVB_COUNTING), 0, 1);
     REFUSED(evb_merge("all", INPUTS("plain", "plain", "seeded"), NULL, NULL), EVB_EMISMATCH,
@@ -282,8 +282,8 @@ static int cancel(void *context, uint64_t done, uint64_t total)
 START_TEST(the_output_changes_only_when_it_may)
 {
     const char *inputs[2], *output = location_in(_i, 2);
-    create_shards(inputs, 2, OPTIONS(.capacity = 100), 1000);
-    create_with_range(output, OPTIONS(.capacity = 100), 5000, 5010);
+    create_shards(inputs, 2, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100), 1000);
+    create_with_range(output, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100), 5000, 5010);
     REFUSED(evb_merge(output, inputs, 2, NULL, NULL), -EEXIST, output);
     evb_merge_report dry = merge(NULL, inputs, 2, OPTIONS(.flags = EVB_DRY_RUN));
     merge(output, inputs, 2, OPTIONS(.flags = EVB_DRY_RUN | EVB_REPLACE));
@@ -303,8 +303,8 @@ START_TEST(the_output_changes_only_when_it_may)
 
 START_TEST(a_damaged_input_is_not_merged)
 {
-    create_with_range("sound", NULL, 0, 1000);
-    evb_filter *filter = create("damaged", NULL);
+    create_with_range("sound", OPTIONS(.variant = EVB_SCALABLE), 0, 1000);
+    evb_filter *filter = create("damaged", OPTIONS(.variant = EVB_SCALABLE));
     add_range(filter, 0, 1000);
     OK(evb_checkpoint(filter));
     evb_tier_info tier = tier_of(filter, 0);

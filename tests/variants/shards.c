@@ -3,16 +3,16 @@
 #include "tests/support/keys.h"
 #include "tests/support/rates.h"
 
-START_TEST(eight_default_shards_merge_within_the_target)
+START_TEST(eight_scalable_shards_merge_within_the_target)
 {
     enum { SHARDS = 8 };
     static const struct {
         uint32_t variant;
         uint64_t capacity, keys;
         double rate;
-    } cases[] = {{0, 0, 1100000, 0},      {0, 0, 50000, 0},
-                 {0, 100, 140000, 0.01},  {0, 1000, 21000, 0.5},
-                 {0, 1000, 85000, 1e-12}, {EVB_SCALABLE_COUNTING, 100, 35000, 0.01}};
+    } cases[] = {{EVB_SCALABLE, 0, 1100000, 0},      {EVB_SCALABLE, 0, 50000, 0},
+                 {EVB_SCALABLE, 100, 140000, 0.01},  {EVB_SCALABLE, 1000, 21000, 0.5},
+                 {EVB_SCALABLE, 1000, 85000, 1e-12}, {EVB_SCALABLE_COUNTING, 100, 35000, 0.01}};
     const char *inputs[SHARDS];
     uint64_t keys = cases[_i].keys;
     for (int i = 0; i < SHARDS; i++)
@@ -133,14 +133,10 @@ START_TEST(a_running_total_stays_in_proportion_to_its_keys)
     static const struct {
         uint64_t keys, days, ttl;
         uint32_t variant;
-    } cases[] = {{100, 400, 0, 0},
-                 {10, 100, 0, 0},
-                 {1000, 200, 0, 0},
-                 {3000, 100, 0, 0},
-                 {6000, 60, 0, 0},
-                 {12000, 30, 0, 0},
-                 {100, 400, 0, EVB_SCALABLE_COUNTING},
-                 {100, 400, 200, 0}};
+    } cases[] = {{100, 400, 0, EVB_SCALABLE},          {10, 100, 0, EVB_SCALABLE},
+                 {1000, 200, 0, EVB_SCALABLE},         {3000, 100, 0, EVB_SCALABLE},
+                 {6000, 60, 0, EVB_SCALABLE},          {12000, 30, 0, EVB_SCALABLE},
+                 {100, 400, 0, EVB_SCALABLE_COUNTING}, {100, 400, 200, EVB_SCALABLE}};
     uint64_t keys = cases[_i / 2].keys, days = cases[_i / 2].days, ttl = cases[_i / 2].ttl;
     evb_options *options =
         OPTIONS(.capacity = 10000, .variant = cases[_i / 2].variant, .ttl = ttl, .clock = read_day);
@@ -166,7 +162,7 @@ START_TEST(a_running_total_stays_in_proportion_to_its_keys)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, eight_default_shards_merge_within_the_target, 0, 6);
+    tcase_add_loop_test(tests, eight_scalable_shards_merge_within_the_target, 0, 6);
     tcase_add_loop_test(tests, a_running_total_stays_in_proportion_to_its_keys, 0, 16);
     tcase_add_loop_test(tests, four_shards_take_the_result_back_for_50_rounds, 0,
                         large_runs() ? 60 : (int)COUNT(crawls));

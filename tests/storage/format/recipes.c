@@ -45,13 +45,13 @@ static const struct recipe recipes[] = {
     {"scalable-textbook.bloom", GROWN(EVB_SCALABLE, EVB_TEXTBOOK), BITS},
     {"scalable-counting-lines.bloom", GROWN(EVB_SCALABLE_COUNTING, EVB_LINES), COUNTS},
     {"scalable-counting-textbook.bloom", GROWN(EVB_SCALABLE_COUNTING, EVB_TEXTBOOK), COUNTS},
-    {"wide.bloom", {.capacity = 20, .fpr = 1e-12, .seed = 12345},
+    {"wide.bloom", {.variant = EVB_SCALABLE, .capacity = 20, .fpr = 1e-12, .seed = 12345},
      {{ADD, 0, 200}, STEP(CHECKPOINT), {ADD, 200, 400}}, 0, 400},
     /* So crowded that counters stick. */
     {"untargeted.bloom", {.variant = EVB_COUNTING, .cells = 131, .hashes = 3},
      {{ADD, 0, 300}, STEP(CHECKPOINT), {ADD, 300, 550}, {REMOVE, 0, 500}}, 500, 550},
     /* By ASKED the first hundred have expired, though their tier is still there. */
-    {"ttl.bloom", {.capacity = 800, .fpr = 0.01, .ttl = 80},
+    {"ttl.bloom", {.variant = EVB_SCALABLE, .capacity = 800, .fpr = 0.01, .ttl = 80},
      {{ADD, 0, 150}, {WAIT, 30, 0}, {ADD, 100, 300}, STEP(CHECKPOINT), {WAIT, 30, 0},
       {ADD, 300, 400}}, 100, 400},
     {"merged.bloom", GROWN(EVB_SCALABLE, EVB_LINES),
@@ -63,7 +63,7 @@ static const struct recipe recipes[] = {
      {{ADD, 0, 100}, STEP(SYNC), {ADD, 100, 400}, STEP(COMMIT), {REMOVE, 0, 300}}, 300, 400},
 };
 
-static const struct recipe large = {"", {.capacity = 8000000},
+static const struct recipe large = {"", {.variant = EVB_SCALABLE, .capacity = 8000000},
     {{ADD, 0, 20}, STEP(CHECKPOINT), {ADD, 20, 400}}, 0, 400};
 // clang-format on
 
