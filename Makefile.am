@@ -30,8 +30,9 @@ libeverbloom_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/eve
 EXTRA_libeverbloom_la_DEPENDENCIES = everbloom.map
 
 include core/local.mk
-include variants/local.mk
 include storage/local.mk
+include variants/local.mk
+include filter/local.mk
 include tools/local.mk
 include tests/local.mk
 include examples/local.mk

@@ -1,16 +1,17 @@
-/* From a digest to its cells. This is part of the stored format, and can never change.
- *
- * A key makes `probes` probes of a tier. In the line layout a probe is one cell in each word of
- * one line; in the textbook layout it is one cell anywhere. Every choice is drawn afresh from the
- * digest, because double hashing within a line has an error floor. Tiers are not salted: they hold
- * different keys, and two of one shape must be able to fold. */
+/* Digests, and the arithmetic that spreads them. This is part of the stored format. */
 #ifndef CORE_DIGEST_H
 #define CORE_DIGEST_H
 
 #include <everbloom.h>
 #include <stdbool.h>
+#include <sys/param.h>
 
 #define EVB_INLINE static inline __attribute__((always_inline))
+
+enum {
+    EVB_LINE_BYTES = 64, /* a cache line: what one access to memory brings */
+    EVB_BLOCK = 1024     /* the most keys that an operation takes at once */
+};
 
 typedef unsigned __int128 evb_u128;
 
@@ -18,6 +19,13 @@ typedef unsigned __int128 evb_u128;
 struct evb_hashing {
     uint64_t seed;
     bool wide;
+};
+
+/* A block of keys, and where their digests are to go. */
+struct evb_unhashed {
+    const evb_key *keys;
+    size_t count, following; /* in the block, and after it, which may be prefetched */
+    evb_digest *digests;
 };
 
 /* The usual case, in which XXH3's secret becomes constants. */
@@ -51,22 +59,6 @@ EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)
     uint64_t x = start + nth * UINT64_C(0x9e3779b97f4a7c15);
     evb_digest product = evb_multiply(x, x ^ UINT64_C(0xb7e151628aed2a6b));
     return product.low ^ product.high;
-}
-
-EVB_INLINE uint64_t evb_probe_line(evb_digest digest, unsigned probe, uint64_t lines)
-{
-    return evb_scale(probe ? evb_draw(digest.low, 2 * probe) : digest.low, lines);
-}
-
-/* The low bits of byte i choose the cell in word i of the line. */
-EVB_INLINE uint64_t evb_probe_choices(evb_digest digest, unsigned probe)
-{
-    return evb_draw(digest.low ^ digest.high, 2 * probe + 1);
-}
-
-EVB_INLINE uint64_t evb_textbook_position(evb_digest digest, unsigned probe, uint64_t cells)
-{
-    return evb_scale(evb_draw(digest.low ^ (probe & 1 ? digest.high : 0), probe + 1), cells);
 }
 
 /* The journal packs digests, leaving out the high half unless they are wide. */

@@ -3,15 +3,7 @@
 #ifndef CORE_KERNEL_H
 #define CORE_KERNEL_H
 
-#include "core/tier.h"
-
-/* What a pass over some lines has counted. */
-struct evb_tally {
-    uint64_t lines;
-    uint64_t used;     /* cells that are not zero */
-    uint64_t stuck;    /* counters at their limit */
-    evb_u128 products; /* over lines, the sum of the product of each word's used cells */
-};
+#include "core/bloom/tier.h"
 
 struct evb_kernel {
     const char *name;

@@ -1,6 +1,10 @@
-/* Part of kernel_template.h: keys to digests, and checksums. */
+/* Kernel: keys to digests, and checksums. */
+#ifndef CORE_KERNEL_HASH_H
+#define CORE_KERNEL_HASH_H
 
-enum { KEYS_AHEAD = 64 };
+#include "core/kernel_target.h"
+
+enum { KEYS_AHEAD = 64 }; /* at 5 ns a key, time enough for a fetch from memory */
 
 EVB_INLINE evb_digest digest_of(uint64_t seed, bool wide, const void *key, size_t size)
 {
@@ -55,3 +59,5 @@ static uint64_t checksum(uint64_t seed, const void *bytes, size_t size)
 {
     return digest_of_any(seed, false, bytes, size).low;
 }
+
+#endif

@@ -1,10 +1,19 @@
 libinternal_la_SOURCES += \
 	core/digest.h \
 	core/error.c core/error.h \
-	core/kernel.c core/kernel.h core/kernel_template.h \
-	core/kernel_block.h core/kernel_hash.h core/kernel_line.h core/kernel_scan.h \
-	core/kernel_avx2.c core/kernel_avx512.c core/kernel_baseline.c \
+	core/kernel.c core/kernel.h \
+	core/kernel_avx2.c \
+	core/kernel_avx512.c \
+	core/kernel_baseline.c \
+	core/kernel_hash.h \
+	core/kernel_target.h \
+	core/kernel_template.h \
 	core/pages.c core/pages.h \
-	core/sizing.c core/sizing.h \
-	core/textbook.c \
-	core/tier.c core/tier.h
+	core/bloom/cells.h \
+	core/bloom/kernel.h \
+	core/bloom/kernel_block.h \
+	core/bloom/kernel_line.h \
+	core/bloom/kernel_scan.h \
+	core/bloom/sizing.c core/bloom/sizing.h \
+	core/bloom/textbook.c \
+	core/bloom/tier.c core/bloom/tier.h

@@ -161,6 +161,12 @@ int evb_close(evb_filter *filter);
 /* Deletes the filter at `location`, once its writer has committed. Refuses other files. */
 int evb_drop(const char *location);
 
+/* The location with its path made absolute, which the caller must free(). */
+int evb_absolute(const char *location, char **absolute);
+
+/* Shared. 1 if the location names the filter that the handle has open, and else 0. */
+int evb_is_at(const evb_filter *filter, const char *location);
+
 /* ---- One key ---- */
 
 /* Shared. 1 if the key is probably present, 0 if it is certainly absent. */
@@ -286,9 +292,10 @@ typedef struct evb_merge_report {
     uint64_t bytes;        /* of cells in the result */
     double keys;           /* as in evb_stats */
     uint64_t keys_upper_bound;
-    double fpr;        /* measured; after EVB_ERATE, what the result would have had */
-    double fpr_target; /* 0 if none */
-    double fpr_needed; /* after EVB_ERATE, a round `fpr` that is accepted; 0 if none can be */
+    double fpr;             /* measured; after EVB_ERATE, what the result would have had */
+    double fpr_target;      /* 0 if none */
+    double fpr_needed;      /* after EVB_ERATE, a round `fpr` that is accepted; 0 if none can be */
+    uint64_t shared_origin; /* after EVB_EMISMATCH, 1 if two inputs have counts in common */
 } evb_merge_report;
 
 /* Writes the union of the filters at `inputs` to `output`, atomically, verifying what it reads.

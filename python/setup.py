@@ -11,8 +11,8 @@ from setuptools.command.sdist import sdist
 HERE = Path(__file__).resolve().parent
 # An sdist carries its own copy of the library. In the project's tree it is one folder up.
 ROOT = HERE / "library" if (HERE / "library").is_dir() else HERE.parent
-FOLDERS = ("core", "variants", "storage", "include")
-LIBRARY = sorted(path for folder in FOLDERS for path in (ROOT / folder).glob("*.[ch]"))
+FOLDERS = ("core", "variants", "storage", "filter", "include")
+LIBRARY = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[ch]"))
 HEADER = (ROOT / "include" / "everbloom.h").read_text()
 
 

@@ -1,21 +1,18 @@
 libinternal_la_SOURCES += \
-	storage/access.c storage/access.h \
-	storage/commit.c \
-	storage/copy.c \
-	storage/file_store.c \
-	storage/filter.h \
-	storage/follow.c \
-	storage/image.c storage/image.h storage/image_writer.c \
-	storage/inspect.c \
-	storage/journal.c storage/journal.h \
-	storage/lmdb_env.c storage/lmdb_env.h storage/lmdb_length.c \
-	storage/lmdb_lock.c storage/lmdb_lock.h storage/lmdb_open.c \
-	storage/lmdb_resident.c storage/lmdb_resident.h storage/lmdb_store.c storage/lmdb_txn.c \
-	storage/load.c \
-	storage/memory_store.c \
-	storage/merging.c \
-	storage/open.c \
-	storage/operations.c \
-	storage/posix.c storage/posix.h \
-	storage/store.c storage/store.h \
-	storage/survey.c storage/survey.h
+	storage/format/changes.c storage/format/changes.h \
+	storage/format/image.c storage/format/image.h \
+	storage/format/journal.c storage/format/journal.h \
+	storage/format/output.c storage/format/output.h \
+	storage/stores/location.c \
+	storage/stores/memory_store.c \
+	storage/stores/posix.c storage/stores/posix.h \
+	storage/stores/store.c storage/stores/store.h \
+	storage/stores/file/access.c storage/stores/file/access.h \
+	storage/stores/file/file_store.c \
+	storage/stores/lmdb/env.c storage/stores/lmdb/env.h \
+	storage/stores/lmdb/env_open.c \
+	storage/stores/lmdb/length.c \
+	storage/stores/lmdb/lmdb_store.c \
+	storage/stores/lmdb/lock.c storage/stores/lmdb/lock.h \
+	storage/stores/lmdb/resident.c storage/stores/lmdb/resident.h \
+	storage/stores/lmdb/txn.c

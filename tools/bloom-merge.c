@@ -4,7 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 
 static const char help[] =
@@ -66,7 +65,7 @@ static _Noreturn void refuse(int error, const evb_options *merge, const evb_merg
         cli_fail_library(error, "give one with -p RATE");
     if (error == EVB_EOPTION && merge->fpr != 0)
         cli_fail_library(error, "ask for 1e-8 or looser, or add the keys to a new filter");
-    if (error == EVB_EMISMATCH && strstr(evb_last_error(), "share an origin"))
+    if (error == EVB_EMISMATCH && report->shared_origin)
         cli_fail_library(error, "merge the shards afresh");
     if (error == EVB_ERATE || error == EVB_EMISMATCH)
         cli_fail_library(error, "query the filters one by one, or add their keys to a new one");

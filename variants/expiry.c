@@ -1,5 +1,7 @@
 #include "variants/expiry.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 /* A slice that is followed by an earlier one came from a clock that was ahead, and is forgotten.
@@ -34,4 +36,20 @@ bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int
     bool steady = calendar->latest == calendar->trusted + length &&
                   evb_slice_at(calendar->ttl, now) <= calendar->latest + length;
     return slice <= now && (steady || evb_slice_at(calendar->ttl, slice) <= calendar->trusted);
+}
+
+struct evb_words evb_ttl_words(uint64_t ttl)
+{
+    static const struct {
+        uint64_t seconds;
+        char letter;
+    } units[] = {{86400, 'd'}, {3600, 'h'}, {60, 'm'}, {1, 's'}};
+    struct evb_words words = {"none"};
+    size_t i = 0;
+    while (ttl % units[i].seconds)
+        i++;
+    if (ttl)
+        snprintf(words.text, sizeof words.text, "%" PRIu64 "%c", ttl / units[i].seconds,
+                 units[i].letter);
+    return words;
 }

@@ -41,4 +41,10 @@ int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now);
 /* Whether a slice has expired by the clock, and trusted time bears that out. */
 bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int64_t now);
 
+/* A TTL as people write it: "30d", "90m", "none". */
+struct evb_words {
+    char text[32];
+};
+struct evb_words evb_ttl_words(uint64_t ttl);
+
 #endif

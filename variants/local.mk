@@ -1,8 +1,24 @@
 libinternal_la_SOURCES += \
-	variants/changes.c variants/changes.h \
-	variants/config.c variants/config.h \
+	variants/classic.c \
+	variants/counting.c \
 	variants/expiry.c variants/expiry.h \
-	variants/growth.c variants/growth.h \
-	variants/keys.c variants/keys.h variants/picks.h variants/removal.c variants/staging.c \
-	variants/merge.c variants/merge.h \
-	variants/stack.c variants/stack.h
+	variants/registry.c variants/registry.h \
+	variants/scalable.c \
+	variants/variant.h \
+	variants/tiers/bits.c \
+	variants/tiers/chunks.c variants/tiers/chunks.h \
+	variants/tiers/config.c variants/tiers/config.h \
+	variants/tiers/counters.c \
+	variants/tiers/describe.c \
+	variants/tiers/estimate.c variants/tiers/estimate.h \
+	variants/tiers/fold.c \
+	variants/tiers/growth.c variants/tiers/growth.h \
+	variants/tiers/merge_plan.c variants/tiers/merge_plan.h \
+	variants/tiers/ops.h \
+	variants/tiers/picks.h \
+	variants/tiers/removal.c variants/tiers/removal.h \
+	variants/tiers/replay.c \
+	variants/tiers/search.c variants/tiers/search.h \
+	variants/tiers/stack.c variants/tiers/stack.h \
+	variants/tiers/survey.c variants/tiers/survey.h \
+	variants/tiers/table.c variants/tiers/table.h

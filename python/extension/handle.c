@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <sys/stat.h>
 
 #define SYNC_SECONDS 1.0
 
@@ -190,31 +189,11 @@ static void leave_transaction(Filter *self)
     self->in_transaction = false;
 }
 
-/* Finds a location's file or environment. Returns its "#NAME" or "", and NULL if it is missing. */
-static const char *identify(const char *location, struct stat *status)
-{
-    bool lmdb = strncmp(location, "lmdb:", 5) == 0;
-    const char *start = lmdb ? location + 5 : location;
-    const char *name = lmdb ? strrchr(start, '#') : strchr(start, '\0');
-    char *path = name ? strndup(start, (size_t)(name - start)) : NULL;
-    bool found = path && stat(path, status) == 0;
-    free(path);
-    return found ? name : NULL;
-}
-
-static bool same_filter(const char *one, const char *other)
-{
-    struct stat first, second;
-    const char *name = identify(one, &first), *other_name = identify(other, &second);
-    return name && other_name && strcmp(name, other_name) == 0 && first.st_dev == second.st_dev &&
-           first.st_ino == second.st_ino;
-}
-
 int refuse_own_lock(const char *location, const Filter *except)
 {
     for (const Filter *other = transactions; other; other = other->next_transaction)
         if (other != except && other->owner == PyThread_get_thread_ident() &&
-            same_filter(PyBytes_AS_STRING(other->location), location))
+            evb_is_at(other->handle, location))
             return raise_misuse("this thread already has a transaction open on that filter");
     return 0;
 }

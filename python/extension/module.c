@@ -133,6 +133,18 @@ static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *arguments)
     return result;
 }
 
+static PyObject *absolute(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const char *location;
+    char *made;
+    if (!PyArg_Parse(argument, "y", &location) ||
+        raise_if_failed(evb_absolute(location, &made)) < 0)
+        return NULL;
+    PyObject *bytes = PyBytes_FromString(made);
+    free(made);
+    return bytes;
+}
+
 /* Adds a dict from the names that `name_of` gives to their numbers. */
 static int add_names(PyObject *module, const char *title, const char *(*name_of)(uint32_t))
 {
@@ -149,6 +161,7 @@ static int add_names(PyObject *module, const char *title, const char *(*name_of)
 
 static PyMethodDef functions[] = {
     {"open", (PyCFunction)(void (*)(void))open_filter, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"absolute", absolute, METH_O, NULL},
     {"from_bytes", from_bytes, METH_O, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},

@@ -1,6 +1,7 @@
 /* Every kernel that this processor runs, and the textbook layout, against a reference that follows
  * the format with a byte for each cell and takes nothing from core/digest.h. */
 #include "core/kernel.h"
+#include "core/pages.h"
 #include "tests/support/system.h"
 
 #define XXH_INLINE_ALL
@@ -102,17 +103,20 @@ static struct pair make_pair(int run, unsigned bits, unsigned probes, uint64_t l
                               .cell_bits = bits,
                               .probes = kernel ? probes : probes * probes};
     REQUIRE(evb_shape_valid(&shape));
-    struct pair pair = {evb_tier_make(&shape, &(struct evb_ledger){0}), allocate(lines, 512),
-                        (1U << bits) - 1};
+    struct pair pair = {
+        {.shape = shape, .lines = evb_shape_lines(&shape), .ops = &evb_textbook_ops},
+        allocate(lines, 512),
+        (1U << bits) - 1};
     if (kernel)
         pair.tier.ops = bits == 1 ? &kernel->bits : &kernel->counters;
-    OK(evb_tier_allocate(&pair.tier));
+    pair.tier.words = evb_pages_allocate(evb_shape_bytes(&shape));
+    REQUIRE(pair.tier.words);
     return pair;
 }
 
 static void free_pair(struct pair *pair)
 {
-    evb_tier_free(&pair->tier);
+    evb_pages_free(pair->tier.words, evb_shape_bytes(&pair->tier.shape));
     free(pair->cells);
 }
 
@@ -381,7 +385,7 @@ START_TEST(probing_names_the_reference_cells)
             evb_cell cells[EVB_KEY_CELLS_MAX];
             evb_digest digest = any_digest(&random, 50);
             unsigned count = positions_of(&pair.tier.shape, digest, positions);
-            REQUIRE(evb_tier_probe(&pair.tier, digest, cells) == count);
+            REQUIRE(evb_tier_key_cells(&pair.tier, digest, cells) == count);
             for (unsigned i = 0; i < count; i++) {
                 unsigned probe = i * pair.tier.shape.probes / count;
                 REQUIRE(cells[i].position == positions[i]);

@@ -1,5 +1,5 @@
 /* A file is loaded a chunk at a time, as keys need it. No caller may be able to tell. */
-#include "storage/filter.h"
+#include "filter/filter.h"
 #include "tests/support/filters.h"
 #include "tests/support/keys.h"
 
@@ -66,7 +66,7 @@ START_TEST(a_few_keys_get_the_answers_of_a_loaded_filter)
         uint64_t imaged = next_random(&random) % REMOVED * (round % 2 ? 30 : 29);
         require_same_answer(reader, writer, imaged);
         require_same_answer(reader, writer, IMAGED - 1000 + next_random(&random) % 9000);
-        REQUIRE(!reader->ready);
+        REQUIRE(!evb_is_loaded(reader));
         OK(evb_close(reader));
     }
     OK(evb_close(writer));
@@ -88,7 +88,7 @@ START_TEST(partly_loaded_handles_follow_and_write)
         require_same_answer(reader, writer, key);
     }
     OK(evb_refresh(second));
-    ck_assert(!reader->ready && !second->ready);
+    ck_assert(!evb_is_loaded(reader) && !evb_is_loaded(second));
     evb_stats partly = stats_of(reader), fully = stats_of(writer);
     ck_assert_mem_eq(&partly, &fully, sizeof fully);
     require_same_cells(reader, writer);

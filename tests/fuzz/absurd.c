@@ -1,4 +1,5 @@
 /* Files whose checksums hold and whose sizes are absurd are refused before memory is taken. */
+#include "core/pages.h"
 #include "tests/fuzz/sketch.h"
 #include "tests/support/filters.h"
 

@@ -30,7 +30,7 @@ compile() {
 
 build_file() {
     local source
-    for source in $(cd "$root" && find core variants storage -name '*.c'); do
+    for source in $(cd "$root" && find core variants storage filter -name '*.c'); do
         compile -c -Dsysconf=sketch_sysconf -o "${source//\//-}.o" "$root/$source"
     done
     compile -c "$root/tests/fuzz/sketch.c"

@@ -18,15 +18,15 @@ int64_t sketch_clock(void *sketch)
     return ((const struct sketch *)sketch)->now;
 }
 
-static bool sizes_follow(const struct evb_image *image, uint64_t *table_bytes, uint64_t *bytes)
+static bool sizes_follow(struct evb_image image, uint64_t *table_bytes, uint64_t *bytes)
 {
-    for (size_t i = 0; i < image->header.tiers; i++)
-        if (!evb_shape_valid(&image->table[i].shape))
+    for (size_t i = 0; i < image.header->tiers; i++)
+        if (!evb_shape_valid(&image.table[i].shape))
             return false;
     return evb_image_sizes(image, table_bytes, bytes);
 }
 
-static void fill_cells(const struct evb_image *image, const struct sketch *sketch)
+static void fill_cells(struct evb_image image, const struct sketch *sketch)
 {
     for (struct evb_place place = evb_image_first(image); place.entry;
          place = evb_image_next(image, place)) {
@@ -41,9 +41,9 @@ static void fill_cells(const struct evb_image *image, const struct sketch *sketc
 }
 
 /* Returns where the image ends. One that is impossible or too large gets no cells. */
-static size_t fill_image(struct evb_image *image, const struct sketch *sketch, bool whole_table)
+static size_t fill_image(struct evb_header *header, const struct sketch *sketch, bool whole_table)
 {
-    struct evb_header *header = &image->header;
+    struct evb_image image = {header, (struct evb_entry *)(file + EVB_TABLE_OFFSET)};
     uint64_t table_bytes, bytes = UINT64_MAX;
     if (whole_table && sizes_follow(image, &table_bytes, &bytes)) {
         header->table_bytes = table_bytes;
@@ -59,7 +59,7 @@ static size_t fill_image(struct evb_image *image, const struct sketch *sketch, b
     if (sketch->own_sizes == 1)
         *header = sketch->header;
     header->table_checksum =
-        evb_kernel()->checksum(0, image->table, MIN(header->table_bytes, bytes - EVB_TABLE_OFFSET));
+        evb_kernel()->checksum(0, image.table, MIN(header->table_bytes, bytes - EVB_TABLE_OFFSET));
     header->checksum = evb_header_checksum(header);
     memcpy(file, header, sizeof *header);
     return bytes;
@@ -94,12 +94,12 @@ const char *sketch_write(const uint8_t *data, size_t size, const char *path, siz
     data += sizeof sketch;
     size -= sizeof sketch;
 
-    struct evb_image image = {sketch.header, (struct evb_entry *)(file + EVB_TABLE_OFFSET)};
-    size_t claimed = image.header.tiers * sizeof *image.table + image.header.origins * 8UL;
+    struct evb_header header = sketch.header;
+    size_t claimed = header.tiers * sizeof(struct evb_entry) + header.origins * 8UL;
     size_t table = MIN(claimed, size), journal = size - table;
     memset(file, 0, EVB_TABLE_OFFSET + SKETCH_BYTES_MAX);
-    memcpy(image.table, data, table);
-    size_t end = fill_image(&image, &sketch, table == claimed);
+    memcpy(file + EVB_TABLE_OFFSET, data, table);
+    size_t end = fill_image(&header, &sketch, table == claimed);
     fill_slots(&sketch, end);
     memcpy(file + end, data + table, journal);
     chain_records(sketch.header.nonce, file + end, journal);

@@ -5,7 +5,7 @@
 #ifndef TESTS_FUZZ_SKETCH_H
 #define TESTS_FUZZ_SKETCH_H
 
-#include "storage/image.h"
+#include "variants/tiers/table.h"
 
 enum {
     SKETCH_BYTES_MAX = 4096,

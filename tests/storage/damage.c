@@ -1,9 +1,9 @@
 /* A damaged filter gives an error, or the right answers. */
-#include "core/tier.h"
-#include "storage/image.h"
+#include "core/bloom/tier.h"
 #include "tests/support/filters.h"
 #include "tests/support/generations.h"
 #include "tests/support/system.h"
+#include "variants/tiers/table.h"
 
 #include <fcntl.h>
 #include <lmdb.h>

@@ -1,5 +1,5 @@
 /* What only the LMDB store does. */
-#include "storage/store.h"
+#include "storage/stores/store.h"
 #include "tests/support/disk.h"
 #include "tests/support/filters.h"
 #include "tests/support/generations.h"

@@ -1,8 +1,10 @@
 /* Removing keys from counting filters: fixed, grown and merged. */
-#include "storage/filter.h"
+#include "filter/filter.h"
+#include "tests/support/disk.h"
 #include "tests/support/filters.h"
 #include "tests/support/keys.h"
 #include "tests/support/rates.h"
+#include "variants/tiers/stack.h"
 
 /* Four kinds: fixed or growing, in each layout. */
 static evb_filter *create_kind(int kind, uint64_t capacity, double rate)
@@ -172,7 +174,7 @@ START_TEST(a_full_filter_takes_a_key_for_each_that_is_removed)
     uint64_t held = fill(filter, 0), exchanges = cases[_i / 2].exchanges;
     for (uint64_t key = 0; key < exchanges; key++) {
         REQUIRE(remove_key(filter, key) == EVB_REMOVED);
-        REQUIRE(filter->stack.tiers[0].ledger.room > 0);
+        REQUIRE(evb_stack_of(filter->contents)->tiers[0].ledger.room > 0);
         add_key(filter, held + key);
         if (key % (exchanges / 50) == 0)
             require_rate_kept(filter, 1000);
@@ -195,27 +197,23 @@ START_TEST(removing_repeats_cannot_overfill_a_filter)
     OK(evb_close(filter));
 }
 
-static int fail_to_load(struct evb_stack *stack, struct evb_tier *tier)
-{
-    (void)stack;
-    (void)tier;
-    return evb_fail(-EIO, "the disk has failed");
-}
-
-/* The last key of a closed tier is removed, and the rest of that tier cannot be read. */
+/* What the ledger takes for the last key of a closed tier is removed, and the rest of that tier
+ * cannot be read. */
 START_TEST(a_removal_reports_a_tier_that_it_cannot_read)
 {
-    evb_filter *filter = create_kind(1, 100, 1e-6);
-    add_range(filter, 0, 1000);
-    struct evb_stack *stack = &filter->stack;
+    create_with_range("a", OPTIONS(.variant = EVB_SCALABLE_COUNTING, .capacity = 500000), 0, 100);
+    create_with_range("b", OPTIONS(.variant = EVB_SCALABLE_COUNTING), 100, 200);
+    merge("a", INPUTS("a", "b"), NULL);
+    evb_filter *filter = reopen("a", NULL);
     uint64_t key = 0;
-    while (stack->tiers[0].ledger.keys > 1)
-        remove_key(filter, key++);
-    stack->load = fail_to_load;
+    REQUIRE(has_key(filter, key));
+    evb_stack_of(filter->contents)->tiers[0].ledger.keys = 1;
+    reads_fail = true;
     REFUSED(_i ? evb_remove(filter, &key, sizeof key)
                : evb_remove_batch(filter, &(evb_key){&key, sizeof key}, 1, NULL),
-            -EIO, "the disk has failed");
-    require_range(filter, key, 1000);
+            -EIO, "cannot read");
+    reads_fail = false;
+    require_range(filter, 0, 200);
     OK(evb_close(filter));
 }
 

@@ -16,12 +16,7 @@ _TIME_UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 
 def absolute(location: Location) -> bytes:
     """A location that means the same after a change of folder, and in another process."""
-    name = os.fsencode(location)
-    prefix = b"lmdb:" if name.startswith(b"lmdb:") else b""
-    path = name[len(prefix):]
-    if not path or path.startswith(b"/") or (prefix and path.startswith(b"#")):
-        return name
-    return prefix + os.path.join(os.getcwdb(), path)
+    return _native.absolute(os.fsencode(location))
 
 
 def _number(value: object, units: Mapping[str, int | Decimal]) -> Decimal:

@@ -1,0 +1,97 @@
+/* Kernel: the operations on a tier, for each width of cell. */
+#ifndef CORE_BLOOM_KERNEL_H
+#define CORE_BLOOM_KERNEL_H
+
+#include "core/bloom/kernel_block.h"
+#include "core/bloom/kernel_scan.h"
+
+static unsigned bits_count(const struct evb_tier *tier, evb_digest digest)
+{
+    return key_claimed(lines_of(tier), digest, 1);
+}
+
+static unsigned counters_count(const struct evb_tier *tier, evb_digest digest)
+{
+    struct lines lines = lines_of(tier);
+    if (!line_claims(line_at(lines, digest, 0), evb_probe_choices(digest, 0), 4))
+        return 0;
+    uint64_t seen = 0; /* bit v is set if some counter has the value v */
+    vector lanes = {0};
+    for (unsigned probe = 0; probe < lines.probes; probe++) {
+        const vector *line = (const vector *)line_at(lines, digest, probe);
+        uint64_t choices = evb_probe_choices(digest, probe);
+        UNROLLED
+        for (unsigned part = 0; part < VECTORS; part++)
+            lanes |= ((vector){0} + 1) << cell_values(line[part], cell_shifts(choices, part, 4), 4);
+    }
+    UNROLLED
+    for (unsigned lane = 0; lane < LANES; lane++)
+        seen |= lanes[lane];
+    return __builtin_ctzll(seen);
+}
+
+static enum evb_removal counters_remove_one(const struct evb_tier *tier, evb_digest digest)
+{
+    struct lines lines = lines_of(tier);
+    struct probe probes[EVB_LINE_PROBES_MAX];
+    for (unsigned i = 0; i < lines.probes; i++)
+        probes[i] = aim(lines, digest, i);
+    return act(LOWER, probes, 0, lines.probes, 4);
+}
+
+static void counters_remove(const struct evb_tier *tier, const evb_digest *digests,
+                            const struct evb_picks *keys, uint8_t *results)
+{
+    run(LOWER, lines_of(tier), 0, tier->shape.probes, over_picks(digests, keys), NULL, results, 4);
+}
+
+#define DEFINE_OPS(name, bits)                                                                     \
+    static bool name##_add_one(const struct evb_tier *tier, evb_digest digest)                     \
+    {                                                                                              \
+        return key_raise(lines_of(tier), digest, bits);                                            \
+    }                                                                                              \
+    static void name##_find(const struct evb_tier *tier, const evb_digest *digests,                \
+                            const struct evb_picks *keys, struct evb_picks *hits)                  \
+    {                                                                                              \
+        find(tier, over_picks(digests, keys), hits, bits);                                         \
+    }                                                                                              \
+    static void name##_add(const struct evb_tier *tier, const evb_digest *digests,                 \
+                           const struct evb_picks *keys, struct evb_picks *fresh)                  \
+    {                                                                                              \
+        add(tier, over_picks(digests, keys), fresh, bits);                                         \
+    }                                                                                              \
+    static void name##_replay(const struct evb_tier *tier, const struct evb_window *window,        \
+                              const uint64_t *packed, size_t count, bool wide, bool lower)         \
+    {                                                                                              \
+        replay(tier, window, packed, count, wide, lower, bits);                                    \
+    }                                                                                              \
+    FLATTEN static void name##_hash_find(const struct evb_tier *tier,                              \
+                                         const struct evb_unhashed *keys, struct evb_picks *hits)  \
+    {                                                                                              \
+        find(tier, over_keys(keys), hits, bits);                                                   \
+    }                                                                                              \
+    FLATTEN static void name##_hash_add(const struct evb_tier *tier,                               \
+                                        const struct evb_unhashed *keys, struct evb_picks *fresh)  \
+    {                                                                                              \
+        add(tier, over_keys(keys), fresh, bits);                                                   \
+    }                                                                                              \
+    static size_t name##_oldest_claimant(const struct evb_tier *tiers, size_t count,               \
+                                         evb_digest digest)                                        \
+    {                                                                                              \
+        return oldest_claimant(tiers, count, digest, bits);                                        \
+    }                                                                                              \
+    FLATTEN static int name##_hash_contains(const struct evb_tier *tiers, const void *key,         \
+                                            size_t size, size_t count)                             \
+    {                                                                                              \
+        return any_claims(tiers, count, hash_one((struct evb_hashing){0}, key, size), bits);       \
+    }
+
+#define OPS(name)                                                                                  \
+    .count = name##_count, .add_one = name##_add_one, .find = name##_find, .add = name##_add,      \
+    .replay = name##_replay, .hash_find = name##_hash_find, .hash_add = name##_hash_add,           \
+    .oldest_claimant = name##_oldest_claimant, .hash_contains = name##_hash_contains
+
+DEFINE_OPS(bits, 1)
+DEFINE_OPS(counters, 4)
+
+#endif

@@ -1,0 +1,158 @@
+/* Storing a handle's changes, syncing them, and undoing them. */
+#include "filter/filter.h"
+
+#include <stdio.h>
+
+int evb_seal(evb_filter *filter, struct evb_mark *end, size_t *size)
+{
+    *end = filter->position.stored.mark;
+    TRY(filter->contents->variant->seal(filter->contents));
+    return evb_journal_seal(&filter->contents->changes, end, size);
+}
+
+/* A writer that died, or whose write failed, may have left part of a commit. If a shorter one were
+ * written over it, the rest would stay in the file for good. */
+static int cut_torn_tail(struct evb_store *store, uint64_t end)
+{
+    return store->ops->cut ? store->ops->cut(store, end) : 0;
+}
+
+static int append(evb_filter *filter)
+{
+    const struct evb_stored *stored = &filter->position.stored;
+    struct evb_store *store = stored->store;
+    struct evb_mark end;
+    size_t size;
+    if (stored->size > stored->mark.offset)
+        TRY(cut_torn_tail(store, stored->mark.offset));
+    TRY(evb_seal(filter, &end, &size));
+    int result =
+        store->ops->write(store, stored->mark.offset, filter->contents->changes.bytes, size);
+    if (result == 0)
+        evb_follow_commit(filter, end);
+    else /* if this fails too, the next writer to take the lock finds the tail */
+        cut_torn_tail(store, stored->mark.offset);
+    return result;
+}
+
+/* Where a checkpoint cannot be made, the journal goes on. If that fails too, as on a full disk,
+ * its error says enough. */
+int evb_store_changes(evb_filter *filter, bool resting)
+{
+    if (filter->contents->changes.state == EVB_TOO_MANY)
+        return evb_make_checkpoint(filter);
+    if (!evb_checkpoint_due(filter, resting))
+        return evb_has_changes(filter) ? append(filter) : 0;
+    if (evb_make_checkpoint(filter) == 0)
+        return 0;
+    char cause[1024];
+    snprintf(cause, sizeof cause, "%s", evb_last_cause());
+    if (evb_has_changes(filter))
+        TRY(append(filter));
+    evb_put_off_checkpoint(filter, cause);
+    return 0;
+}
+
+static int commit(evb_filter *filter, bool resting)
+{
+    evb_set_staged(filter, 0);
+    if (filter->writing.state == EVB_UNLOCKED || !evb_store_of(filter))
+        return 0;
+    TRY(evb_check_writable(filter));
+    bool changed = evb_has_changes(filter);
+    if (changed || resting)
+        TRY(evb_store_changes(filter, resting));
+    evb_unlock(filter, changed);
+    return 0;
+}
+
+int evb_commit(evb_filter *filter)
+{
+    return evb_from(filter, commit(filter, false));
+}
+
+static int sync_store(evb_filter *filter)
+{
+    const struct evb_stored *stored = &filter->position.stored;
+    struct evb_store *store = stored->store;
+    if (store->lost_writes)
+        return evb_fail(
+            -EIO, "cannot sync: an earlier sync failed, and only a checkpoint can make up for it");
+    TRY(store->ops->sync(store));
+    if (!store->atomic && filter->position.durable < stored->mark.offset)
+        TRY(evb_slot_write(store, stored->header.nonce, stored->mark.offset));
+    evb_follow_sync(filter);
+    return 0;
+}
+
+static int sync_commits(evb_filter *filter)
+{
+    const struct evb_position *position = &filter->position;
+    if (!position->stored.store || filter->options.flags & (EVB_NO_SYNC | EVB_READ_ONLY) ||
+        position->synced == position->stored.mark.offset)
+        return 0;
+    TRY(evb_check_writable(filter));
+    /* A writer with EVB_NO_SYNC may have seen that the file was never synced, and be writing an
+     * image that it will not sync. Renamed over ours, that could lose what we are about to promise;
+     * so the first sync takes the lock. After a failed read, so does finding the mark again. */
+    if ((!position->durable && !position->stored.store->atomic) || position->failure)
+        TRY(evb_lock(filter, true));
+    int result = sync_store(filter);
+    evb_unlock(filter, false);
+    return result;
+}
+
+int evb_sync(evb_filter *filter)
+{
+    TRY(evb_commit(filter));
+    return evb_from(filter, sync_commits(filter));
+}
+
+int evb_checkpoint(evb_filter *filter)
+{
+    TRY(evb_begin(filter));
+    evb_set_staged(filter, 0);
+    if (!evb_store_of(filter))
+        return 0;
+    int result = evb_make_checkpoint(filter);
+    if (!evb_has_changes(filter))
+        evb_unlock(filter, result == 0);
+    return evb_from(filter, result);
+}
+
+int evb_tidy(evb_filter *filter)
+{
+    bool wrote = filter->writing.past == EVB_HAS_COMMITTED;
+    if (wrote && !filter->position.failure && evb_checkpoint_due(filter, true)) {
+        /* Another writer has the lock, or has dropped or replaced the filter: leave it to them. */
+        int result = evb_lock(filter, false);
+        if (result < 0 && result != -EAGAIN && result != -ENOENT && result != EVB_EREPLACED)
+            return evb_from(filter, result);
+    }
+    return evb_from(filter, commit(filter, wrote || evb_has_changes(filter)));
+}
+
+/* A handle that added a key and found it there has committed nothing. But its caller now counts on
+ * that key, which the writer that did add it may not have synced. */
+int evb_finish(evb_filter *filter)
+{
+    TRY(evb_tidy(filter));
+    return filter->writing.past == EVB_NEVER_LOCKED ? 0 : evb_from(filter, sync_commits(filter));
+}
+
+int evb_undo(evb_filter *filter)
+{
+    int result = evb_has_changes(filter) ? evb_reload(filter) : 0;
+    evb_unlock(filter, false);
+    return evb_from(filter, result);
+}
+
+int evb_abort(evb_filter *filter)
+{
+    if (!evb_store_of(filter))
+        return evb_fail(EVB_EMISUSE, "a filter in memory alone has no commit to go back to");
+    if (filter->writing.state == EVB_UNLOCKED)
+        return 0;
+    TRY(evb_from(filter, evb_check_writable(filter)));
+    return evb_undo(filter);
+}

@@ -1,0 +1,171 @@
+/* The handle: a filter's contents in memory, kept in step with its store. Each part of it has one
+ * file that writes it, and the others call that file. */
+#ifndef FILTER_FILTER_H
+#define FILTER_FILTER_H
+
+#include "variants/variant.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+/* follow.c: how much of the store the contents reflect. */
+struct evb_position {
+    struct evb_stored stored;
+    uint64_t generation; /* the store's, when the image was read */
+    uint64_t durable;    /* bytes that the store says are on the disk */
+    uint64_t synced;     /* bytes that this handle has itself seen to the disk */
+    /* If reading the store failed part way, the contents answer nothing until it is read again. */
+    int failure;
+    char *cause;
+};
+
+/* load.c: cells are read as keys first need them, and queries on several threads can do that. */
+struct evb_loading {
+    _Atomic enum { EVB_PARTLY, EVB_WHOLLY } loaded;
+    pthread_mutex_t mutex; /* held for each query until wholly */
+};
+
+/* writing.c: whether the handle may change the filter. */
+struct evb_writing {
+    enum {
+        EVB_UNLOCKED,
+        EVB_LOCKED,     /* it has the writer lock, or is in memory alone and needs none */
+        EVB_HANDED_OVER /* it has the lock, and its changes are in the caller's LMDB transaction */
+    } state;
+    enum { EVB_NEVER_LOCKED, EVB_HAS_LOCKED, EVB_HAS_COMMITTED } past;
+    struct evb_mark handed; /* where the journal will end if that transaction commits */
+    uint64_t bulk_bytes;    /* when the changes pass this size, see if they are too many to keep */
+    size_t staged;          /* keys that evb_stage() found new under this lock */
+};
+
+/* checkpoint.c: after one has failed, no other is tried before this image's journal is so long. */
+struct evb_retry {
+    uint64_t nonce, offset;
+};
+
+struct evb_filter {
+    struct evb_contents *contents; /* replaced, by follow.c, whenever the image is */
+    struct evb_loading loading;
+    struct evb_writing writing;
+    struct evb_position position;
+    struct evb_retry retry;
+    struct evb_staging *staging; /* staging.c */
+
+    /* Fixed for the handle's life, so that evb_hash() is safe beside any other call. */
+    struct evb_hashing hashing;
+    const struct evb_kernel *kernel;
+    evb_options options;
+    pid_t process;
+};
+
+static inline struct evb_store *evb_store_of(const evb_filter *filter)
+{
+    return filter->position.stored.store;
+}
+
+/* Passes on a result, naming the filter in the message of a failure. */
+static inline int evb_from(const evb_filter *filter, int result)
+{
+    return evb_at(filter->position.stored.location, result);
+}
+
+static inline bool evb_has_changes(const evb_filter *filter)
+{
+    return filter->contents->changes.state != EVB_UNCHANGED;
+}
+
+static inline int evb_check_sound(const evb_filter *filter)
+{
+    const struct evb_position *position = &filter->position;
+    return position->failure
+               ? evb_fail(position->failure, "%s",
+                          position->cause ? position->cause : evb_strerror(position->failure))
+               : 0;
+}
+
+static inline bool evb_is_loaded(const evb_filter *filter)
+{
+    return atomic_load_explicit(&filter->loading.loaded, memory_order_acquire) == EVB_WHOLLY;
+}
+
+/* ---- options.c ---- */
+
+/* Copies the caller's options, of whatever release, into this release's, and checks each. */
+int evb_options_read(const evb_options *given, evb_options *options);
+
+/* Copies a structure that begins with `size` to the caller's, of whatever release. */
+int evb_sized_write(void *out, const void *filled, size_t size);
+
+/* Fails if an option contradicts an existing filter. */
+int evb_options_agree(const evb_options *options, struct evb_contents *contents);
+
+/* The time by the options' clock. */
+int64_t evb_clock(const evb_options *options);
+
+static inline int64_t evb_now(const evb_filter *filter)
+{
+    return filter->contents->config.ttl ? evb_clock(&filter->options) : EVB_TIMELESS;
+}
+
+/* ---- load.c ---- */
+
+/* Loads what the digests need, or for NULL everything. Returns 1 if it also holds back other
+ * threads, which could be loading; once done with the keys, call evb_load_end() with that result.
+ */
+int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count);
+void evb_load_end(evb_filter *filter, int held);
+/* The contents have been replaced or added to, so some may need loading again. */
+void evb_load_again(evb_filter *filter);
+
+/* ---- follow.c ---- */
+
+/* Brings in what has been committed since the position. */
+int evb_follow(evb_filter *filter);
+/* Drops the contents, changes and all, and reads the store afresh. */
+int evb_reload(evb_filter *filter);
+/* The handle's own commit ends at the mark; its own image has this header; it has synced. */
+void evb_follow_commit(evb_filter *filter, struct evb_mark mark);
+void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced);
+void evb_follow_sync(evb_filter *filter);
+/* Fails in a forked child. */
+int evb_check_owner(const evb_filter *filter);
+/* Both checks, before a call that reads the whole filter. */
+int evb_check_readable(const evb_filter *filter);
+
+/* ---- checkpoint.c ---- */
+
+/* How many bytes besides its cells the filter may keep in its store. */
+uint64_t evb_waste_allowed(const evb_filter *filter, bool resting);
+bool evb_checkpoint_due(const evb_filter *filter, bool resting);
+bool evb_checkpoint_overdue(const evb_filter *filter);
+/* Replaces the image and the journal by an image of the contents, changes and all. */
+int evb_make_checkpoint(evb_filter *filter);
+void evb_put_off_checkpoint(evb_filter *filter, const char *cause);
+
+/* ---- writing.c ---- */
+
+int evb_check_writable(const evb_filter *filter);
+int evb_lock(evb_filter *filter, bool wait);
+/* `committed` says whether the changes under this lock were. */
+void evb_unlock(evb_filter *filter, bool committed);
+/* Before each change: forgets staged keys, and takes the lock unless it is held. */
+int evb_start_change(evb_filter *filter, int64_t *now);
+void evb_set_staged(evb_filter *filter, size_t count);
+void evb_hand_over(evb_filter *filter, struct evb_mark end);
+
+/* ---- commit.c ---- */
+
+/* Makes the changes a whole commit of *size bytes, and gives where the journal would then end. */
+int evb_seal(evb_filter *filter, struct evb_mark *end, size_t *size);
+/* Stores the changes, and makes a checkpoint if one is due. */
+int evb_store_changes(evb_filter *filter, bool resting);
+int evb_undo(evb_filter *filter);
+/* What closing does to the store. */
+int evb_finish(evb_filter *filter);
+
+/* ---- open.c ---- */
+
+int evb_filter_new(const char *location, const evb_options *options, evb_filter **made);
+void evb_filter_free(evb_filter *filter);
+
+#endif

@@ -1,0 +1,161 @@
+/* Reading a store's header, table and journal into the contents. Cells are loaded later. */
+#include "filter/filter.h"
+#include "variants/registry.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* A read starts again if a checkpoint comes in the middle of it. So many in a row are a fault. */
+enum { ATTEMPTS = 50 };
+
+static int replay(void *context, const struct evb_record *record, uint64_t end)
+{
+    struct evb_contents *contents = context;
+    int possible = record->kind == EVB_RECORD_COMMIT
+                       ? !record->size
+                       : contents->variant->replay(contents, record, end);
+    if (!possible)
+        return evb_fail(EVB_EDAMAGED,
+                        "damaged: the journal record that ends at byte %" PRIu64 " is impossible",
+                        end);
+    return possible;
+}
+
+/* Up to the synced length every record must be sound. After it, the first that is not starts a
+ * torn tail, so those are checked before any is applied. */
+static int read_journal(evb_filter *filter)
+{
+    struct evb_stored *stored = &filter->position.stored;
+    struct evb_store *store = stored->store;
+    uint64_t sure = store->atomic ? stored->size : filter->position.durable, stop;
+    uint64_t needed = MAX(sure, stored->mark.offset);
+    if (stored->size < needed) {
+        /* For whoever is salvaging, still read what there is. */
+        if (filter->options.flags & EVB_SALVAGE)
+            evb_journal_walk(store, &stored->mark, stored->size, replay, filter->contents, &stop);
+        return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
+                        stored->size, needed);
+    }
+    TRY(evb_journal_read(store, &stored->mark, sure, replay, filter->contents));
+    if (stored->mark.offset < sure)
+        return evb_fail(EVB_EDAMAGED, "damaged: the journal's synced part ends within a commit");
+    struct evb_mark last = stored->mark;
+    TRY(evb_journal_walk(store, &last, stored->size, NULL, NULL, &stop));
+    return evb_journal_read(store, &stored->mark, last.offset, replay, filter->contents);
+}
+
+static void start_at(struct evb_position *position, const struct evb_header *header)
+{
+    position->stored.header = *header;
+    position->stored.mark = (struct evb_mark){header->image_bytes, header->nonce, header->commit};
+    position->generation = position->stored.store->generation;
+    position->synced = 0;
+}
+
+static int read_image(evb_filter *filter, const struct evb_header *header)
+{
+    struct evb_stored *stored = &filter->position.stored;
+    struct evb_contents *old = filter->contents, *contents;
+    TRY(evb_contents_for(header, stored, &contents));
+    /* Digests that the caller holds must mean the same in a filter that has replaced ours. */
+    if (old &&
+        (header->config.seed != old->config.seed || header->config.wide != old->config.wide ||
+         contents->variant->counts != old->variant->counts)) {
+        evb_contents_free(contents);
+        return evb_fail(EVB_EREPLACED, "replaced, while open, by a filter with another seed, "
+                                       "digest width or cell width");
+    }
+    if (!old)
+        filter->hashing = (struct evb_hashing){header->config.seed, header->config.wide};
+    evb_contents_free(old);
+    filter->contents = contents;
+    start_at(&filter->position, header);
+    void *table;
+    TRY(evb_table_read(stored->store, stored->size, header, &table));
+    return contents->variant->read_table(contents, table);
+}
+
+static int catch_up(evb_filter *filter)
+{
+    struct evb_position *position = &filter->position;
+    struct evb_store *store = position->stored.store;
+    struct evb_header header;
+    uint64_t generation = store->generation;
+    /* The slots come before the size, or a sync in between would look like a truncation. */
+    TRY(evb_header_read(store, &header, &position->durable));
+    TRY(store->ops->follow(store, &position->stored.size));
+    if (store->generation != generation)
+        return evb_fail(-ESTALE, "checkpoints came faster than the filter could be read");
+    /* A file that was copied over is new, though it has the same inode. */
+    if (position->failure || generation != position->generation ||
+        header.checksum != position->stored.header.checksum)
+        TRY(read_image(filter, &header));
+    return read_journal(filter);
+}
+
+int evb_follow(evb_filter *filter)
+{
+    struct evb_position *position = &filter->position;
+    struct evb_store *store = position->stored.store;
+    for (int attempt = 1;; attempt++) {
+        int result = store->ops->follow(store, &position->stored.size);
+        bool current = !position->failure && store->generation == position->generation;
+        if (current && (result < 0 || position->stored.size == position->stored.mark.offset))
+            return result;
+        evb_load_again(filter);
+        position->failure = result < 0 ? result : catch_up(filter);
+        free(position->cause);
+        position->cause = position->failure ? strdup(evb_last_error()) : NULL;
+        if (position->failure != -ESTALE || attempt == ATTEMPTS)
+            return position->failure;
+    }
+}
+
+int evb_reload(evb_filter *filter)
+{
+    filter->position.failure = -ESTALE;
+    if (filter->contents)
+        evb_changes_clear(&filter->contents->changes, EVB_UNCHANGED);
+    return evb_follow(filter);
+}
+
+void evb_follow_commit(evb_filter *filter, struct evb_mark mark)
+{
+    filter->position.stored.mark = mark;
+    filter->position.stored.size = mark.offset;
+    evb_changes_clear(&filter->contents->changes, EVB_UNCHANGED);
+}
+
+void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced)
+{
+    start_at(&filter->position, header);
+    evb_follow_commit(filter, filter->position.stored.mark);
+    filter->position.durable = synced ? header->image_bytes : 0;
+}
+
+void evb_follow_sync(evb_filter *filter)
+{
+    filter->position.durable = filter->position.synced = filter->position.stored.mark.offset;
+}
+
+int evb_check_owner(const evb_filter *filter)
+{
+    if (evb_store_of(filter) && filter->process != getpid())
+        return evb_fail(EVB_EMISUSE, "the handle came through fork(); open the filter again");
+    return 0;
+}
+
+int evb_check_readable(const evb_filter *filter)
+{
+    int result = evb_check_sound(filter);
+    return evb_from(filter, result < 0 ? result : evb_check_owner(filter));
+}
+
+int evb_refresh(evb_filter *filter)
+{
+    if (!evb_store_of(filter) || filter->writing.state != EVB_UNLOCKED)
+        return 0;
+    int result = evb_check_owner(filter);
+    return evb_from(filter, result < 0 ? result : evb_follow(filter));
+}

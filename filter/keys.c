@@ -1,0 +1,166 @@
+/* The public operations on keys: hash them, load what they need, and hand them to the variant. */
+#include "filter/filter.h"
+
+#include <string.h>
+
+static bool is_query(enum evb_operation operation)
+{
+    return operation == EVB_OP_CONTAINS || operation == EVB_OP_COUNT;
+}
+
+/* All that must come before an operation, but for loading. */
+static int start(evb_filter *filter, enum evb_operation operation, int64_t *now)
+{
+    if ((unsigned)operation > EVB_OP_REMOVE)
+        return evb_fail(EVB_EMISUSE, "there is no operation %d", operation);
+    if (is_query(operation)) {
+        *now = evb_now(filter);
+        return 0;
+    }
+    if (operation == EVB_OP_REMOVE && !filter->contents->variant->removes)
+        return evb_fail(EVB_EMISUSE,
+                        "keys cannot be removed from a %s filter, only from a counting or "
+                        "scalable-counting one",
+                        filter->contents->variant->name);
+    return evb_start_change(filter, now);
+}
+
+/* Does the first so many of the digests, or else of the keys, and returns how many. */
+static int run_block(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+                     const evb_key *keys, size_t count, uint8_t *results)
+{
+    evb_digest hashed[EVB_BLOCK];
+    size_t block = MIN(count, EVB_BLOCK);
+    int64_t now;
+    TRY(start(filter, operation, &now));
+    struct evb_contents *contents = filter->contents;
+    if (!digests) {
+        struct evb_unhashed unhashed = {keys, block, count - block, hashed};
+        int done = evb_is_loaded(filter)
+                       ? contents->variant->apply_unhashed(contents, operation, &unhashed, results)
+                       : 0;
+        if (done)
+            return done;
+        evb_hash(filter, keys, block, hashed);
+        digests = hashed;
+    }
+    int held = evb_load_begin(filter, digests, block);
+    int done = held < 0
+                   ? held
+                   : contents->variant->apply(contents, operation, digests, block, results, now);
+    evb_load_end(filter, held);
+    return done;
+}
+
+static int run(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+               const evb_key *keys, size_t count, uint8_t *results)
+{
+    uint8_t unwanted[EVB_BLOCK];
+    for (size_t done = 0; done < count;) {
+        int result = run_block(filter, operation, digests ? digests + done : NULL,
+                               digests ? NULL : keys + done, count - done,
+                               results ? results + done : unwanted);
+        if (result < 0) {
+            if (results)
+                memset(results + done, EVB_SKIPPED, count - done);
+            return evb_from(filter, result);
+        }
+        done += (size_t)result;
+    }
+    return 0;
+}
+
+void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests)
+{
+    filter->kernel->hash(filter->hashing, keys, count, digests);
+}
+
+int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
+              size_t count, uint8_t *results)
+{
+    return run(filter, operation, digests, NULL, count, results);
+}
+
+int evb_contains_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_CONTAINS, NULL, keys, count, results);
+}
+
+int evb_count_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_COUNT, NULL, keys, count, results);
+}
+
+int evb_add_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_ADD, NULL, keys, count, results);
+}
+
+int evb_add_new_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_ADD_NEW, NULL, keys, count, results);
+}
+
+int evb_remove_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
+{
+    return run(filter, EVB_OP_REMOVE, NULL, keys, count, results);
+}
+
+/* ---- One key ---- */
+
+/* Out of line, so that the common cases below need no stack frame for it. */
+__attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operation operation,
+                                             evb_digest digest)
+{
+    int64_t now;
+    TRY(evb_from(filter, start(filter, operation, &now)));
+    int held = evb_load_begin(filter, &digest, 1);
+    int result =
+        held < 0 ? held
+                 : filter->contents->variant->apply_one(filter->contents, operation, digest, now);
+    evb_load_end(filter, held);
+    return evb_from(filter, result);
+}
+
+int evb_contains(evb_filter *filter, const void *key, size_t size)
+{
+    if (evb_is_loaded(filter) && filter->contents->contains)
+        return filter->contents->contains(filter->contents, key, size);
+    return run_one(filter, EVB_OP_CONTAINS, filter->kernel->hash_one(filter->hashing, key, size));
+}
+
+/* In a run of changes, the first has taken the lock and loaded the cells. The others go straight
+ * to the variant, unless there is a clock to read, or staged keys or a bulk load to see to. */
+EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const void *key,
+                      size_t size)
+{
+    evb_digest digest = filter->kernel->hash_one(filter->hashing, key, size);
+    struct evb_contents *contents = filter->contents;
+    const struct evb_writing *writing = &filter->writing;
+    if (writing->state != EVB_LOCKED || !evb_is_loaded(filter) ||
+        contents->config.ttl | writing->staged || contents->changes.size > writing->bulk_bytes ||
+        (operation == EVB_OP_REMOVE && !contents->variant->removes))
+        return run_one(filter, operation, digest);
+    return evb_from(filter,
+                    contents->variant->apply_one(contents, operation, digest, EVB_TIMELESS));
+}
+
+int evb_add(evb_filter *filter, const void *key, size_t size)
+{
+    return change(filter, EVB_OP_ADD, key, size);
+}
+
+int evb_add_new(evb_filter *filter, const void *key, size_t size)
+{
+    return change(filter, EVB_OP_ADD_NEW, key, size);
+}
+
+int evb_remove(evb_filter *filter, const void *key, size_t size)
+{
+    return change(filter, EVB_OP_REMOVE, key, size);
+}
+
+int evb_count(evb_filter *filter, const void *key, size_t size)
+{
+    return run_one(filter, EVB_OP_COUNT, filter->kernel->hash_one(filter->hashing, key, size));
+}

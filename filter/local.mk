@@ -1,0 +1,16 @@
+libinternal_la_SOURCES += \
+	filter/checkpoint.c \
+	filter/commit.c \
+	filter/copy.c \
+	filter/filter.h \
+	filter/follow.c \
+	filter/handover.c \
+	filter/inspect.c \
+	filter/keys.c \
+	filter/load.c \
+	filter/merge.c \
+	filter/open.c \
+	filter/options.c \
+	filter/staging.c \
+	filter/verify.c \
+	filter/writing.c

@@ -1,0 +1,90 @@
+/* Taking and releasing the writer lock, and what must come before a change. */
+#include "filter/filter.h"
+
+enum { BULK_FLOOR = 16 << 20 }; /* changes that take less memory than this are always kept */
+
+int evb_check_writable(const evb_filter *filter)
+{
+    if (filter->position.stored.read_only)
+        return evb_fail(EVB_EMISUSE, "the filter was opened read-only");
+    if (filter->writing.state == EVB_HANDED_OVER)
+        return evb_fail(EVB_EMISUSE, "call evb_lmdb_end() after evb_lmdb_commit()");
+    return evb_check_owner(filter);
+}
+
+int evb_lock(evb_filter *filter, bool wait)
+{
+    struct evb_writing *writing = &filter->writing;
+    struct evb_store *store = evb_store_of(filter);
+    TRY(evb_check_writable(filter));
+    if (writing->state == EVB_LOCKED)
+        return 0;
+    if (store) {
+        TRY(store->ops->lock(store, wait));
+        int result = evb_follow(filter);
+        if (result < 0)
+            store->ops->unlock(store);
+        TRY(result);
+        if (writing->past == EVB_NEVER_LOCKED)
+            store->ops->sweep(store);
+    }
+    *writing = (struct evb_writing){EVB_LOCKED, MAX(writing->past, EVB_HAS_LOCKED),
+                                    .bulk_bytes = BULK_FLOOR};
+    return 0;
+}
+
+int evb_begin(evb_filter *filter)
+{
+    return evb_from(filter, evb_lock(filter, true));
+}
+
+void evb_unlock(evb_filter *filter, bool committed)
+{
+    struct evb_store *store = evb_store_of(filter);
+    if (store && filter->writing.state != EVB_UNLOCKED)
+        store->ops->unlock(store);
+    filter->writing =
+        (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
+}
+
+/* A bulk load would keep more records in memory than the filter has cells, only for the commit to
+ * make a checkpoint instead. So they are dropped, once a trial draft shows that one is allowed. */
+static void consider_bulk(evb_filter *filter)
+{
+    struct evb_store *store = evb_store_of(filter);
+    struct evb_contents *contents = filter->contents;
+    evb_info info = {0};
+    contents->variant->describe(contents, &info);
+    filter->writing.bulk_bytes = contents->changes.size + contents->changes.size / 4;
+    if (store->borrowed || contents->changes.size <= evb_waste_allowed(filter, false) ||
+        evb_load_begin(filter, NULL, 0) < 0 || store->ops->draft(store, info.bytes, true) < 0)
+        return;
+    store->ops->discard(store);
+    evb_changes_clear(&contents->changes, EVB_TOO_MANY);
+}
+
+int evb_start_change(evb_filter *filter, int64_t *now)
+{
+    struct evb_store *store = evb_store_of(filter);
+    filter->writing.staged = 0;
+    if (filter->writing.state == EVB_UNLOCKED && store && store->borrowed)
+        return evb_fail(EVB_EMISUSE, "in your own environment, call evb_begin() before you "
+                                     "change the filter, and before mdb_txn_begin()");
+    if (filter->writing.state != EVB_LOCKED)
+        TRY(evb_lock(filter, true));
+    if (filter->contents->changes.size > filter->writing.bulk_bytes)
+        consider_bulk(filter);
+    *now = evb_now(filter);
+    return filter->contents->config.ttl ? filter->contents->variant->expire(filter->contents, *now)
+                                        : 0;
+}
+
+void evb_set_staged(evb_filter *filter, size_t count)
+{
+    filter->writing.staged = count;
+}
+
+void evb_hand_over(evb_filter *filter, struct evb_mark end)
+{
+    filter->writing = (struct evb_writing){EVB_HANDED_OVER, filter->writing.past, .handed = end};
+}

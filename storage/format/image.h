@@ -1,0 +1,57 @@
+/* The image: a filter's whole state at one commit, never changed once written.
+ *
+ *   header | slot | slot | table | cells
+ *
+ * The variant says what the table and the cells mean. docs/format.md specifies it all. */
+#ifndef STORAGE_FORMAT_IMAGE_H
+#define STORAGE_FORMAT_IMAGE_H
+
+#include "core/kernel.h"
+#include "storage/stores/store.h"
+
+#define EVB_MAGIC "\211EVB\r\n\032\n"
+enum { EVB_FORMAT = 1, EVB_PAGE = 4096, EVB_TABLE_OFFSET = 3 * EVB_PAGE };
+#define EVB_IMAGE_BYTES_MAX (UINT64_C(1) << 62)
+
+/* A filter's fixed properties. */
+struct evb_config {
+    uint8_t variant; /* enum evb_variant */
+    uint8_t layout;  /* of the tiers to come */
+    uint8_t wide;    /* digests have 128 bits */
+    uint8_t zero;
+    uint32_t shards;
+    uint64_t seed;
+    uint64_t capacity;
+    double target; /* 0 if none */
+    uint64_t ttl;  /* seconds, or 0 */
+};
+
+struct evb_header {
+    char magic[8];
+    uint32_t format;
+    uint32_t flags; /* none is defined */
+    struct evb_config config;
+    uint64_t nonce; /* starts the journal's chain of checksums */
+    uint64_t commit;
+    uint32_t tiers, origins;
+    uint32_t next_id, zero;
+    uint64_t table_bytes, image_bytes;
+    uint64_t table_checksum, checksum;
+};
+
+/* Reads the header, and how long the filter was when last synced (0 if it never was). */
+int evb_header_read(struct evb_store *store, struct evb_header *header, uint64_t *durable);
+uint64_t evb_header_checksum(const struct evb_header *header);
+
+/* Fills in the two pages of slots for a new image. */
+void evb_slots_fill(char *pages, uint64_t nonce, uint64_t durable);
+/* Notes that the filter is synced up to `durable`, in the slot that says less. */
+int evb_slot_write(struct evb_store *store, uint64_t nonce, uint64_t durable);
+/* Whether the slot at this offset is sound; negative if it cannot be read. */
+int evb_slot_verify(struct evb_store *store, uint64_t nonce, uint64_t offset);
+
+/* Reads and verifies the table, which the caller must free(), of a store that is `size` long. */
+int evb_table_read(struct evb_store *store, uint64_t size, const struct evb_header *header,
+                   void **table);
+
+#endif

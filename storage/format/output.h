@@ -1,0 +1,27 @@
+/* Writing a whole image to a store, as a draft that then takes the place of what is there. */
+#ifndef STORAGE_FORMAT_OUTPUT_H
+#define STORAGE_FORMAT_OUTPUT_H
+
+#include "storage/format/image.h"
+
+struct evb_output {
+    struct evb_store *store;
+    bool replace, sync;
+    const evb_options *options; /* for progress, or NULL */
+    struct evb_header header; /* of the new image: set `commit`, and the writer fills in the rest */
+};
+
+/* Fails if a filter could not be written there. `replace` allows for one that is there. */
+int evb_output_check(struct evb_output *output, bool replace);
+/* The same, under the lock, which it keeps. */
+int evb_output_claim(struct evb_output *output, const evb_options *options, bool replace);
+/* Makes what was published durable, unless `result` is a failure, and unlocks. */
+int evb_output_release(struct evb_output *output, int result);
+
+/* Starts a draft of the size that the header gives. The cells then go to the store directly. */
+int evb_output_begin(struct evb_output *output);
+/* If `result`, the outcome so far, is a failure, discards the draft and returns that. Otherwise
+ * publishes it with the header and this table. */
+int evb_output_end(struct evb_output *output, int result, const void *table);
+
+#endif

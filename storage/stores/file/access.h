@@ -1,0 +1,13 @@
+/* A file that replaces another must be open to the same people, and carry the same attributes. */
+#ifndef STORAGE_STORES_FILE_ACCESS_H
+#define STORAGE_STORES_FILE_ACCESS_H
+
+/* Gives the file `to` the owner, group, mode, ACL and extended attributes of the file `from`, which
+ * is at `path` and which the caller may read and write. At no moment is `to` open to anyone whom
+ * `from` keeps out. It may be called again, to catch up with changes to `from`.
+ *
+ * Only root can give a file away. Anyone else stays the owner of `to`, and its ACL then grants each
+ * user what `from` does. Where no ACL can, the call fails. */
+int evb_copy_access(const char *path, int from, int to);
+
+#endif

@@ -1,0 +1,428 @@
+/* A filter in a file of its own. A draft is a second file beside it, renamed into place. */
+#include "storage/stores/file/access.h"
+#include "storage/stores/posix.h"
+#include "storage/stores/store.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2, LARGE_WRITE = 1 << 20, CACHED_JOURNAL = 32 << 20 };
+
+struct file_store {
+    struct evb_store store; /* its identity is the path, with symbolic links resolved */
+    /* A draft has the usual name or, if another user's is in the way, one with this user's id. */
+    char *usual_draft, *spare_draft;
+    const char *draft_path; /* whichever is in use */
+    struct evb_lock lock;
+    int fd, draft_fd;
+    struct stat status; /* of fd, when it was opened */
+    bool writable, replacing;
+    bool locked, waits; /* as lock() was told: follow() does the same for the next file */
+    bool name_synced;
+    uint64_t cached; /* start of the large appends that are still cached, or 0 */
+};
+
+static struct file_store *self(struct evb_store *store)
+{
+    return (struct file_store *)store;
+}
+
+static void adopt(struct file_store *file, int fd, const struct stat *status)
+{
+    if (file->fd >= 0)
+        close(file->fd);
+    file->fd = fd;
+    file->status = *status;
+    file->name_synced = false;
+    file->cached = 0;
+    file->store.lost_writes = false;
+    file->store.generation++;
+}
+
+static int reopen(struct file_store *file)
+{
+    struct stat status;
+    int fd = evb_open_file(file->store.identity, file->writable ? O_RDWR : O_RDONLY, 0);
+    if (fd < 0)
+        return evb_fail_errno(file->writable ? "open for writing" : "open");
+    int result = fstat(fd, &status) < 0 ? evb_fail_errno("open") : 0;
+    if (result < 0)
+        close(fd);
+    else
+        adopt(file, fd, &status);
+    return result;
+}
+
+/* A lock counts only if, once it is held, the path still names its file. */
+static int follow(struct evb_store *store, uint64_t *size)
+{
+    struct file_store *file = self(store);
+    for (;;) {
+        struct stat status;
+        if (stat(store->identity, &status) < 0)
+            return evb_fail_errno("open");
+        if (!S_ISREG(status.st_mode))
+            return evb_fail(EVB_ENOTFILTER, "not an everbloom filter: it is %s",
+                            S_ISDIR(status.st_mode) ? "a folder" : "not a regular file");
+        if (!evb_same_file(&status, &file->lock.status))
+            evb_lock_close(&file->lock, false);
+        if (file->locked && !file->lock.held) {
+            TRY(evb_lock_take(&file->lock, store->identity, file->waits));
+        } else if (file->fd < 0 || !evb_same_file(&status, &file->status)) {
+            TRY(reopen(file));
+        } else {
+            *size = (uint64_t)status.st_size;
+            return 0;
+        }
+    }
+}
+
+static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, size_t size)
+{
+    size_t done = 0;
+    while (done < size) {
+        ssize_t got = pread(self(store)->fd, (char *)bytes + done, size - done, offset + done);
+        if (got == 0)
+            break;
+        if (got < 0 && errno != EINTR)
+            return evb_fail_errno("read");
+        done += got > 0 ? got : 0;
+    }
+    return (ssize_t)done;
+}
+
+static int map(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable)
+{
+    return offset % getpagesize() == 0 &&
+           mmap(address, size, PROT_READ | (writable ? PROT_WRITE : 0),
+                MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, self(store)->fd,
+                (off_t)offset) != MAP_FAILED;
+}
+
+/* With no file yet there is nothing to lock; follow() locks any that appears. */
+static int lock(struct evb_store *store, bool wait)
+{
+    self(store)->waits = wait;
+    if (self(store)->fd >= 0)
+        TRY(evb_lock_take(&self(store)->lock, store->identity, wait));
+    self(store)->locked = true;
+    return 0;
+}
+
+static void unlock(struct evb_store *store)
+{
+    evb_lock_release(&self(store)->lock);
+    self(store)->locked = false;
+}
+
+static int write_all(int fd, uint64_t offset, const char *bytes, size_t size)
+{
+    for (size_t done = 0; done < size;) {
+        ssize_t put = pwrite(fd, bytes + done, size - done, offset + done);
+        if (put < 0 && errno != EINTR)
+            return evb_fail_errno("write");
+        done += put > 0 ? put : 0;
+    }
+    /* Start a large write on its way to the disk, so that a sync finds little left to wait for. */
+    if (size >= LARGE_WRITE)
+        sync_file_range(fd, (off_t)offset, (off_t)size, SYNC_FILE_RANGE_WRITE);
+    return 0;
+}
+
+/* A long journal is seldom read again before a checkpoint ends it, so only its tail is left in
+ * the page cache. */
+static int write_at(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
+{
+    struct file_store *file = self(store);
+    if (size >= LARGE_WRITE && !file->cached)
+        file->cached = offset;
+    if (file->cached && offset > file->cached + 2 * CACHED_JOURNAL) {
+        posix_fadvise(file->fd, (off_t)file->cached, CACHED_JOURNAL, POSIX_FADV_DONTNEED);
+        file->cached += CACHED_JOURNAL;
+    }
+    return write_all(file->fd, offset, bytes, size);
+}
+
+static int cut(struct evb_store *store, uint64_t size)
+{
+    return ftruncate(self(store)->fd, (off_t)size) < 0 ? evb_fail_errno("cut off a torn tail") : 0;
+}
+
+static int sync_file(struct evb_store *store)
+{
+    struct file_store *file = self(store);
+    int result = file->name_synced ? 0 : evb_sync_name(store->identity);
+    /* As with the file, a second sync of the folder would succeed without writing what was lost. */
+    store->lost_writes |= result == -EIO;
+    TRY(result);
+    file->name_synced = true;
+    if (fdatasync(file->fd) == 0)
+        return 0;
+    store->lost_writes = true;
+    return evb_fail_errno("sync");
+}
+
+/* A draft belongs to whoever holds its lock. Returns 1 if `path` still names `fd`. */
+static int own_draft(const char *path, int fd)
+{
+    struct stat opened, named;
+    TRY(evb_lock_byte(fd, DRAFTER_BYTE));
+    if (fstat(fd, &opened) < 0 || lstat(path, &named) < 0)
+        return errno == ENOENT ? 0 : evb_fail_errno("examine the " EVB_DRAFT_SUFFIX " file");
+    return evb_same_file(&opened, &named);
+}
+
+/* Waits for a live drafter. A dead one's file is never reused: killed between link() and unlink(),
+ * it leaves a second name for the filter itself. */
+static int clear_draft(const char *path)
+{
+    int fd = evb_open_file(path, O_RDWR | O_NOFOLLOW, 0);
+    if (fd < 0)
+        return errno == ENOENT ? 0
+                               : evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
+    int result = own_draft(path, fd);
+    if (result == 1 && unlink(path) < 0)
+        result = evb_fail_errno("clear the " EVB_DRAFT_SUFFIX " file beside it");
+    evb_unlock_byte(fd, DRAFTER_BYTE);
+    close(fd);
+    return result;
+}
+
+/* A failure harms nothing yet, and the next draft meets it again. */
+static void sweep(struct evb_store *store)
+{
+    clear_draft(self(store)->usual_draft);
+    clear_draft(self(store)->spare_draft);
+}
+
+static int drop(struct evb_store *store)
+{
+    sweep(store);
+    return unlink(store->identity) < 0 ? evb_fail_errno("delete") : 0;
+}
+
+static void discard(struct evb_store *store)
+{
+    struct file_store *file = self(store);
+    unlink(file->draft_path);
+    evb_unlock_byte(file->draft_fd, DRAFTER_BYTE);
+    close(file->draft_fd);
+    file->draft_fd = -1;
+}
+
+static int create_draft(struct file_store *file)
+{
+    file->draft_path = file->usual_draft;
+    for (;;) {
+        int fd = evb_open_file(file->draft_path, O_RDWR | O_CREAT | O_EXCL,
+                               file->replacing ? 0600 : 0666);
+        if (fd < 0 && errno != EEXIST)
+            return evb_fail_errno("create a file in its folder");
+        if (fd < 0) {
+            /* Another user's draft, if we may not lock or delete it, may be live or may stay for
+             * ever. It is left for that user's next run to clear. */
+            int cleared = clear_draft(file->draft_path);
+            if ((cleared == -EACCES || cleared == -EPERM) && file->draft_path == file->usual_draft)
+                file->draft_path = file->spare_draft;
+            else
+                TRY(cleared);
+            continue;
+        }
+        int owned = own_draft(file->draft_path, fd);
+        if (owned == 1) {
+            file->draft_fd = fd;
+            return 0;
+        }
+        close(fd);
+        TRY(owned);
+    }
+}
+
+/* A writer that has once been given a draft may stop keeping a journal of its changes. So whatever
+ * would stop publish() from replacing the file must be found now. */
+static int check_replaceable(struct file_store *file)
+{
+    const char *path = file->store.identity;
+    int mount = evb_mount_of(file->fd), folder_mount = evb_mount_of(file->draft_fd);
+    if (mount >= 0 && folder_mount >= 0 && mount != folder_mount)
+        return evb_fail(-EBUSY, "cannot replace a file that is a mount point");
+    /* Its permissions may have changed since it was opened. */
+    int fd = evb_open_file(path, O_RDWR, 0);
+    if (fd < 0)
+        return evb_fail_errno("open for writing");
+    close(fd);
+
+    char copy[PATH_MAX];
+    struct stat folder, old;
+    snprintf(copy, sizeof copy, "%s", path);
+    if (stat(dirname(copy), &folder) < 0 || fstat(file->fd, &old) < 0)
+        return evb_fail_errno("read its owner and mode");
+    uid_t user = geteuid();
+    if (folder.st_mode & S_ISVTX && user != 0 && user != old.st_uid && user != folder.st_uid)
+        return evb_fail(-EPERM,
+                        "cannot replace another user's file in a folder with the sticky bit");
+    return 0;
+}
+
+static int prepare_draft(struct file_store *file, uint64_t size)
+{
+    /* Filling the disk only to find that out would stop the journal too, and other programs. */
+    struct statvfs disk;
+    if (fstatvfs(file->draft_fd, &disk) == 0 && disk.f_blocks &&
+        size / disk.f_frsize > (geteuid() ? disk.f_bavail : disk.f_bfree))
+        return evb_fail(-ENOSPC, "no space on the disk for an image of %" PRIu64 " bytes", size);
+    if (file->replacing) {
+        TRY(check_replaceable(file));
+        TRY(evb_copy_access(file->store.identity, file->fd, file->draft_fd));
+    }
+    return ftruncate(file->draft_fd, (off_t)size) < 0 ? evb_fail_errno("write") : 0;
+}
+
+static int draft(struct evb_store *store, uint64_t size, bool replace)
+{
+    self(store)->replacing = replace;
+    TRY(create_draft(self(store)));
+    int result = prepare_draft(self(store), size);
+    if (result < 0)
+        discard(store);
+    return result;
+}
+
+static int draft_write(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
+{
+    return write_all(self(store)->draft_fd, offset, bytes, size);
+}
+
+static int name_draft(struct file_store *file)
+{
+    const char *from = file->draft_path, *to = file->store.identity;
+    if (file->replacing)
+        return rename(from, to) < 0 ? evb_fail_errno("rename a new image into place") : 0;
+    return evb_rename_new(from, to);
+}
+
+/* The folder is synced by the next sync(): until then, the old file holds all that was synced. */
+static int publish(struct evb_store *store, bool sync)
+{
+    struct file_store *file = self(store);
+    /* A large draft takes a while to write, and a chmod in that time must not be undone. */
+    if (file->replacing)
+        TRY(evb_copy_access(store->identity, file->fd, file->draft_fd));
+    if (sync && fsync(file->draft_fd) < 0)
+        return evb_fail_errno("sync");
+    struct evb_lock next = {.byte = WRITER_BYTE, .fd = -1};
+    int result = evb_lock_take(&next, file->draft_path, true);
+    if (result == 0)
+        result = name_draft(file);
+    evb_lock_close(result < 0 ? &next : &file->lock, false);
+    TRY(result);
+    file->lock = next;
+    evb_unlock_byte(file->draft_fd, DRAFTER_BYTE);
+    adopt(file, file->draft_fd, &next.status);
+    file->draft_fd = -1;
+    return 0;
+}
+
+static void close_store(struct evb_store *store, bool inherited)
+{
+    struct file_store *file = self(store);
+    evb_lock_close(&file->lock, inherited);
+    if (file->fd >= 0)
+        close(file->fd);
+    free(file->usual_draft);
+    free(file->spare_draft);
+    free(store->identity);
+    free(file);
+}
+
+static char *joined(const char *a, const char *b, const char *c)
+{
+    size_t size = strlen(a) + strlen(b) + strlen(c) + 1;
+    char *text = malloc(size);
+    if (text)
+        snprintf(text, size, "%s%s%s", a, b, c);
+    return text;
+}
+
+/* Resolves links, so that a checkpoint replaces the file and not a link to it, and so that a later
+ * chdir() does not matter. The file may be missing, even behind a link, but not its folder. */
+static int resolve(const char *path, char **resolved)
+{
+    char real[PATH_MAX], text[PATH_MAX];
+    const char *slash = strrchr(path, '/'), *name = "";
+    if (!realpath(path, real)) {
+        if (errno != ENOENT || strlen(path) >= sizeof text)
+            return evb_fail_errno("open");
+        name = slash ? slash + 1 : path;
+        snprintf(text, sizeof text, "%s", path);
+        if (!*name || !realpath(dirname(text), real))
+            return evb_fail_errno("open");
+    }
+    ssize_t size = *name ? readlink(path, text, sizeof text - 1) : -1;
+    if (*name && size < 0 && errno != ENOENT && errno != EINVAL) /* no file, or not a link */
+        return evb_fail_errno("read the link");
+    if (size > 0) {
+        text[size] = '\0';
+        name = text;
+    }
+    char *whole = *name == '/' ? strdup(name) : joined(real, *name && real[1] ? "/" : "", name);
+    if (!whole)
+        return evb_no_memory();
+    if (size <= 0) {
+        *resolved = whole;
+        return 0;
+    }
+    int result = resolve(whole, resolved); /* ends: realpath() found no loop */
+    free(whole);
+    return result;
+}
+
+int evb_file_store(const char *path, enum evb_access access, struct evb_store **store)
+{
+    static const struct evb_store_ops ops = {
+        .follow = follow,
+        .read = read_at,
+        .lock = lock,
+        .unlock = unlock,
+        .write = write_at,
+        .map = map,
+        .cut = cut,
+        .sync = sync_file,
+        .sweep = sweep,
+        .drop = drop,
+        .draft = draft,
+        .draft_write = draft_write,
+        .publish = publish,
+        .discard = discard,
+        .close = close_store,
+    };
+    struct file_store *file = malloc(sizeof *file);
+    if (!file)
+        return evb_no_memory();
+    *file = (struct file_store){.store.ops = &ops,
+                                .lock = {.byte = WRITER_BYTE, .fd = -1},
+                                .fd = -1,
+                                .draft_fd = -1,
+                                .writable = access != EVB_TO_READ};
+    int result = resolve(path, &file->store.identity);
+    if (file->store.identity) {
+        char user[sizeof "-4294967295"];
+        snprintf(user, sizeof user, "-%u", geteuid());
+        file->usual_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, "");
+        file->spare_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, user);
+        result = file->usual_draft && file->spare_draft ? 0 : evb_no_memory();
+    }
+    if (result < 0)
+        close_store(&file->store, false);
+    else
+        *store = &file->store;
+    return result;
+}

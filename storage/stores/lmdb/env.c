@@ -1,0 +1,220 @@
+/* The environments that this process has open, each once. */
+#include "storage/stores/lmdb/env.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#define DATABASE "everbloom"
+
+static struct evb_env *envs;
+static pthread_mutex_t envs_mutex = PTHREAD_MUTEX_INITIALIZER;
+
+static void lock_envs(void)
+{
+    pthread_mutex_lock(&envs_mutex);
+}
+
+static void unlock_envs(void)
+{
+    pthread_mutex_unlock(&envs_mutex);
+}
+
+__attribute__((constructor)) static void guard_fork(void)
+{
+    pthread_atfork(lock_envs, unlock_envs, unlock_envs);
+}
+
+/* The library that is loaded need not be the one whose header we were built with. */
+static int check_library(void)
+{
+    int major, minor, patch;
+    mdb_version(&major, &minor, &patch);
+    if (MDB_VERINT(major, minor, patch) < EVB_LMDB_TOO_NEW)
+        return 0;
+    return evb_fail(EVB_EVERSION,
+                    "this process has loaded LMDB %d.%d.%d, which has the data format "
+                    "of LMDB 1.0; everbloom needs LMDB 0.9",
+                    major, minor, patch);
+}
+
+static int open_database(struct evb_env *env, bool create)
+{
+    MDB_txn *txn = NULL;
+    TRY(create ? evb_env_write(env, 0, &txn) : evb_env_read(env, &txn));
+    int code = mdb_dbi_open(txn, DATABASE, create ? MDB_CREATE : 0, &env->dbi);
+    TRY(evb_env_end(env, txn,
+                    code == MDB_NOTFOUND ? evb_fail(-ENOENT, "no such filter")
+                                         : evb_lmdb_check(code, "open the database " DATABASE)));
+    env->has_dbi = true;
+    return 0;
+}
+
+/* In a child, closing would clear the parent's readers, and drop any locks of the child's own. */
+static void destroy(struct evb_env *env)
+{
+    if (env->mdb && !env->borrowed && env->owner == getpid())
+        evb_env_close(env);
+    free(env->data_path);
+    free(env);
+}
+
+/* Closing an environment that another library has opened since would drop that library's locks, so
+ * it stays in the list, unused, until a later call finds that the other has closed it. */
+static void close_unused(void)
+{
+    for (struct evb_env **link = &envs, *env; (env = *link);) {
+        if (env->users || (env->owner == getpid() && !evb_lock_file_may_close(&env->lock_file))) {
+            link = &env->next;
+        } else {
+            *link = env->next;
+            destroy(env);
+        }
+    }
+}
+
+/* By the file that LMDB has open: another may have taken its place already. */
+static int identify(struct evb_env *env, const char *data_path)
+{
+    struct stat status;
+    int fd;
+    TRY(evb_lmdb_check(mdb_env_get_fd(env->mdb, &fd), "open"));
+    env->data_path = realpath(data_path, NULL);
+    if (!env->data_path || fstat(fd, &status) < 0)
+        return evb_fail_errno("open");
+    env->device = status.st_dev;
+    env->inode = status.st_ino;
+    return 0;
+}
+
+/* Returns 1 if the file exists, and 0 if it is known not to. */
+static int look_up(const char *path, struct stat *status)
+{
+    return stat(path, status) == 0 ? 1
+           : errno == ENOENT       ? 0
+                                   : evb_fail_errno("find the environment");
+}
+
+/* LMDB names its lock file after the path it is given, and two lock files would let two writers in
+ * at once. So a single file is opened by its real path, and a folder's data file by that folder. */
+static int make_canonical(const char **path, char real[PATH_MAX], bool *single)
+{
+    struct stat status;
+    int exists = look_up(*path, &status);
+    TRY(exists);
+    *single = exists && !S_ISDIR(status.st_mode);
+    if (!*single)
+        return 0;
+    if (!realpath(*path, real))
+        return evb_fail_errno("find the environment");
+    *path = real;
+    char *name = strrchr(real, '/'), own_lock[PATH_MAX + sizeof "-lock"];
+    if (strcmp(name, "/data.mdb") != 0)
+        return 0;
+    snprintf(own_lock, sizeof own_lock, "%s-lock", real);
+    exists = look_up(own_lock, &status);
+    TRY(exists);
+    if (!exists) {
+        name[1] = '\0';
+        *single = false;
+    }
+    return 0;
+}
+
+/* The library that has the lock file open may be ourselves, for a data file that is gone. */
+static int explain_busy(const struct evb_env *refused)
+{
+    for (const struct evb_env *env = envs; env; env = env->next)
+        if (env->users && env->owner == getpid() &&
+            strcmp(env->lock_file.path, refused->lock_file.path) == 0)
+            return evb_fail(
+                EVB_EREPLACED,
+                "the environment's data file was replaced while open; close its filters first");
+    return -EBUSY;
+}
+
+static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access access,
+                        struct evb_env **found)
+{
+    char real[PATH_MAX], data_path[PATH_MAX];
+    struct stat status;
+    bool single;
+    TRY(check_library());
+    close_unused();
+    if (borrowed)
+        mdb_env_get_path(borrowed, &path);
+    if (!path)
+        return evb_fail(EVB_EMISUSE, "the LMDB environment is not open");
+    TRY(make_canonical(&path, real, &single));
+    if (snprintf(data_path, sizeof data_path, "%s%s", path, single ? "" : "/data.mdb") >= PATH_MAX)
+        return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
+    int exists = look_up(data_path, &status);
+    TRY(exists);
+    for (struct evb_env *env = envs; exists && env; env = env->next) {
+        if (!env->users || env->owner != getpid() || env->device != status.st_dev ||
+            env->inode != status.st_ino)
+            continue;
+        if (borrowed && borrowed != env->mdb)
+            return evb_fail(EVB_EMISUSE, "this process has opened the environment twice");
+        *found = env;
+        return 0;
+    }
+
+    struct evb_env *env = malloc(sizeof *env);
+    if (!env)
+        return evb_no_memory();
+    *env = (struct evb_env){.mdb = borrowed,
+                            .borrowed = borrowed,
+                            .resizing = PTHREAD_RWLOCK_INITIALIZER,
+                            .lock_file.fd = -1,
+                            .owner = getpid(),
+                            .next = envs};
+    int result =
+        borrowed ? evb_env_check_step(env) : evb_env_open(env, path, data_path, single, access);
+    if (result == -EBUSY && !borrowed)
+        result = explain_busy(env);
+    if (result == 0)
+        result = identify(env, data_path);
+    if (result < 0)
+        destroy(env);
+    else
+        *found = envs = env;
+    return result;
+}
+
+int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
+                    struct evb_env **env)
+{
+    *env = NULL;
+    lock_envs();
+    int result = find_or_open(path, borrowed, access, env);
+    if (result == 0) {
+        (*env)->users++;
+        if (!(*env)->has_dbi)
+            result = open_database(*env, false);
+        if (result == -ENOENT && access == EVB_TO_CREATE)
+            result = open_database(*env, true);
+    }
+    unlock_envs();
+    return result;
+}
+
+int evb_env_check_place(const struct evb_env *env)
+{
+    struct stat status;
+    int found = look_up(env->data_path, &status);
+    TRY(found);
+    if (!found || status.st_dev != env->device || status.st_ino != env->inode)
+        return evb_fail(EVB_EREPLACED, "the environment was moved, deleted or replaced while open");
+    return 0;
+}
+
+void evb_env_release(struct evb_env *env)
+{
+    lock_envs();
+    if (env && --env->users == 0)
+        close_unused();
+    unlock_envs();
+}

@@ -1,0 +1,164 @@
+#include "storage/stores/lmdb/lock.h"
+
+#include "core/error.h"
+#include "storage/stores/posix.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static struct flock byte_at(off_t offset, short type)
+{
+    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
+}
+
+static int set_lock(int fd, int command, off_t offset, short type)
+{
+    struct flock byte = byte_at(offset, type);
+    return fcntl(fd, command, &byte);
+}
+
+bool evb_write_denied(void)
+{
+    return errno == EACCES || errno == EROFS || errno == EPERM;
+}
+
+/* Returns 1 if this process took a lock through the descriptor. A forked child has its parent's
+ * descriptors but not these locks, and is free to open the environment for itself. */
+static int has_locked(int fd)
+{
+    char text[128];
+    snprintf(text, sizeof text, "/proc/self/fdinfo/%d", fd);
+    FILE *info = fopen(text, "re");
+    if (!info)
+        return errno == ENOENT ? 0 : evb_fail_errno("list this process's locks");
+    int result = 0;
+    while (!result && fgets(text, sizeof text, info))
+        result = strncmp(text, "lock:", strlen("lock:")) == 0 && strstr(text, " POSIX ");
+    if (ferror(info))
+        result = evb_fail_errno("list this process's locks");
+    fclose(info);
+    return result;
+}
+
+/* Counts this process's descriptors of a file, without opening one more. Where /proc is not
+ * mounted there is no way to know, and none are found. */
+static int count_descriptors(const struct stat *file, bool locked_only, size_t *count)
+{
+    *count = 0;
+    DIR *folder = opendir("/proc/self/fd");
+    if (!folder)
+        return errno == ENOENT ? 0 : evb_fail_errno("list this process's open files");
+    int result = 0;
+    for (struct dirent *entry; result >= 0 && (entry = readdir(folder));) {
+        struct stat status;
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] == '.' || fstat(fd, &status) < 0 || !evb_same_file(&status, file))
+            continue;
+        result = locked_only ? has_locked(fd) : 1;
+        *count += result > 0;
+    }
+    closedir(folder);
+    return result < 0 ? result : 0;
+}
+
+static int count_all(const struct evb_lock_file *file, size_t *count)
+{
+    struct stat status;
+    if (fstat(file->fd, &status) < 0)
+        return evb_fail_errno("examine the lock file");
+    return count_descriptors(&status, false, count);
+}
+
+/* A process's locks never conflict with each other. So a second opener in it would take itself for
+ * the first anywhere and wipe the table of readers, and writers would reuse the pages of the other
+ * library's snapshots. */
+static int check_unused_here(const char *path)
+{
+    struct stat status;
+    size_t users;
+    if (stat(path, &status) < 0)
+        return errno == ENOENT ? 0 : evb_fail_errno("find the lock file");
+    TRY(count_descriptors(&status, true, &users));
+    if (users)
+        return evb_fail(-EBUSY, "another library in this process (such as py-lmdb) has the "
+                                "environment open, and opening it twice would break its locks; "
+                                "give the filter an environment of its own");
+    return 0;
+}
+
+int evb_lock_file_open(struct evb_lock_file *file, bool must_write)
+{
+    TRY(check_unused_here(file->path));
+    file->fd = evb_open_file(file->path, O_RDWR | O_CREAT, 0666);
+    file->unseen = file->fd < 0 && !must_write && evb_write_denied();
+    if (file->unseen)
+        file->fd = evb_open_file(file->path, O_RDONLY, 0);
+    return file->fd < 0 && !file->unseen ? evb_fail_errno("open the lock file") : 0;
+}
+
+/* Another library may yet open the environment in this process. A lock that belongs to the open
+ * file keeps it from wiping the table of readers, and outlasts its closing of the file. */
+int evb_lock_file_hold(struct evb_lock_file *file)
+{
+    if (file->unseen)
+        return 0;
+    if (set_lock(file->fd, F_OFD_SETLK, 0, F_RDLCK) < 0)
+        return evb_fail_errno("lock the lock file");
+    return count_all(file, &file->descriptors);
+}
+
+/* Without a descriptor the file is looked for each time: the first writer may just have made it. */
+int evb_lock_file_check_idle(const struct evb_lock_file *file)
+{
+    if (!file->unseen)
+        return 0;
+    struct flock first = byte_at(0, F_WRLCK);
+    int fd = file->fd >= 0 ? file->fd : evb_open_file(file->path, O_RDONLY, 0);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : evb_fail_errno("read the lock file to look for writers");
+    int result = fcntl(fd, F_OFD_GETLK, &first) < 0 ? evb_fail_errno("look for writers") : 0;
+    if (fd != file->fd)
+        close(fd);
+    if (result == 0 && first.l_type != F_UNLCK)
+        return evb_fail(-EBUSY, "the environment is in use, so reading it needs write permission "
+                                "on its lock file");
+    return result;
+}
+
+int evb_lock_file_id_taken(void)
+{
+    return evb_fail(-EBUSY,
+                    "a process in another container has the environment open under the same "
+                    "process ID (%d), and LMDB tells its users apart by that; let the containers "
+                    "share one PID namespace",
+                    (int)getpid());
+}
+
+/* LMDB locks our byte only once. Had another library closed the file since, writers would take our
+ * readers for dead. */
+int evb_lock_file_show_alive(const struct evb_lock_file *file)
+{
+    if (file->unseen || file->fd < 0 || set_lock(file->fd, F_SETLK, getpid(), F_WRLCK) == 0)
+        return 0;
+    return errno == EAGAIN ? evb_lock_file_id_taken() : evb_fail_errno("lock the lock file");
+}
+
+bool evb_lock_file_may_close(const struct evb_lock_file *file)
+{
+    size_t count;
+    return !file->descriptors || (count_all(file, &count) == 0 && count <= file->descriptors);
+}
+
+void evb_lock_file_close(struct evb_lock_file *file)
+{
+    if (file->fd >= 0) {
+        set_lock(file->fd, F_OFD_SETLK, 0, F_UNLCK); /* or a forked child would keep it */
+        close(file->fd);
+    }
+    file->fd = -1;
+    file->descriptors = 0;
+}

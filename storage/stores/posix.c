@@ -1,0 +1,153 @@
+#include "storage/stores/posix.h"
+
+#include "core/error.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+int evb_open_file(const char *path, int flags, mode_t mode)
+{
+    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK, mode);
+    if (fd < 0 || fd > STDERR_FILENO)
+        return fd;
+    int moved = fcntl(fd, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+    close(fd);
+    return moved;
+}
+
+struct evb_stdio_hold evb_stdio_hold(void)
+{
+    struct evb_stdio_hold hold = {.count = 0};
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            hold.fds[hold.count++] = open("/", O_PATH | O_CLOEXEC); /* needs no permission */
+    return hold;
+}
+
+void evb_stdio_release(struct evb_stdio_hold hold)
+{
+    while (hold.count--)
+        close(hold.fds[hold.count]);
+}
+
+/* NFS has only the first way, and FAT only the second. */
+int evb_rename_new(const char *from, const char *to)
+{
+    enum { NO_REPLACE = 1 }; /* musl has neither RENAME_NOREPLACE nor renameat2() */
+    if (link(from, to) == 0) {
+        unlink(from); /* if this fails, the next writer sweeps the name away */
+        return 0;
+    }
+    if ((errno == EPERM || errno == EOPNOTSUPP) &&
+        syscall(SYS_renameat2, AT_FDCWD, from, AT_FDCWD, to, NO_REPLACE) == 0)
+        return 0;
+    return evb_fail_errno("create");
+}
+
+int evb_sync_name(const char *path)
+{
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s", path);
+    int fd = open(dirname(copy), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* A folder that may be entered but not listed is synced with the rest of its file system. */
+    bool whole = fd < 0 && errno == EACCES;
+    if (whole)
+        fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return evb_fail_errno("open its folder to sync it");
+    /* EINVAL: a file system that has no such thing to do. */
+    bool failed = (whole ? syncfs(fd) : fsync(fd)) < 0 && errno != EINVAL;
+    int result = failed ? evb_fail_errno("sync its folder") : 0;
+    close(fd);
+    return result;
+}
+
+int evb_mount_of(int fd)
+{
+    char path[64], text[256] = ""; /* the id is on the third short line */
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
+    int info = open(path, O_RDONLY | O_CLOEXEC);
+    if (info < 0)
+        return -1;
+    const char *line = read(info, text, sizeof text - 1) > 0 ? strstr(text, "mnt_id:") : NULL;
+    close(info);
+    return line ? (int)strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
+}
+
+static int set(int fd, int command, off_t byte, short type)
+{
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
+    return fcntl(fd, command, &range);
+}
+
+static int take(int fd, int command, off_t byte)
+{
+    return set(fd, command, byte, F_WRLCK) < 0 ? evb_fail_errno("take the writer lock") : 0;
+}
+
+int evb_lock_byte(int fd, off_t byte)
+{
+    return take(fd, F_OFD_SETLKW, byte);
+}
+
+void evb_unlock_byte(int fd, off_t byte)
+{
+    set(fd, F_OFD_SETLK, byte, F_UNLCK);
+}
+
+static atomic_uint forks;
+
+static void count_fork(void)
+{
+    forks++;
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, count_fork, NULL);
+}
+
+/* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
+int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
+{
+    if (lock->fd < 0 || lock->forks != forks) {
+        evb_lock_close(lock, false);
+        lock->forks = forks;
+        lock->fd = evb_open_file(path, O_RDWR, 0);
+        if (lock->fd < 0 || fstat(lock->fd, &lock->status) < 0) {
+            int result = evb_fail_errno("open for writing");
+            evb_lock_close(lock, false); /* or the next try would go by another file's status */
+            return result;
+        }
+    }
+    int command = wait ? F_OFD_SETLKW : F_OFD_SETLK;
+    TRY(take(lock->fd, command, lock->byte + 1));
+    int result = take(lock->fd, command, lock->byte);
+    evb_unlock_byte(lock->fd, lock->byte + 1);
+    lock->held = result == 0;
+    return result;
+}
+
+void evb_lock_release(struct evb_lock *lock)
+{
+    if (lock->held)
+        evb_unlock_byte(lock->fd, lock->byte);
+    lock->held = false;
+}
+
+void evb_lock_close(struct evb_lock *lock, bool inherited)
+{
+    if (!inherited)
+        evb_lock_release(lock);
+    if (lock->fd >= 0)
+        close(lock->fd);
+    lock->fd = -1;
+}

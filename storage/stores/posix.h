@@ -1,0 +1,57 @@
+/* What both stores need of files: descriptors, durable names, and locks. */
+#ifndef STORAGE_STORES_POSIX_H
+#define STORAGE_STORES_POSIX_H
+
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#define EVB_DRAFT_SUFFIX ".evb-draft"
+
+/* open(), but never as descriptor 0, 1 or 2: were the program started with standard output closed,
+ * its lines would land in the filter. */
+int evb_open_file(const char *path, int flags, mode_t mode);
+
+/* For files that others open: holds whichever of those descriptors are free, until released. */
+struct evb_stdio_hold {
+    int fds[3];
+    int count;
+};
+struct evb_stdio_hold evb_stdio_hold(void);
+void evb_stdio_release(struct evb_stdio_hold hold);
+
+/* rename(), but failing with -EEXIST rather than replacing a file. */
+int evb_rename_new(const char *from, const char *to);
+
+/* Makes the name of a file or folder durable. The path is absolute. */
+int evb_sync_name(const char *path);
+
+/* The id of the mount that an open file is on, or -1 if there is no /proc to tell. Unlike st_dev,
+ * it tells a bind mount from its source. */
+int evb_mount_of(int fd);
+
+static inline bool evb_same_file(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
+}
+
+/* Locks on single bytes of a file, held by the open file and not by a thread or a process. */
+int evb_lock_byte(int fd, off_t byte);
+void evb_unlock_byte(int fd, off_t byte);
+
+/* A writer lock. It has a descriptor of its own, renewed after a fork, so that no mapping and no
+ * child can keep it held when its owner dies. */
+struct evb_lock {
+    off_t byte; /* even: the next byte is the turnstile */
+    int fd;     /* -1 if none */
+    bool held;
+    unsigned forks;
+    struct stat status;
+};
+
+/* Locks the file that the descriptor is open on, or if there is none, the file at `path`. */
+int evb_lock_take(struct evb_lock *lock, const char *path, bool wait);
+void evb_lock_release(struct evb_lock *lock);
+/* In a forked child, `inherited` leaves the parent's hold alone. */
+void evb_lock_close(struct evb_lock *lock, bool inherited);
+
+#endif

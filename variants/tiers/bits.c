@@ -1,0 +1,55 @@
+/* Keys in tiers of bits. */
+#include "variants/tiers/ops.h"
+#include "variants/tiers/picks.h"
+#include "variants/tiers/search.h"
+
+static void add_bits(struct evb_stack *stack, enum evb_operation operation,
+                     const evb_digest *digests, size_t count, uint8_t *results, int64_t now)
+{
+    struct evb_tier *open = evb_stack_open_tier(stack);
+    struct evb_picks keys, fresh;
+    uint8_t found[EVB_BLOCK];
+    evb_stack_search(stack, stack->count - (open != NULL), digests, count, now, found, &keys);
+    memset(results, 0, count);
+    if (!open)
+        return;
+    if (evb_renews(stack, operation))
+        evb_pick_all(&keys, count);
+    evb_stack_add_to(stack, open, digests, &keys, &fresh);
+    if (evb_renews(stack, operation))
+        evb_keep_marked(&fresh, found, 0, &fresh);
+    evb_mark_picks(&fresh, results, 1);
+}
+
+int evb_bits_apply(struct evb_contents *contents, enum evb_operation operation,
+                   const evb_digest *digests, size_t count, uint8_t *results, int64_t now)
+{
+    struct evb_stack *stack = evb_stack_of(contents);
+    if (operation == EVB_OP_CONTAINS || operation == EVB_OP_COUNT) {
+        evb_stack_search(stack, stack->count, digests, count, now, results, NULL);
+        return (int)count;
+    }
+    int fit = evb_stack_prepare_adds(stack, operation, digests, count, now);
+    if (fit > 0)
+        add_bits(stack, operation, digests, fit, results, now);
+    return fit;
+}
+
+int evb_bits_apply_one(struct evb_contents *contents, enum evb_operation operation,
+                       evb_digest digest, int64_t now)
+{
+    struct evb_stack *stack = evb_stack_of(contents);
+    if (operation == EVB_OP_CONTAINS || operation == EVB_OP_COUNT)
+        return evb_stack_contains(stack, digest, now);
+    struct evb_tier *open = evb_stack_open_tier(stack);
+    uint8_t fresh = 0;
+    if (contents->config.ttl || !open || !open->ledger.room) {
+        TRY(evb_bits_apply(contents, operation, &digest, 1, &fresh, now));
+        return fresh;
+    }
+    TRY(evb_changes_reserve(&contents->changes, 1, 1));
+    /* Raising the bits of a key that is there changes nothing, so the open tier needs no test. */
+    bool added = evb_stack_tier_for(stack, digest) == open && open->ops->add_one(open, digest);
+    evb_stack_book(stack, open, &digest, &(uint16_t){0}, added, added);
+    return added;
+}

@@ -1,0 +1,90 @@
+/* Looking inside a stack. */
+#include "core/bloom/sizing.h"
+#include "variants/tiers/chunks.h"
+#include "variants/tiers/estimate.h"
+#include "variants/tiers/ops.h"
+
+#include <stdlib.h>
+
+void evb_tiers_describe(const struct evb_contents *contents, evb_info *info)
+{
+    const struct evb_stack *stack = evb_stack_of(contents);
+    info->tiers = stack->count;
+    info->bytes = evb_stack_bytes(stack);
+    info->origins = stack->origin_count;
+}
+
+int evb_tiers_measure(struct evb_contents *contents, const evb_options *options, int64_t now,
+                      evb_stats *stats)
+{
+    struct evb_survey survey = {.stack = evb_stack_of(contents), .options = options};
+    TRY(evb_survey_prepare(evb_stack_of(contents)));
+    struct evb_tally *tallies = calloc(survey.stack->count + 1, sizeof *tallies);
+    int result =
+        tallies ? evb_survey_all(&survey, NULL, (struct evb_image){0}, tallies) : evb_no_memory();
+    if (result == 0)
+        result = evb_summarise(&survey, tallies, now, stats);
+    free(tallies);
+    return result;
+}
+
+static evb_tier_info describe_tier(const struct evb_shape *shape, const struct evb_ledger *ledger)
+{
+    bool lines = shape->layout == EVB_LINES;
+    return (evb_tier_info){.id = ledger->id,
+                           .flags = (ledger->flags & EVB_SEALED ? EVB_TIER_SEALED : 0) |
+                                    (ledger->flags & EVB_UNORDERED ? EVB_TIER_UNORDERED : 0),
+                           .layout = shape->layout,
+                           .cell_bits = shape->cell_bits,
+                           .lines = lines ? shape->probes : 0,
+                           .hashes = shape->probes * (lines ? EVB_LINE_WORDS : 1),
+                           .cells = shape->cells,
+                           .bytes = evb_shape_bytes(shape),
+                           .capacity = ledger->capacity,
+                           .budget = ledger->budget,
+                           .expires = ledger->expires};
+}
+
+int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_figures figures,
+                       const evb_options *options, int64_t now, evb_tier_info *info)
+{
+    struct evb_stack *stack = evb_stack_of(contents);
+    const struct evb_tier *tier = &stack->tiers[index];
+    *info = describe_tier(&tier->shape, &tier->ledger);
+    if (contents->stored->store)
+        info->offset = evb_image_find(evb_image_of(stack), tier->ledger.id).offset;
+    if (!evb_tier_live(tier, now))
+        info->flags |= EVB_TIER_EXPIRED;
+    else if (tier == evb_stack_open_tier(stack))
+        info->flags |= EVB_TIER_OPEN;
+    if (figures == EVB_EXPECTED) {
+        info->keys = (double)info->capacity;
+        info->fill = evb_expected_fill(&tier->shape, info->keys);
+        info->fpr = evb_expected_rate(&tier->shape, info->keys);
+        info->fpr += (1 - info->fpr) * evb_collision_rate(contents->config.wide, info->keys);
+    } else if (figures == EVB_MEASURED) {
+        struct evb_tally tally;
+        TRY(evb_survey_prepare(stack));
+        TRY(evb_survey_tier(&(struct evb_survey){.stack = stack, .options = options}, index,
+                            &tally));
+        info->keys = evb_measured_keys(&tier->shape, &tally);
+        info->fpr = evb_measured_rate(&tier->shape, &tally);
+        info->fill = evb_measured_fill(&tier->shape, &tally);
+        info->stuck = tally.stuck;
+    }
+    return 0;
+}
+
+int evb_tiers_key_cells(struct evb_contents *contents, size_t index, evb_digest digest,
+                        evb_cell *cells)
+{
+    return (int)evb_tier_key_cells(&evb_stack_of(contents)->tiers[index], digest, cells);
+}
+
+int evb_tiers_tier_cells(struct evb_contents *contents, size_t index, const uint8_t **cells)
+{
+    struct evb_tier *tier = &evb_stack_of(contents)->tiers[index];
+    TRY(evb_load_tier(evb_stack_of(contents), tier));
+    *cells = (const uint8_t *)tier->words;
+    return 0;
+}

@@ -1,0 +1,46 @@
+/* The operations that the Bloom variants share. variant.h says what each does. */
+#ifndef VARIANTS_TIERS_OPS_H
+#define VARIANTS_TIERS_OPS_H
+
+#include "variants/tiers/stack.h"
+
+#define EVB_OP(field, name) __typeof__(*((struct evb_variant_ops *)0)->field) name
+
+EVB_OP(create, evb_tiers_create); /* growth.c */
+EVB_OP(expire, evb_tiers_expire);
+EVB_OP(clear, evb_tiers_clear);  /* stack.c */
+EVB_OP(admits, evb_tiers_admit); /* replay.c */
+EVB_OP(read_table, evb_tiers_read_table);
+EVB_OP(replay, evb_tiers_replay);
+EVB_OP(seal, evb_tiers_seal);
+EVB_OP(load, evb_tiers_load);         /* chunks.c */
+EVB_OP(write, evb_tiers_write);       /* survey.c */
+EVB_OP(obsolete, evb_tiers_obsolete); /* table.c */
+EVB_OP(verify, evb_tiers_verify);
+EVB_OP(merge, evb_tiers_merge);       /* fold.c */
+EVB_OP(describe, evb_tiers_describe); /* describe.c */
+EVB_OP(measure, evb_tiers_measure);
+EVB_OP(get_tier, evb_tiers_get_tier);
+EVB_OP(key_cells, evb_tiers_key_cells);
+EVB_OP(tier_cells, evb_tiers_tier_cells);
+EVB_OP(add_absent, evb_tiers_add_absent); /* search.c */
+EVB_OP(apply_unhashed, evb_tiers_apply_unhashed);
+EVB_OP(make_room, evb_tiers_make_room);
+EVB_OP(apply, evb_bits_apply); /* bits.c */
+EVB_OP(apply_one, evb_bits_apply_one);
+EVB_OP(apply, evb_counters_apply); /* counters.c */
+EVB_OP(apply_one, evb_counters_apply_one);
+
+/* For a variant's table: a stack of tiers of bits or of counters. */
+#define EVB_TIERS_OF(cells)                                                                        \
+    .size = sizeof(struct evb_stack), .apply = evb_##cells##_apply,                                \
+    .apply_one = evb_##cells##_apply_one, .create = evb_tiers_create, .expire = evb_tiers_expire,  \
+    .clear = evb_tiers_clear, .admits = evb_tiers_admit, .read_table = evb_tiers_read_table,       \
+    .replay = evb_tiers_replay, .seal = evb_tiers_seal, .load = evb_tiers_load,                    \
+    .write = evb_tiers_write, .obsolete = evb_tiers_obsolete, .verify = evb_tiers_verify,          \
+    .merge = evb_tiers_merge, .describe = evb_tiers_describe, .measure = evb_tiers_measure,        \
+    .get_tier = evb_tiers_get_tier, .key_cells = evb_tiers_key_cells,                              \
+    .tier_cells = evb_tiers_tier_cells, .add_absent = evb_tiers_add_absent,                        \
+    .apply_unhashed = evb_tiers_apply_unhashed, .make_room = evb_tiers_make_room
+
+#endif

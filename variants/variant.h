@@ -1,0 +1,120 @@
+/* What a variant is: one table of operations on a filter's contents. The handle in filter/ takes
+ * locks, follows the store and commits; it knows cells only through this table. */
+#ifndef VARIANTS_VARIANT_H
+#define VARIANTS_VARIANT_H
+
+#include "storage/format/journal.h"
+#include "storage/format/output.h"
+
+#define EVB_RATE_MIN 1e-15
+#define EVB_RATE_MAX 0.5
+#define EVB_DEFAULT_RATE 1e-6
+#define EVB_CAPACITY_MAX UINT64_C(1000000000000000)
+#define EVB_TTL_MAX (UINT64_C(36525) * 86400)
+enum { EVB_SHARDS_MAX = 65536 };
+
+/* Operations take the time in milliseconds. A filter with no TTL is spared the clock, and gets
+ * this. */
+#define EVB_TIMELESS INT64_C(-1)
+#define EVB_TIME_MAX (INT64_C(1) << 60)
+
+/* Each variant's own structure begins with this, and starts zeroed. */
+struct evb_contents {
+    const struct evb_variant_ops *variant;
+    /* If set, a faster way to one key's answer, hashing and all, once everything is loaded. */
+    int (*contains)(const struct evb_contents *contents, const void *key, size_t size);
+    struct evb_config config;
+    struct evb_changes changes;
+    const struct evb_stored *stored;
+};
+
+/* Is told the result of checking some stored bytes. Returns it, unless it is damage. */
+typedef int evb_check_fn(void *context, uint64_t offset, uint64_t size, int result);
+
+enum evb_figures { EVB_NO_FIGURES, EVB_MEASURED, EVB_EXPECTED };
+
+struct evb_variant_ops {
+    enum evb_variant number;
+    const char *name;
+    size_t size; /* of its structure */
+    bool grows, expires, removes;
+    bool counts;                           /* an add counts each repeat */
+    const struct evb_variant_ops *growing; /* what EVB_GROW makes of it */
+
+    /* ---- Life ---- */
+
+    /* Completes the configuration of a new, empty filter. No cell takes memory before load(). */
+    int (*create)(struct evb_contents *contents, const evb_options *options, int64_t now);
+    void (*clear)(struct evb_contents *contents);
+
+    /* ---- Keys, after load() has been given their digests ---- */
+
+    /* Before each change to a filter with a TTL. */
+    int (*expire)(struct evb_contents *contents, int64_t now);
+    /* At most EVB_BLOCK keys. Returns how many it did: at least one, or else a failure. */
+    int (*apply)(struct evb_contents *contents, enum evb_operation operation,
+                 const evb_digest *digests, size_t count, uint8_t *results, int64_t now);
+    /* The same, hashing each key while earlier ones wait for memory, once everything is loaded.
+     * Returns 0, having done nothing, where that would not be faster. */
+    int (*apply_unhashed)(struct evb_contents *contents, enum evb_operation operation,
+                          const struct evb_unhashed *keys, uint8_t *results);
+    /* One key, for less than a block of one costs. Returns its result. */
+    int (*apply_one)(struct evb_contents *contents, enum evb_operation operation, evb_digest digest,
+                     int64_t now);
+    /* For keys that are distinct and absent. The first returns how many of them, at least one if
+     * there are any, the second is sure to be able to add at the same `now`. */
+    int (*make_room)(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                     int64_t now);
+    int (*add_absent)(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                      int64_t now);
+
+    /* ---- The store ---- */
+
+    /* Whether the variant could have written this header. */
+    bool (*admits)(const struct evb_contents *contents, const struct evb_header *header);
+    /* Takes over the image's table, whose checksum holds, even on failure. */
+    int (*read_table)(struct evb_contents *contents, void *table);
+    /* Takes in a journal record that ends at byte `end`. Returns 0 if it is impossible, else 1. */
+    int (*replay)(struct evb_contents *contents, const struct evb_record *record, uint64_t end);
+    /* Reads what the digests need, or for NULL everything. Returns 1 if everything now is loaded.
+     */
+    int (*load)(struct evb_contents *contents, const evb_digest *digests, size_t count);
+    /* Adds whatever records must end a commit. */
+    int (*seal)(struct evb_contents *contents);
+    /* Writes and publishes an image, changes and all. In the contents' own store, that is the one
+     * to load from afterwards; the result is then 1 if they must be read afresh. */
+    int (*write)(struct evb_contents *contents, struct evb_output *output);
+    /* Bytes of the image that a new one would leave out. */
+    uint64_t (*obsolete)(const struct evb_contents *contents);
+    /* Writes the union to `output`, unless NULL. The inputs hash, count and expire alike. */
+    int (*merge)(struct evb_contents *const *inputs, size_t count, const evb_options *options,
+                 int64_t now, struct evb_output *output, evb_merge_report *report);
+
+    /* ---- Looking inside, as everbloom.h describes ---- */
+
+    void (*describe)(const struct evb_contents *contents, evb_info *info);
+    int (*measure)(struct evb_contents *contents, const evb_options *options, int64_t now,
+                   evb_stats *stats);
+    int (*verify)(const struct evb_contents *contents, evb_check_fn *check, void *context);
+    /* These get only an index below evb_info.tiers. */
+    int (*get_tier)(struct evb_contents *contents, size_t index, enum evb_figures figures,
+                    const evb_options *options, int64_t now, evb_tier_info *tier);
+    int (*key_cells)(struct evb_contents *contents, size_t index, evb_digest digest,
+                     evb_cell *cells);
+    int (*tier_cells)(struct evb_contents *contents, size_t index, const uint8_t **cells);
+};
+
+extern const struct evb_variant_ops evb_classic, evb_counting, evb_scalable, evb_scalable_counting;
+
+static inline const char *evb_contents_name(const struct evb_contents *contents)
+{
+    return contents->stored->location ? contents->stored->location : "a filter in memory";
+}
+
+static inline int evb_report_progress(const evb_options *options, uint64_t done, uint64_t total)
+{
+    bool stops = options && options->progress && options->progress(options->context, done, total);
+    return stops ? evb_fail(-ECANCELED, "cancelled") : 0;
+}
+
+#endif
