@@ -1,5 +1,6 @@
 /* Taking and releasing the writer lock, and what must come before a change. */
 #include "filter/filter.h"
+#include "storage/stores/posix.h"
 
 enum { BULK_FLOOR = 16 << 20 }; /* changes that take less memory than this are always kept */
 
@@ -36,6 +37,12 @@ int evb_lock(evb_filter *filter, bool wait)
 int evb_begin(evb_filter *filter)
 {
     return evb_from(filter, evb_lock(filter, true));
+}
+
+int evb_is_awaited(evb_filter *filter)
+{
+    const struct evb_store *store = evb_store_of(filter);
+    return store ? evb_from(filter, evb_lock_is_awaited(store->lock)) : 0;
 }
 
 void evb_unlock(evb_filter *filter, bool committed)

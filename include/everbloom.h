@@ -250,6 +250,9 @@ int evb_add_staged(evb_filter *filter, size_t count);
 /* Takes the writer lock now, so that queries stay true until the commit. */
 int evb_begin(evb_filter *filter);
 
+/* 1 if the handle holds the writer lock and another writer is waiting for it, or else 0. */
+int evb_is_awaited(evb_filter *filter);
+
 /* Stores the changes and releases the lock. On failure the handle keeps both: try again or abort.
  * Now and then a commit also makes a checkpoint. */
 int evb_commit(evb_filter *filter);

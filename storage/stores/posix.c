@@ -136,6 +136,14 @@ int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
     return result;
 }
 
+int evb_lock_is_awaited(const struct evb_lock *lock)
+{
+    struct flock turnstile = {.l_type = F_WRLCK, .l_start = lock->byte + 1, .l_len = 1};
+    if (lock->held && fcntl(lock->fd, F_OFD_GETLK, &turnstile) < 0)
+        return evb_fail_errno("look for waiting writers");
+    return lock->held && turnstile.l_type != F_UNLCK;
+}
+
 void evb_lock_release(struct evb_lock *lock)
 {
     if (lock->held)

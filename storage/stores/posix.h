@@ -50,6 +50,8 @@ struct evb_lock {
 
 /* Locks the file that the descriptor is open on, or if there is none, the file at `path`. */
 int evb_lock_take(struct evb_lock *lock, const char *path, bool wait);
+/* 1 if it is held, and another writer is at the turnstile. */
+int evb_lock_is_awaited(const struct evb_lock *lock);
 void evb_lock_release(struct evb_lock *lock);
 /* In a forked child, `inherited` leaves the parent's hold alone. */
 void evb_lock_close(struct evb_lock *lock, bool inherited);

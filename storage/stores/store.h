@@ -10,10 +10,11 @@
 
 struct evb_store {
     const struct evb_store_ops *ops;
-    char *identity;      /* equal for two locations that name one filter */
-    uint64_t generation; /* changes whenever follow() or publish() moves to another run */
-    bool atomic;         /* appends cannot tear, and are never lost in part */
-    bool borrowed;       /* it is in the caller's LMDB environment */
+    const struct evb_lock *lock; /* the writer lock; NULL in memory */
+    char *identity;              /* equal for two locations that name one filter */
+    uint64_t generation;         /* changes whenever follow() or publish() moves to another run */
+    bool atomic;                 /* appends cannot tear, and are never lost in part */
+    bool borrowed;               /* it is in the caller's LMDB environment */
     /* A sync of this run failed. The kernel says so once, and lets later ones succeed. */
     bool lost_writes;
 };

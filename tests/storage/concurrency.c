@@ -184,8 +184,37 @@ START_TEST(threads_share_a_handle_while_it_loads)
 }
 END_TEST
 
+static void *take_a_turn(void *filter)
+{
+    OK(evb_begin(filter));
+    REQUIRE(evb_is_awaited(filter) == 0);
+    OK(evb_commit(filter));
+    return NULL;
+}
+
+START_TEST(a_writer_can_tell_that_another_waits)
+{
+    pthread_t thread;
+    set_up(_i);
+    evb_filter *holder = open_filter(location_in(_i, SEEN), 0);
+    evb_filter *waiter = open_filter(location_in(_i, SEEN), 0);
+    evb_filter *bystander = open_filter(location_in(_i, SEEN), 0);
+    OK(evb_begin(holder));
+    REQUIRE(evb_is_awaited(holder) == 0);
+    REQUIRE(pthread_create(&thread, NULL, take_a_turn, waiter) == 0);
+    while (!evb_is_awaited(holder))
+        usleep(1000);
+    REQUIRE(evb_is_awaited(holder) == 1 && evb_is_awaited(bystander) == 0);
+    OK(evb_close(holder));
+    REQUIRE(pthread_join(thread, NULL) == 0);
+    OK(evb_close(waiter));
+    OK(evb_close(bystander));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    ON_BOTH_STORES(tests, a_writer_can_tell_that_another_waits);
     ON_BOTH_STORES(tests, processes_find_each_key_new_once);
     ON_BOTH_STORES(tests, threads_find_each_key_new_once);
     ON_BOTH_STORES(tests, threads_share_a_handle_while_it_loads);

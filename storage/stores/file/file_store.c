@@ -407,7 +407,7 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
     struct file_store *file = malloc(sizeof *file);
     if (!file)
         return evb_no_memory();
-    *file = (struct file_store){.store.ops = &ops,
+    *file = (struct file_store){.store = {.ops = &ops, .lock = &file->lock},
                                 .lock = {.byte = WRITER_BYTE, .fd = -1},
                                 .fd = -1,
                                 .draft_fd = -1,

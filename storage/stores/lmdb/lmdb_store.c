@@ -476,10 +476,11 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
     struct lmdb_store *lmdb = malloc(sizeof *lmdb);
     if (!lmdb)
         return evb_no_memory();
-    *lmdb = (struct lmdb_store){.store = {.ops = &ops, .atomic = true, .borrowed = env},
-                                .prefix = strlen(name) + 1,
-                                .lock.fd = -1,
-                                .pins = -1};
+    *lmdb = (struct lmdb_store){
+        .store = {.ops = &ops, .lock = &lmdb->lock, .atomic = true, .borrowed = env},
+        .prefix = strlen(name) + 1,
+        .lock.fd = -1,
+        .pins = -1};
     memcpy(lmdb->name, name, lmdb->prefix);
     int result = attach(lmdb, path, env, access);
     if (result < 0)
