@@ -1,6 +1,5 @@
 /* Digests, and the arithmetic that spreads them. This is part of the stored format. */
-#ifndef CORE_DIGEST_H
-#define CORE_DIGEST_H
+#pragma once
 
 #include <everbloom.h>
 #include <stdbool.h>
@@ -67,5 +66,3 @@ EVB_INLINE evb_digest evb_unpack_digest(const uint64_t *packed, size_t index, bo
     return wide ? (evb_digest){packed[2 * index], packed[2 * index + 1]}
                 : (evb_digest){packed[index], 0};
 }
-
-#endif

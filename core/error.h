@@ -1,6 +1,5 @@
 /* Failures. The code that finds one explains it; the public function adds the location. */
-#ifndef CORE_ERROR_H
-#define CORE_ERROR_H
+#pragma once
 
 #include <errno.h>
 #include <everbloom.h>
@@ -38,5 +37,3 @@ static inline int evb_at(const char *location, int result)
         if (failure_ < 0)                                                                          \
             return failure_;                                                                       \
     } while (0)
-
-#endif

@@ -1,7 +1,6 @@
 /* The hot loops. kernel_template.h holds their one source; each kernel_*.c compiles it for an
  * instruction set, and evb_kernel() chooses among them. */
-#ifndef CORE_KERNEL_H
-#define CORE_KERNEL_H
+#pragma once
 
 #include "core/bloom/tier.h"
 
@@ -27,5 +26,3 @@ enum { EVB_KERNELS_MAX = 3 };
 size_t evb_kernels(const struct evb_kernel *kernels[EVB_KERNELS_MAX]);
 
 const struct evb_kernel *evb_kernel(void);
-
-#endif

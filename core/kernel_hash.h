@@ -1,6 +1,5 @@
 /* Kernel: keys to digests, and checksums. */
-#ifndef CORE_KERNEL_HASH_H
-#define CORE_KERNEL_HASH_H
+#pragma once
 
 #include "core/kernel_target.h"
 
@@ -59,5 +58,3 @@ static uint64_t checksum(uint64_t seed, const void *bytes, size_t size)
 {
     return digest_of_any(seed, false, bytes, size).low;
 }
-
-#endif

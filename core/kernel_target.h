@@ -4,8 +4,7 @@
  *   TARGET               the instruction sets to compile for, if not the compiler's own
  *   LANES                words in a vector
  *   DISJOINT(a, b)       non-zero if a and b share no bit in some lane */
-#ifndef CORE_KERNEL_TARGET_H
-#define CORE_KERNEL_TARGET_H
+#pragma once
 
 #include "core/kernel.h"
 
@@ -35,5 +34,3 @@ PRAGMA(GCC target(TARGET))
 typedef uint64_t vector __attribute__((vector_size(LANES * 8), may_alias));
 
 enum { VECTORS = EVB_LINE_WORDS / LANES }; /* in a line */
-
-#endif

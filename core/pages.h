@@ -1,6 +1,5 @@
 /* Memory for cells, taken from the kernel, and how much of it this process may have. */
-#ifndef CORE_PAGES_H
-#define CORE_PAGES_H
+#pragma once
 
 #include <stdint.h>
 
@@ -24,5 +23,3 @@ uint64_t evb_physical_memory(void);
 /* Fails if so many bytes of cells exceed the machine's memory or the limit of the process's
  * cgroup. The kernel would hand the pages out, and kill the process once it touched them. */
 int evb_machine_holds(uint64_t bytes);
-
-#endif

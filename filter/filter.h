@@ -1,7 +1,6 @@
 /* The handle: a filter's contents in memory, kept in step with its store. Each part of it has one
  * file that writes it, and the others call that file. */
-#ifndef FILTER_FILTER_H
-#define FILTER_FILTER_H
+#pragma once
 
 #include "variants/variant.h"
 
@@ -167,5 +166,3 @@ int evb_finish(evb_filter *filter);
 
 int evb_filter_new(const char *location, const evb_options *options, evb_filter **made);
 void evb_filter_free(evb_filter *filter);
-
-#endif

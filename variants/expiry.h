@@ -6,8 +6,7 @@
  * Queries go by the clock. But one run with a wrong clock must not erase other keys or put off
  * their expiry, so changes also go by trusted time: the second-latest slice that took a key, or the
  * only one. The latest is no witness, since that run may have made it. */
-#ifndef VARIANTS_EXPIRY_H
-#define VARIANTS_EXPIRY_H
+#pragma once
 
 #include <stdbool.h>
 #include <stdint.h>
@@ -46,5 +45,3 @@ struct evb_words {
     char text[32];
 };
 struct evb_words evb_ttl_words(uint64_t ttl);
-
-#endif

@@ -1,6 +1,5 @@
 /* Which variants there are, and the making of their contents. */
-#ifndef VARIANTS_REGISTRY_H
-#define VARIANTS_REGISTRY_H
+#pragma once
 
 #include "variants/variant.h"
 
@@ -13,5 +12,3 @@ int evb_contents_for(const struct evb_header *header, const struct evb_stored *s
                      struct evb_contents **contents);
 
 void evb_contents_free(struct evb_contents *contents);
-
-#endif

@@ -1,7 +1,6 @@
 /* What a variant is: one table of operations on a filter's contents. The handle in filter/ takes
  * locks, follows the store and commits; it knows cells only through this table. */
-#ifndef VARIANTS_VARIANT_H
-#define VARIANTS_VARIANT_H
+#pragma once
 
 #include "storage/format/journal.h"
 #include "storage/format/output.h"
@@ -116,5 +115,3 @@ static inline int evb_report_progress(const evb_options *options, uint64_t done,
     bool stops = options && options->progress && options->progress(options->context, done, total);
     return stops ? evb_fail(-ECANCELED, "cancelled") : 0;
 }
-
-#endif

@@ -4,8 +4,7 @@
  * one line; in the textbook layout it is one cell anywhere. Every choice is drawn afresh from the
  * digest, because double hashing within a line has an error floor. Tiers are not salted: they hold
  * different keys, and two of one shape must be able to fold. */
-#ifndef CORE_BLOOM_CELLS_H
-#define CORE_BLOOM_CELLS_H
+#pragma once
 
 #include "core/digest.h"
 
@@ -24,5 +23,3 @@ EVB_INLINE uint64_t evb_textbook_position(evb_digest digest, unsigned probe, uin
 {
     return evb_scale(evb_draw(digest.low ^ (probe & 1 ? digest.high : 0), probe + 1), cells);
 }
-
-#endif

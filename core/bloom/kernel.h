@@ -1,6 +1,5 @@
 /* Kernel: the operations on a tier, for each width of cell. */
-#ifndef CORE_BLOOM_KERNEL_H
-#define CORE_BLOOM_KERNEL_H
+#pragma once
 
 #include "core/bloom/kernel_block.h"
 #include "core/bloom/kernel_scan.h"
@@ -93,5 +92,3 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
 
 DEFINE_OPS(bits, 1)
 DEFINE_OPS(counters, 4)
-
-#endif

@@ -1,7 +1,6 @@
 /* Kernel: passes over many keys. A key's lines are seldom in the cache, and one fetch takes as long
  * as testing twenty keys. So each line is asked for early, and its probe waits in a queue. */
-#ifndef CORE_BLOOM_KERNEL_BLOCK_H
-#define CORE_BLOOM_KERNEL_BLOCK_H
+#pragma once
 
 #include "core/bloom/kernel_line.h"
 #include "core/kernel_hash.h"
@@ -174,5 +173,3 @@ EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *win
         }
     }
 }
-
-#endif

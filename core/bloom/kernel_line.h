@@ -1,7 +1,6 @@
 /* Kernel: the cells of one line, and the lines of one key. Functions that take `bits`, the width
  * of a cell, are inlined with it constant. */
-#ifndef CORE_BLOOM_KERNEL_LINE_H
-#define CORE_BLOOM_KERNEL_LINE_H
+#pragma once
 
 #include "core/kernel_target.h"
 
@@ -128,5 +127,3 @@ EVB_INLINE size_t oldest_claimant(const struct evb_tier *tiers, size_t count, ev
         i++;
     return i;
 }
-
-#endif

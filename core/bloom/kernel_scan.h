@@ -1,6 +1,5 @@
 /* Kernel: passes over whole lines, in order. */
-#ifndef CORE_BLOOM_KERNEL_SCAN_H
-#define CORE_BLOOM_KERNEL_SCAN_H
+#pragma once
 
 #include "core/kernel_target.h"
 
@@ -56,5 +55,3 @@ static void fold(unsigned bits, uint64_t *out, const uint64_t *a, const uint64_t
         ((vector *)out)[i] = sum;
     }
 }
-
-#endif

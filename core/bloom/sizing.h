@@ -1,6 +1,5 @@
 /* The maths of a tier, as pure functions. */
-#ifndef CORE_BLOOM_SIZING_H
-#define CORE_BLOOM_SIZING_H
+#pragma once
 
 #include "core/bloom/tier.h"
 
@@ -25,5 +24,3 @@ uint64_t evb_room(const struct evb_shape *shape, double rate, double budget);
 
 /* The chance that an absent key has the digest of one of so many present ones. */
 double evb_collision_rate(bool wide, double keys);
-
-#endif

@@ -1,6 +1,5 @@
 /* A tier: an array of 64-byte lines of cells, and the operations on it. */
-#ifndef CORE_BLOOM_TIER_H
-#define CORE_BLOOM_TIER_H
+#pragma once
 
 #include "core/bloom/cells.h"
 
@@ -134,5 +133,3 @@ static inline uint64_t evb_shape_chunks(const struct evb_shape *shape)
 uint64_t evb_tier_line(const struct evb_tier *tier, evb_digest digest, unsigned probe);
 /* All of a key's cells, and how many they are. */
 unsigned evb_tier_key_cells(const struct evb_tier *tier, evb_digest digest, evb_cell *cells);
-
-#endif

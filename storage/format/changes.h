@@ -1,7 +1,6 @@
 /* What has been done to a filter since its last commit, as journal records that lack only their
  * checksums. */
-#ifndef STORAGE_FORMAT_CHANGES_H
-#define STORAGE_FORMAT_CHANGES_H
+#pragma once
 
 #include "core/digest.h"
 
@@ -93,5 +92,3 @@ EVB_INLINE void evb_changes_note_digests(struct evb_changes *changes, enum evb_r
 
 /* Forgets the records, and gives their memory back unless it is little. */
 void evb_changes_clear(struct evb_changes *changes, enum evb_change_state state);
-
-#endif

@@ -3,8 +3,7 @@
  *   header | slot | slot | table | cells
  *
  * The variant says what the table and the cells mean. docs/format.md specifies it all. */
-#ifndef STORAGE_FORMAT_IMAGE_H
-#define STORAGE_FORMAT_IMAGE_H
+#pragma once
 
 #include "core/kernel.h"
 #include "storage/stores/store.h"
@@ -53,5 +52,3 @@ int evb_slot_verify(struct evb_store *store, uint64_t nonce, uint64_t offset);
 /* Reads and verifies the table, which the caller must free(), of a store that is `size` long. */
 int evb_table_read(struct evb_store *store, uint64_t size, const struct evb_header *header,
                    void **table);
-
-#endif

@@ -1,7 +1,6 @@
 /* The journal: the records of every commit since the image. Each record's checksum is seeded with
  * the one before it, so a record counts only in the place where it was written. */
-#ifndef STORAGE_FORMAT_JOURNAL_H
-#define STORAGE_FORMAT_JOURNAL_H
+#pragma once
 
 #include "storage/format/changes.h"
 #include "storage/format/image.h"
@@ -38,5 +37,3 @@ int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t li
 /* Makes the changes a whole commit that can be written at `mark`, of *size bytes from
  * changes.bytes, and moves the mark past it. More changes can still be added and sealed again. */
 int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size);
-
-#endif

@@ -1,6 +1,5 @@
 /* Writing a whole image to a store, as a draft that then takes the place of what is there. */
-#ifndef STORAGE_FORMAT_OUTPUT_H
-#define STORAGE_FORMAT_OUTPUT_H
+#pragma once
 
 #include "storage/format/image.h"
 
@@ -23,5 +22,3 @@ int evb_output_begin(struct evb_output *output);
 /* If `result`, the outcome so far, is a failure, discards the draft and returns that. Otherwise
  * publishes it with the header and this table. */
 int evb_output_end(struct evb_output *output, int result, const void *table);
-
-#endif

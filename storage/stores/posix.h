@@ -1,6 +1,5 @@
 /* What both stores need of files: descriptors, durable names, and locks. */
-#ifndef STORAGE_STORES_POSIX_H
-#define STORAGE_STORES_POSIX_H
+#pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
@@ -55,5 +54,3 @@ int evb_lock_is_awaited(const struct evb_lock *lock);
 void evb_lock_release(struct evb_lock *lock);
 /* In a forked child, `inherited` leaves the parent's hold alone. */
 void evb_lock_close(struct evb_lock *lock, bool inherited);
-
-#endif

@@ -1,7 +1,6 @@
 /* A store keeps one filter as a run of bytes: an image, then a journal. The run can be read,
  * appended to, and replaced at once by a draft. Stores know nothing of what the bytes mean. */
-#ifndef STORAGE_STORES_STORE_H
-#define STORAGE_STORES_STORE_H
+#pragma once
 
 #include "core/error.h"
 
@@ -81,5 +80,3 @@ struct evb_memory_store evb_memory_store(const void *bytes, size_t size);
 int evb_store_read(struct evb_store *store, uint64_t offset, void *bytes, size_t size);
 
 int evb_random(uint64_t *number);
-
-#endif

@@ -2,8 +2,7 @@
  * key first needs it, so one key costs little in a filter of any size, and the answers are the
  * same as if all had been loaded. Once that has cost half as much as loading everything would,
  * everything is loaded, and the keys' path never comes here again. */
-#ifndef VARIANTS_TIERS_CHUNKS_H
-#define VARIANTS_TIERS_CHUNKS_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -38,5 +37,3 @@ void evb_replay(const struct evb_stack *stack, const struct evb_tier *tier,
  * into `buffer` if need be. The handle must not have changed a cold tier. */
 int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, uint64_t first,
                     uint64_t count, uint64_t *buffer, const uint64_t **words);
-
-#endif

@@ -1,6 +1,5 @@
 /* A Bloom filter's fixed properties, and how options become them. */
-#ifndef VARIANTS_TIERS_CONFIG_H
-#define VARIANTS_TIERS_CONFIG_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -14,5 +13,3 @@ double evb_usable_rate(const struct evb_config *config);
 
 /* By how much the collisions among so many keys overdraw that, or 0. */
 double evb_collision_excess(const struct evb_config *config, double keys);
-
-#endif

@@ -1,6 +1,5 @@
 /* When tiers come and go, and how the target rate is shared among them. */
-#ifndef VARIANTS_TIERS_GROWTH_H
-#define VARIANTS_TIERS_GROWTH_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -38,5 +37,3 @@ static inline bool evb_is_fixed_counting(const struct evb_stack *stack)
     return stack->base.variant->removes && !stack->base.variant->grows &&
            stack->base.config.target != 0;
 }
-
-#endif

@@ -3,8 +3,7 @@
  * No union of disjoint filters can beat the sum of their rates. Tiers of one shape can be folded
  * into one, which saves space and lookups but raises the rate unless they overlap or are nearly
  * empty; the others are stacked. */
-#ifndef VARIANTS_TIERS_MERGE_PLAN_H
-#define VARIANTS_TIERS_MERGE_PLAN_H
+#pragma once
 
 #include "variants/tiers/survey.h"
 
@@ -34,5 +33,3 @@ double evb_merge_target_for(struct evb_stack result, double rate);
 
 /* Writes the result's ledgers, given a tally of each tier. */
 void evb_merge_settle(struct evb_merge *merge, const struct evb_tally *tallies);
-
-#endif

@@ -1,6 +1,5 @@
 /* The operations that the Bloom variants share. variant.h says what each does. */
-#ifndef VARIANTS_TIERS_OPS_H
-#define VARIANTS_TIERS_OPS_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -42,5 +41,3 @@ EVB_OP(apply_one, evb_counters_apply_one);
     .get_tier = evb_tiers_get_tier, .key_cells = evb_tiers_key_cells,                              \
     .tier_cells = evb_tiers_tier_cells, .add_absent = evb_tiers_add_absent,                        \
     .apply_unhashed = evb_tiers_apply_unhashed, .make_room = evb_tiers_make_room
-
-#endif

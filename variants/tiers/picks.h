@@ -1,6 +1,5 @@
 /* Lists of a block's keys, and the bytes of results that go with them. */
-#ifndef VARIANTS_TIERS_PICKS_H
-#define VARIANTS_TIERS_PICKS_H
+#pragma once
 
 #include "core/bloom/tier.h"
 
@@ -36,5 +35,3 @@ static inline void evb_keep_marked(const struct evb_picks *keys, const uint8_t *
     }
     kept->count = count;
 }
-
-#endif

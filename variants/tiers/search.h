@@ -5,8 +5,7 @@
  * Tiers out of a merge lack that order; a key that two of them claim is never removed.
  *
  * Functions for a block take at most EVB_BLOCK keys. */
-#ifndef VARIANTS_TIERS_SEARCH_H
-#define VARIANTS_TIERS_SEARCH_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -64,5 +63,3 @@ EVB_INLINE void evb_stack_book(struct evb_stack *stack, struct evb_tier *tier,
     tier->ledger.room -= fresh;
     tier->changed = true;
 }
-
-#endif

@@ -1,6 +1,5 @@
 /* The contents of a Bloom filter: a stack of tiers, oldest first. */
-#ifndef VARIANTS_TIERS_STACK_H
-#define VARIANTS_TIERS_STACK_H
+#pragma once
 
 #include "variants/variant.h"
 
@@ -63,5 +62,3 @@ int evb_tier_allocate(struct evb_tier *tier);
 void evb_stack_note(struct evb_stack *stack, struct evb_tier *tier);
 int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size_t count);
 uint64_t evb_stack_bytes(const struct evb_stack *stack);
-
-#endif

@@ -1,7 +1,6 @@
 /* One pass over every cell of a stack, a window at a time, to measure it, to write it, or both.
  * A tier's cells are its own or, in a merge, the fold of some pieces. */
-#ifndef VARIANTS_TIERS_SURVEY_H
-#define VARIANTS_TIERS_SURVEY_H
+#pragma once
 
 #include "variants/tiers/table.h"
 
@@ -35,5 +34,3 @@ int evb_survey_tier(const struct evb_survey *survey, size_t index, struct evb_ta
  * NULL. */
 int evb_survey_all(const struct evb_survey *survey, struct evb_output *output,
                    struct evb_image image, struct evb_tally *tallies);
-
-#endif

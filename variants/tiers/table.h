@@ -1,7 +1,6 @@
 /* A Bloom filter's image: the table of entries, origins and chunk checksums, and where it puts each
  * tier's cells. docs/format.md specifies it. */
-#ifndef VARIANTS_TIERS_TABLE_H
-#define VARIANTS_TIERS_TABLE_H
+#pragma once
 
 #include "variants/tiers/stack.h"
 
@@ -50,5 +49,3 @@ int evb_image_put(struct evb_output *output, struct evb_place place, uint64_t fi
 /* evb_output_end(), with the stack's present ledgers. The table is then the caller's to free. */
 int evb_image_end(struct evb_image image, struct evb_output *output, const struct evb_stack *stack,
                   int result);
-
-#endif

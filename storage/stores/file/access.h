@@ -1,6 +1,5 @@
 /* A file that replaces another must be open to the same people, and carry the same attributes. */
-#ifndef STORAGE_STORES_FILE_ACCESS_H
-#define STORAGE_STORES_FILE_ACCESS_H
+#pragma once
 
 /* Gives the file `to` the owner, group, mode, ACL and extended attributes of the file `from`, which
  * is at `path` and which the caller may read and write. At no moment is `to` open to anyone whom
@@ -9,5 +8,3 @@
  * Only root can give a file away. Anyone else stays the owner of `to`, and its ACL then grants each
  * user what `from` does. Where no ACL can, the call fails. */
 int evb_copy_access(const char *path, int from, int to);
-
-#endif

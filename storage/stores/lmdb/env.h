@@ -1,6 +1,5 @@
 /* LMDB environments. Opening one twice in a process breaks its locks, so handles share them. */
-#ifndef STORAGE_STORES_LMDB_ENV_H
-#define STORAGE_STORES_LMDB_ENV_H
+#pragma once
 
 #include "storage/stores/lmdb/lock.h"
 #include "storage/stores/store.h"
@@ -64,5 +63,3 @@ int evb_env_check_length(MDB_env *mdb, MDB_txn *txn);
 
 /* 0 if LMDB's code is, or else the failure to ACTION. */
 int evb_lmdb_check(int code, const char *action);
-
-#endif

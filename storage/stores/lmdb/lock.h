@@ -2,8 +2,7 @@
  * byte, and that its readers are alive by a lock on the byte whose offset is its process ID. These
  * locks belong to the process: closing any descriptor of the file drops them all, whoever in the
  * process took them. */
-#ifndef STORAGE_STORES_LMDB_LOCK_H
-#define STORAGE_STORES_LMDB_LOCK_H
+#pragma once
 
 #include <limits.h>
 #include <stdbool.h>
@@ -34,5 +33,3 @@ int evb_lock_file_id_taken(void);
 
 /* Whether errno says that a file may at most be read. */
 bool evb_write_denied(void);
-
-#endif

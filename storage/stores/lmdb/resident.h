@@ -1,8 +1,7 @@
 /* LMDB reads through a shared map, and every page that is touched stays in the process's resident
  * memory. We copy what we read, so a reader keeps only the few blocks of the map that it touched
  * last, and gives the rest back. Their pages stay in the page cache. */
-#ifndef STORAGE_STORES_LMDB_RESIDENT_H
-#define STORAGE_STORES_LMDB_RESIDENT_H
+#pragma once
 
 #include <stddef.h>
 #include <stdint.h>
@@ -21,5 +20,3 @@ struct evb_resident {
 /* Notes that `address` is being read, within a read transaction. `mapping` must change whenever the
  * map moves, since giving back memory that is no longer the map would erase it. */
 void evb_resident_touch(struct evb_resident *resident, uint64_t mapping, const void *address);
-
-#endif
