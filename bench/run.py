@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Callable
 
 import library_cases as library
+import record_cases
 import tool_cases as tools
 from session import HEADING, SOURCE, Cases, Session, WrongResult
 
@@ -23,7 +24,7 @@ DEFAULT_GROUPS: dict[str, Callable[[Session], Cases]] = {
     "dedup": tools.dedup, "tools": tools.add_check_merge, "open": tools.big_file,
     "other": tools.other, "classic": library.classic, "single": library.single,
     "merged": library.merged, "space": library.space, "rates": library.rates,
-    "python": library.python,
+    "python": library.python, "records": record_cases.records,
 }
 GROUPS = {**DEFAULT_GROUPS, "large": tools.large, "single-rest": library.single_rest}
 
@@ -58,7 +59,7 @@ def describe_software(session: Session) -> None:
     conda = (session.build / "bench" / "peers" / "conda-meta").glob("*.json")
     versions = [line.split() for line in debian.splitlines()] + [
         record.name.rsplit("-", 2)[:2] for record in sorted(conda)
-        if record.name.startswith(("libboost", "runiq"))]
+        if record.name.startswith(("libboost", "runiq", "duckdb", "qsv", "miller"))]
     print(f"Beside {', '.join(' '.join(version) for version in versions)}.")
 
 

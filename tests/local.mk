@@ -17,6 +17,7 @@ C_TESTS = \
 	tests/storage/lmdb \
 	tests/storage/lmdb_neighbours \
 	tests/storage/power_loss \
+	tests/tools/json \
 	tests/tools/reader \
 	tests/variants/deletion \
 	tests/variants/expiry \
@@ -30,17 +31,20 @@ SHELL_TESTS = \
 	tests/storage/access.sh \
 	tests/storage/format/golden.sh \
 	tests/storage/system.sh \
+	tests/tools/compressed.sh \
 	tests/tools/costs.sh \
 	tests/tools/drop.sh \
 	tests/tools/inspect.sh \
 	tests/tools/jobs.sh \
+	tests/tools/jsonl.sh \
 	tests/tools/keyless.sh \
 	tests/tools/keys.sh \
 	tests/tools/lmdb.sh \
 	tests/tools/merge.sh \
 	tests/tools/options.sh \
 	tests/tools/stats.sh \
-	tests/tools/streams.sh
+	tests/tools/streams.sh \
+	tests/tools/tables.sh
 
 TESTS += $(C_TESTS) $(SHELL_TESTS)
 check_PROGRAMS += $(C_TESTS) tests/storage/format/recipes
@@ -61,7 +65,8 @@ EXTRA_DIST += \
 	tests/support/filters.sh \
 	tests/support/lib.sh \
 	tests/support/runner.sh \
-	tests/support/system.sh
+	tests/support/system.sh \
+	tests/tools/records.bash
 check_LTLIBRARIES += tests/libsupport.la
 tests_libsupport_la_SOURCES = tests/support.h \
 	tests/support/disk.c tests/support/disk.h \
@@ -76,7 +81,7 @@ tests_libsupport_la_SOURCES = tests/support.h \
 
 tests/%.o: AM_CFLAGS += $(TEST_CFLAGS)
 tests/%.lo: AM_CFLAGS += $(TEST_CFLAGS)
-TEST_CFLAGS = $(CHECK_CFLAGS) $(XXHASH_CFLAGS) $(LMDB_CFLAGS)
+TEST_CFLAGS = $(CHECK_CFLAGS) $(XXHASH_CFLAGS) $(LMDB_CFLAGS) $(JSON_CFLAGS)
 
 # Automake links this into every program that has no _LDADD of its own, as these two do.
 LDADD = tests/libsupport.la libinternal.la $(CHECK_LIBS)
@@ -90,10 +95,13 @@ tests_fuzz_absurd_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wra
 tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
 	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
 tests_storage_lmdb_neighbours_LDFLAGS = -Wl,--wrap=mdb_version
+tests_tools_json_SOURCES = tests/tools/json.c tests/tools/beside_json_c.h
+tests_tools_json_LDADD = tools/libcli.la $(LDADD) $(JSON_LIBS)
 tests_tools_reader_LDADD = tools/libcli.la $(LDADD)
 
 # The golden files, and the checks that make builds of their own.
 EXTRA_DIST += tests/storage/format/golden tests/storage/format/lib.sh \
 	tests/storage/format/cross.sh tests/storage/format/packages tests/storage/format/reader.py \
 	tests/storage/extended.sh tests/storage/packages \
-	tests/fuzz/file.c tests/fuzz/file_seeds.c tests/fuzz/lines.c tests/fuzz/packages tests/fuzz/run.sh
+	tests/fuzz/file.c tests/fuzz/file_seeds.c tests/fuzz/input.h tests/fuzz/lines.c \
+	tests/fuzz/records.c tests/fuzz/packages tests/fuzz/run.sh

@@ -1,149 +1,162 @@
-/* Fuzzes the tools' line reader against a plain one that has all of the input at once. The first
- * bytes choose the rules and the size of a read, on which the result must not depend. */
-#include "tests/fuzz/fuzz.h"
-#include "tools/input/reader.h"
-
-#include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
+/* Fuzzes the tools' reader, on lists and numbered fields, against a plain one that has all of the
+ * input at once and takes it a byte at a time. The first bytes choose the rules and the size of a
+ * read, on which the result must not depend. */
+#include "tests/fuzz/input.h"
 
 enum { MODE, FIELD, SEPARATOR, READ_SIZE, SETTINGS, INPUT_MAX = 1 << 16 };
 
-struct plain {
-    struct key_rules rules;
-    char text[2 * INPUT_MAX];
-    size_t size, at;
-    bool undecodable; /* what follows the text is */
-};
+static struct key_rules rules;
+static char text[2 * INPUT_MAX + 1], cell[sizeof text];
+static size_t text_size;
 
 #define STARTS(literal)                                                                            \
     (size >= sizeof(literal) - 1 && memcmp(bytes, literal, sizeof(literal) - 1) == 0)
 
-static void decode(struct plain *plain, char *bytes, size_t size)
+/* False if only the start of the input can be decoded. */
+static bool decode(char *bytes, size_t size)
 {
-    bool raw = plain->rules.raw;
-    const char *encoding = raw                                                ? NULL
+    const char *encoding = rules.raw                                          ? NULL
                            : STARTS("\xff\xfe\0\0") || STARTS("\0\0\xfe\xff") ? "UTF-32"
                            : STARTS("\xff\xfe") || STARTS("\xfe\xff")         ? "UTF-16"
                                                                               : NULL;
-    plain->at = plain->size = 0;
-    plain->undecodable =
-        !raw && (STARTS("\x1f\x8b") || STARTS("\x28\xb5\x2f\xfd") || STARTS("\xfd\x37zXZ\0") ||
-                 STARTS("BZh91AY&SY") || STARTS("PK\3\4") || STARTS("\211EVB\r"));
-    if (encoding) {
-        iconv_t converter = iconv_open("UTF-8", encoding);
-        char *end = plain->text;
-        size_t room = sizeof plain->text;
-        plain->undecodable = iconv(converter, &bytes, &size, &end, &room) == (size_t)-1;
-        plain->size = (size_t)(end - plain->text);
-        iconv_close(converter);
-    } else if (!plain->undecodable) {
-        size_t mark = !raw && STARTS("\xef\xbb\xbf") ? 3 : 0;
-        plain->size = size - mark;
-        memcpy(plain->text, bytes + mark, plain->size);
+    if (!encoding) {
+        size_t mark = !rules.raw && STARTS("\xef\xbb\xbf") ? BOM_SIZE : 0;
+        memcpy(text, bytes + mark, text_size = size - mark);
+        return true;
     }
+    iconv_t converter = iconv_open("UTF-8", encoding);
+    char *end = text;
+    size_t room = sizeof text;
+    bool whole = iconv(converter, &bytes, &size, &end, &room) != (size_t)-1;
+    text_size = end - text;
+    iconv_close(converter);
+    return whole;
 }
 
-static evb_key trim(const struct plain *plain, const char *text, size_t size)
+static size_t trim(const char *bytes, size_t size)
 {
-    while (!plain->rules.raw && size && (text[size - 1] == ' ' || text[size - 1] == '\r'))
+    while (!rules.raw && size && (bytes[size - 1] == ' ' || bytes[size - 1] == '\r'))
         size--;
-    return (evb_key){text, size};
+    return size;
 }
 
-static size_t runs_of_cr(evb_key key)
+static size_t end_of_line(size_t at)
 {
-    const char *text = key.data;
-    size_t runs = 0;
-    for (size_t i = 0; i < key.size; i++)
-        runs += text[i] == '\r' && (i == 0 || text[i - 1] != '\r');
-    return runs;
+    while (at < text_size && text[at] != rules.terminator)
+        at++;
+    return at;
 }
 
-static int take_field(const struct plain *plain, evb_key line, evb_key *key)
+static void turn_crs_into_line_ends(void)
 {
-    const char *text = line.data;
-    size_t start = 0, field = 1;
-    for (size_t i = 0; i <= line.size; i++) {
-        if (i < line.size && text[i] != plain->rules.separator)
-            continue;
-        *key = trim(plain, text + start, i - start);
-        if (field++ == plain->rules.field)
-            return 1;
-        start = i + 1;
-    }
-    key->size = 0;
-    return 1;
-}
-
-/* Like reader_next(), for one line. */
-static int plain_next(struct plain *plain, evb_key *line, evb_key *key)
-{
-    while (plain->at < plain->size) {
-        const char *text = plain->text + plain->at;
-        const char *end = memchr(text, plain->rules.terminator, plain->size - plain->at);
-        bool first = plain->at == 0, cut_off = !end;
-        *line = (evb_key){text, end ? (size_t)(end - text) : plain->size - plain->at};
-        *key = trim(plain, text, line->size);
-        plain->at += line->size + 1;
-        if (cut_off && plain->undecodable)
-            return -1;
-        if (!plain->rules.raw && (first || cut_off) && runs_of_cr(*key) + first + cut_off > 2)
-            return -1;
-        if (key->size || plain->rules.raw)
-            return plain->rules.field ? take_field(plain, *line, key) : 1;
-    }
-    return plain->undecodable ? -1 : 0;
-}
-
-static void compare(struct reader *reader, struct block *block, struct plain *plain)
-{
-    evb_key line, key;
-    int result;
-    while ((result = reader_next(reader, block)) == 1) {
-        EXPECT(block->count > 0);
-        for (size_t i = 0, keys = 0; i < block->count; i++) {
-            const char *text = block->text + block->records[i].start;
-            EXPECT(plain_next(plain, &line, &key) == 1);
-            EXPECT(block->records[i].size == line.size + 1 && !memcmp(text, line.data, line.size));
-            EXPECT(text[line.size] == plain->rules.terminator);
-            EXPECT(text + line.size + 1 + BLOCK_PADDING <= block->text + block->text_capacity);
-            EXPECT((block->records[i].kind == RECORD_KEYLESS) == (plain->rules.field && !key.size));
-            if (block->records[i].kind == RECORD_KEYED) {
-                EXPECT(reader->keys[keys].size == key.size);
-                EXPECT(!memcmp(reader->keys[keys++].data, key.data, key.size));
-            }
+    for (size_t at = 0, end; at < text_size && !rules.raw; at = end + 1) {
+        end = end_of_line(at);
+        bool first = at == 0, cut_off = end == text_size;
+        size_t runs = 0, quotes = 0;
+        for (size_t i = at, stop = at + trim(text + at, end - at); i < stop; i++) {
+            runs += text[i] == '\r' && (i == at || text[i - 1] != '\r');
+            quotes += text[i] == '"';
+        }
+        bool in_cell = first && !cut_off && quotes % 2 && rules.field_count && !rules.plain_split;
+        if ((first || cut_off) && runs + (first && cut_off) + in_cell >= 2 && runs > 0) {
+            for (; at < text_size; at++)
+                text[at] = text[at] == '\r' ? '\n' : text[at];
+            return;
         }
     }
-    EXPECT(result == plain_next(plain, &line, &key));
-    EXPECT((result < 0) == (reader->error[0] != '\0'));
+}
+
+/* Puts the field in `cell`, and returns where the row ends; SIZE_MAX if its quoting is bad. */
+static size_t read_row(size_t at, size_t *size)
+{
+    char separator = rules.separator ? rules.separator : '\t';
+    bool quotes = !rules.plain_split && (separator == ',' || separator == ';');
+    bool blanks = !rules.plain_split && separator == ' ';
+    enum { START, PLAIN, QUOTED, CLOSED } state = START;
+    for (size_t column = 1; at < text_size; at++) {
+        char byte = text[at];
+        bool wanted = column == rules.fields[0].number;
+        if (state == QUOTED && byte == '"' && text[at + 1] != '"') {
+            state = CLOSED;
+        } else if (state == QUOTED) {
+            at += byte == '"';
+            if (wanted)
+                cell[(*size)++] = byte;
+        } else if (byte == rules.terminator) {
+            return at;
+        } else if (byte == separator || (blanks && byte == '\t')) {
+            column += !blanks || state != START;
+            state = START;
+        } else if (state == CLOSED) {
+            if (byte != ' ' && byte != '\r')
+                break;
+        } else if (state == START && quotes && byte == '"') {
+            state = QUOTED;
+            *size = wanted ? 0 : *size;
+        } else {
+            state = byte == ' ' ? state : PLAIN;
+            if (wanted)
+                cell[(*size)++] = byte;
+        }
+    }
+    return SIZE_MAX;
+}
+
+static void read_plainly(struct transcript *transcript)
+{
+    for (size_t at = 0, end; (end = end_of_line(at)) < text_size; at = end + 1) {
+        if (!rules.raw && end - at >= BOM_SIZE && starts_with_bom(text + at))
+            at += BOM_SIZE;
+        evb_key key = {text + at, trim(text + at, end - at)};
+        if (key.size == 0 && !rules.raw)
+            continue;
+        if (rules.field_count) {
+            size_t size = 0, row_end = read_row(at, &size);
+            key = (evb_key){cell, row_end == SIZE_MAX ? 0 : trim(cell, size)};
+            end = row_end == SIZE_MAX ? end : row_end;
+        }
+        transcribe(transcript, rules.field_count && !key.size ? RECORD_KEYLESS : RECORD_KEYED,
+                   (evb_key){text + at, end - at}, key);
+    }
+}
+
+/* Such input is no text, and records.c takes it. */
+static bool has_signature(const uint8_t *bytes, size_t size)
+{
+    return STARTS("\x1f\x8b") || STARTS("\x28\xb5") || STARTS("\xfd\x37") || STARTS("BZh") ||
+           STARTS("P") || STARTS("\4\"") || STARTS("\211EVB") || memmem(bytes, size, "ustar", 5);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct plain plain;
     static struct reader reader;
-    if (size < SETTINGS || size > INPUT_MAX)
-        return 0;
-    plain.rules = (struct key_rules){.raw = data[MODE] % 4 >= 2,
-                                     .terminator = data[MODE] % 4 == 3 ? '\0' : '\n',
-                                     .separator = (char)data[SEPARATOR],
-                                     .field = data[FIELD] % 4};
-    struct block block = {0};
-    size_t read_size = SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16;
-    int fd = memfd_create("input", 0);
-    size -= SETTINGS;
-    EXPECT(write(fd, data + SETTINGS, size) == (ssize_t)size);
-    EXPECT(reader_init(&reader, &plain.rules, read_size));
+    if (size < SETTINGS || size > INPUT_MAX || has_signature(data + SETTINGS, size - SETTINGS))
+        return -1;
+    rules = (struct key_rules){.raw = data[MODE] % 4 >= 2,
+                               .terminator = data[MODE] % 4 == 3 ? '\0' : '\n',
+                               .plain_split = data[MODE] & 4,
+                               .separator = (char)data[SEPARATOR],
+                               .field_count = data[FIELD] % 4 > 0,
+                               .fields[0].number = data[FIELD] % 4};
+    bool whole = decode((char *)data + SETTINGS, size - SETTINGS);
+    /* Before a fault, a CR or a quote leaves it open where the last record ends. */
+    if (!whole && (memchr(text, '\r', text_size) || memchr(text, '"', text_size)))
+        return -1;
+    turn_crs_into_line_ends();
+    if (whole && text_size > 0 && text[text_size - 1] != rules.terminator)
+        text[text_size++] = rules.terminator;
+    text[text_size] = '\0';
+
+    reader_init(&reader, &rules, SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16);
     /* Twice, since nothing of one input may linger into the next. */
     for (int input = 0; input < 2; input++) {
-        decode(&plain, (char *)data + SETTINGS, size);
-        lseek(fd, 0, SEEK_SET);
-        reader_start(&reader, fd);
-        compare(&reader, &block, &plain);
+        struct transcript ours, plain;
+        transcript_open(&ours);
+        transcript_open(&plain);
+        EXPECT(read_all(&reader, data + SETTINGS, size - SETTINGS, &ours) == (whole ? 0 : -1));
+        read_plainly(&plain);
+        expect_same_and_free(&ours, &plain);
     }
-    block_free(&block);
     reader_free(&reader);
-    close(fd);
     return 0;
 }

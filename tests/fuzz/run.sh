@@ -1,19 +1,19 @@
 #!/bin/bash
 # Builds the libFuzzer targets with ASan and UBSan, and runs each in turn for so many seconds.
 #
-#   tests/fuzz/run.sh SECONDS [file] [lines]
+#   tests/fuzz/run.sh SECONDS [file] [lines] [records]
 #
 # Programs, corpora and findings stay in build/fuzz, or $FUZZ_DIR. To replay a finding, give its
 # path to the program, in an empty folder: build/fuzz/file build/fuzz/file-crash-...
 set -euo pipefail
 
 [[ ${1:-} =~ ^[1-9][0-9]*$ ]] || {
-    echo "usage: $0 SECONDS [file] [lines]" >&2
+    echo "usage: $0 SECONDS [file] [lines] [records]" >&2
     exit 2
 }
 seconds=$1
 shift
-(($#)) || set -- file lines
+(($#)) || set -- file lines records
 root=$(realpath "$(dirname "$0")/../..")
 out=$(realpath -m "${FUZZ_DIR:-$root/build/fuzz}")
 # In memory, where a sync costs nothing.
@@ -21,7 +21,7 @@ scratch=$(mktemp -d -p /dev/shm)
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch"
 
-read -ra headers <<<"$(pkg-config --cflags libxxhash lmdb)"
+read -ra headers <<<"$(pkg-config --cflags libxxhash lmdb json-c libarchive zlib)"
 read -ra libraries <<<"$(pkg-config --libs lmdb) -lm"
 compile() {
     clang -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g -pthread \
@@ -39,19 +39,39 @@ build_file() {
     (cd "$out/file-corpus" && ../file_seeds)
 }
 
+compile_with_reader() {
+    compile -o "$out/$1" -fsanitize=fuzzer "$root/tests/fuzz/$1.c" "${@:2}" -ldl \
+        "$root"/tools/input/{block,codecs,decompress,header,json,key,layout,lines}.c \
+        "$root"/tools/input/{note,reader,rules,source,table}.c
+}
+
 # A seed is its settings (mode, field, separator, size of a read), then the input.
 build_lines() {
-    compile -o "$out/lines" -fsanitize=fuzzer "$root"/{tests/fuzz/lines,tools/input/reader,tools/input/source}.c
+    compile_with_reader lines
     local settings encoding seed=0
-    for settings in '\0\0\t\0' '\0\2\t\40' '\2\1,\10' '\3\0\t\377'; do
+    for settings in '\0\0\t\0' '\0\2\t\40' '\0\2,\1' '\0\2 \7' '\2\1,\10' '\3\0\t\377'; do
         for encoding in UTF-8 UTF-{16,32}{LE,BE}; do
             {
                 printf %b "$settings"
-                printf '\xef\xbb\xbfa\tb \r\n\n \r\nc,\0\t\xf0\x9f\x8c\xb8\r\r\n%070d\td\re' 1 |
+                printf '\xef\xbb\xbfa\tb \r\n\n \r\nc,"1,\n""",\0\t\xf0\x9f\x8c\xb8\r\r\n%070d\td\re' 1 |
                     iconv -f UTF-8 -t "$encoding"
             } >"$out/lines-corpus/seed-$((++seed))"
         done
     done
+}
+
+build_records() {
+    local json_c settings text seed=0
+    read -ra json_c < <(pkg-config --libs json-c)
+    compile_with_reader records "${json_c[@]}"
+    for settings in '\0\0\0\0' '\0\2\0\20' '\0\3\0\40' '\4\4,\10'; do
+        for text in 'Title\n\na;"URL"\r\n"1\n2";"/a""b"\n3;\n\xef\xbb\xbfurl, a\n/b, 4\na, url\n' \
+            '{"a":{"url":"\\/\\u00e9","a":{"url":-2e3}},"url":true,"2":[null,{}]}\nx\n'; do
+            seed=$((seed + 1))
+            printf %b "$settings$text" >"$out/records-corpus/seed-$seed"
+        done
+    done
+    { printf '\0\0\0\0' && printf 'url\n/a\n' | gzip; } >"$out/records-corpus/seed-gzip"
 }
 
 for target; do

@@ -1,17 +1,7 @@
 #!/bin/bash
 # What a line and its key are, in files as people save them.
-# shellcheck source=tests/support/lib.sh
-. "$(dirname "$0")/../support/lib.sh"
-
-# dedups INPUT OUTPUT [OPTION...]: both with printf's escapes.
-dedups() {
-    printf %b "$1" | bloom-dedup "${@:3}" >out
-    printf %b "$2" | cmp - out || fail "'$1' gave: $(od -c out | head)"
-}
-
-filler() {
-    head -c "$1" /dev/zero | tr '\0' x
-}
+# shellcheck source=tests/tools/records.bash
+. "$(dirname "$0")/records.bash"
 
 test_files_are_not_joined_when_one_lacks_its_last_newline() {
     printf '1\n2\n3' >a
@@ -39,6 +29,7 @@ test_a_BOM_is_dropped_at_the_start_of_each_file() {
     printf '\xef\xbb\xbfa\nb\n' >a
     printf '\xef\xbb\xbfb\na\nc\n' >b
     equal "$(bloom-dedup - a b)" $'a\nb\nc'
+    equal "$(cat a b | bloom-dedup)" $'a\nb\nc'
     dedups '\xef\xbb\xbf' ''
 }
 
@@ -59,18 +50,6 @@ test_broken_UTF16_is_refused_after_the_lines_before_it() {
     refuses 'odd: line 2: truncated UTF-16BE' bloom-dedup - odd
 }
 
-test_compressed_data_is_refused_by_name() {
-    keys 1 10 | gzip >list.gz
-    refuses 'list.gz: .*gzip -dc' bloom-dedup "$F" list.gz
-    equal "$(cat out)" ''
-    refuses 'standard input: .*gzip' bloom-add "$F" <list.gz
-    refuses zstd bloom-check "$F" < <(printf '\x28\xb5\x2f\xfd\n')
-    refuses xz bloom-check "$F" < <(printf '\xfd7zXZ\0\n')
-    refuses bzip2 bloom-check "$F" < <(printf 'BZh91AY&SY\n')
-    refuses 'zip archive' bloom-check "$F" < <(printf 'PK\3\4\n')
-    dedups 'BZh9\nPK\n' 'BZh9\nPK\n'
-}
-
 test_another_filter_is_not_taken_for_a_list() {
     keys 1 1000 | bloom-add -n 1000 other.bloom
     bloom-create -n 1000 "$F"
@@ -79,13 +58,11 @@ test_another_filter_is_not_taken_for_a_list() {
     cmp "$F" before
 }
 
-test_CR_only_line_ends_are_refused_by_name() {
-    for text in 'a\rb' 'a\rb\r' 'a\rb\rc\n' '\xff\xfea\0\r\0b\0'; do
-        refuses 'CR-only' bloom-dedup < <(printf %b "$text")
-        equal "$(cat out)" ''
+test_lines_may_end_in_CR_alone() {
+    for text in 'a\rb' 'a\rb\r' 'a\rb\ra\r' 'a\rb\ra\n' '\xff\xfea\0\r\0b\0' 'a\nb\ra\rb\r'; do
+        dedups "$text" 'a\nb\n'
     done
-    refuses 'CR-only' bloom-dedup < <(yes | tr '\n' '\r')
-    refuses 'CR-only' bloom-dedup < <(printf 'a\nb\rc\rd\r')
+    keys 1 30000 | tr '\n' '\r' | bloom-dedup -p 1e-12 | cmp - <(keys 1 30000)
 }
 
 test_a_stray_CR_is_an_ordinary_byte() {

@@ -11,12 +11,12 @@ static const struct key_rules all_rules[] = {
     {.terminator = '\n'},
     {.terminator = '\n', .raw = true},
     {.terminator = '\0', .raw = true},
-    {.terminator = '\n', .separator = '\t', .field = 1},
-    {.terminator = '\n', .separator = '\t', .field = 1, .raw = true},
+    {.terminator = '\n', .separator = '\t', .field_count = 1, .fields[0].number = 1},
+    {.terminator = '\n', .separator = '\t', .field_count = 1, .fields[0].number = 1, .raw = true},
 };
 
 /* Lines of a mean length that varies by round. No CR has more text after it in its line, as a few
- * of those are refused. */
+ * of those end lines. */
 static size_t random_text(uint64_t *random, char *text)
 {
     static const char alphabet[] = {'a', 'b', ' ', '\t', '\0'};
@@ -63,8 +63,8 @@ static void expect_lines(struct reader *reader, const char *text, size_t size)
         const char *got = block.text + block.records[taken].start;
         REQUIRE(block.records[taken].size == length + 1);
         REQUIRE(memcmp(got, line, length) == 0 && got[length] == rules->terminator);
-        size_t field = rules->field ? span_until(line, length, rules->separator) : length;
-        bool keyed = !rules->field || key_size(rules, line, field) > 0;
+        size_t field = rules->field_count ? span_until(line, length, rules->separator) : length;
+        bool keyed = !rules->field_count || key_size(rules, line, field) > 0;
         REQUIRE(block.records[taken++].kind == (keyed ? RECORD_KEYED : RECORD_KEYLESS));
         if (!keyed)
             continue;
@@ -82,7 +82,7 @@ static void expect_file(const struct key_rules *rules, size_t read_size, const v
     REQUIRE(file && fwrite(saved, 1, saved_size, file) == saved_size);
     REQUIRE(fflush(file) == 0 && fseek(file, 0, SEEK_SET) == 0);
     struct reader reader;
-    REQUIRE(reader_init(&reader, rules, read_size));
+    reader_init(&reader, rules, read_size);
     reader_start(&reader, fileno(file));
     expect_lines(&reader, text, size);
     reader_free(&reader);
@@ -116,9 +116,23 @@ START_TEST(a_surrogate_pair_may_straddle_two_reads)
 }
 END_TEST
 
+START_TEST(a_last_record_without_an_end_can_be_ignored)
+{
+    static const char *const cut_off[] = {"/a,1\n/b", "/a,1\n/b,\"one\n/c,",
+                                          "/a,1\n/b,\"one\n/c,\n"};
+    struct key_rules rules = {.terminator = '\n', .separator = ',', .ignore_unterminated = true};
+    REQUIRE(!rules_add_fields(&rules, "1"));
+    for (size_t i = 0; i < sizeof cut_off / sizeof *cut_off; i++)
+        expect_file(&rules, 64, cut_off[i], strlen(cut_off[i]), "/a,1\n", 5);
+    rules.field_count = 0;
+    expect_file(&rules, 64, "/page2\n/page1", 13, "/page2\n", 7);
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, lines_and_keys_do_not_depend_on_the_size_of_reads, 0,
                         sizeof all_rules / sizeof *all_rules);
+    tcase_add_test(tests, a_last_record_without_an_end_can_be_ignored);
     tcase_add_test(tests, a_surrogate_pair_may_straddle_two_reads);
 }

@@ -3,6 +3,7 @@
 #define TOOLS_INPUT_BLOCK_H
 
 #include <everbloom.h>
+#include <stdbool.h>
 
 enum {
     LINE_SIZE_MAX = 64 << 20, /* without its terminator */
@@ -27,7 +28,13 @@ struct block {
     char *text;
     size_t text_capacity;
     struct record *records;
-    size_t count, key_count, keyless_count;
+    size_t count, capacity, key_count, keyless_count;
 };
+
+void block_free(struct block *block);
+
+/* Grows the array that `*array` points to, if it cannot hold `count` items. False if memory is
+ * short. */
+bool make_room(void *array, size_t *capacity, size_t count, size_t item_size);
 
 #endif

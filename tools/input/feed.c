@@ -25,6 +25,7 @@ enum {
 struct slot {
     struct block block; /* an empty one marks the end */
     evb_digest *digests;
+    size_t capacity;
 };
 
 static struct {
@@ -116,9 +117,7 @@ static struct slot *read_file(const char *file, struct slot *slot)
     reader_start(&feed.reader, fd);
     int result;
     while ((result = reader_next(&feed.reader, &slot->block)) > 0) {
-        if (!slot->digests)
-            slot->digests = malloc(READ_SIZE * sizeof *slot->digests);
-        if (!slot->digests) {
+        if (!make_room(&slot->digests, &slot->capacity, slot->block.count, sizeof *slot->digests)) {
             feed.fault = strerror(ENOMEM);
             break;
         }
@@ -129,8 +128,9 @@ static struct slot *read_file(const char *file, struct slot *slot)
         slot = vacant_slot();
     }
     if (result < 0)
-        feed.fault = feed.reader.error;
-    if (fd != STDIN_FILENO)
+        feed.fault = feed.reader.error.text;
+    /* After a fault the decompressor may still be reading, and the tool is about to exit. */
+    if (fd != STDIN_FILENO && !feed.fault)
         close(fd);
     return slot;
 }
@@ -152,8 +152,7 @@ void feed_start(const struct input *input, const evb_filter *filter)
     feed.input = *input;
     feed.filter = filter;
     feed.input.rules.ignore_unterminated = input->ignore_unterminated;
-    if (!reader_init(&feed.reader, &feed.input.rules, READ_SIZE))
-        cli_fail("out of memory");
+    reader_init(&feed.reader, &feed.input.rules, READ_SIZE);
     sem_init(&feed.vacant, 0, SLOTS);
     feed.bell = eventfd(0, EFD_CLOEXEC);
     if (feed.bell < 0)
@@ -192,7 +191,7 @@ static bool take_slot(int wait_ms)
         (struct batch){block->text, block->records, block->count, slot->digests, block->key_count};
     feed.ended = block->count == 0;
     if (feed.keyless == 0 && block->keyless_count > 0)
-        cli_note("%s: %s", feed.flawed_name, feed.reader.flaw);
+        cli_note("%s: %s", feed.flawed_name, feed.reader.flaw.text);
     feed.keyed += block->key_count;
     feed.keyless += block->keyless_count;
     return true;

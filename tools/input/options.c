@@ -2,13 +2,11 @@
 
 #include <string.h>
 
-static char delimiter(void)
+static bool check_value(const char *option, const char *fault)
 {
-    if (strcmp(optarg, "\\t") == 0)
-        return '\t';
-    if (strlen(optarg) != 1)
-        cli_fail("--delimiter: '%s' is not a single byte; write it like , or \\t", optarg);
-    return *optarg;
+    if (fault)
+        cli_fail("%s: '%s' %s", option, optarg, fault);
+    return true;
 }
 
 static bool take_key_option(int option, struct input *input)
@@ -16,10 +14,14 @@ static bool take_key_option(int option, struct input *input)
     struct key_rules *rules = &input->rules;
     switch (option) {
     case 'f':
-        rules->field = cli_count("--field", optarg, 1, 1000000);
-        return true;
+        return check_value("--field", rules_add_fields(rules, optarg));
     case 'd':
-        rules->separator = delimiter();
+        return check_value("--delimiter", rules_set_separator(rules, optarg));
+    case OPTION_HEADER:
+        rules->header = true;
+        return true;
+    case OPTION_PLAIN_SPLIT:
+        rules->plain_split = true;
         return true;
     case 'z':
         rules->terminator = '\0';
@@ -58,10 +60,8 @@ int next_own_option(int argc, char **argv, struct settings *settings)
 
     if (!settings->options.cells != !settings->options.hashes)
         cli_usage("--bits and --hashes go together");
-    if (rules->separator && !rules->field)
+    if (rules->separator && !rules->field_count)
         cli_usage("--delimiter needs --field");
-    if (!rules->separator)
-        rules->separator = '\t';
     take_operands(argc - optind, argv + optind, settings);
     return -1;
 }

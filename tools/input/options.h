@@ -5,20 +5,27 @@
 #include "tools/common/creation.h"
 #include "tools/input/feed.h"
 
-enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_SUMMARY };
+enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_HEADER, OPTION_PLAIN_SPLIT, OPTION_SUMMARY };
 
 /* clang-format off */
 #define KEY_OPTIONS \
     {"field", required_argument, NULL, 'f'}, \
     {"delimiter", required_argument, NULL, 'd'}, \
+    {"header", no_argument, NULL, OPTION_HEADER}, \
+    {"plain-split", no_argument, NULL, OPTION_PLAIN_SPLIT}, \
     {"raw", no_argument, NULL, OPTION_RAW}, \
     {"zero-terminated", no_argument, NULL, 'z'}, \
     {"summary", no_argument, NULL, OPTION_SUMMARY}
 /* clang-format on */
 
 #define HELP_KEYS                                                                                  \
-    "  -f, --field N          take field N of each line as its key\n"                              \
-    "  -d, --delimiter CHAR   the character between fields (default tab)\n"                        \
+    "  -f, --field FIELD      the key is this field: a number, a column's name, or a\n"            \
+    "                           member of JSON Lines, like url or request.url; give\n"             \
+    "                           several as a,b or by repeating the option\n"                       \
+    "  -d, --delimiter CHAR   the character between fields (default tab, or the one\n"             \
+    "                           in the header); a space stands for runs of blanks\n"               \
+    "      --header           each file has a header, which is no key\n"                           \
+    "      --plain-split      split at every delimiter; quotes mean nothing\n"                     \
     "      --raw              take each line's bytes exactly as they are\n"                        \
     "  -z, --zero-terminated  lines end with NUL, not newline; implies --raw\n"                    \
     "      --summary          count the records on standard error at the end\n"
@@ -27,7 +34,8 @@ enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_SUMMARY };
     "With no FILE, or when FILE is -, read standard input.\n"                                      \
     "\n"                                                                                           \
     "A key is a line without trailing spaces and CRs. Blank lines are skipped, a\n"                \
-    "byte order mark is dropped, and UTF-16 that has one is read as UTF-8.\n"
+    "byte order mark is dropped, and UTF-16 that has one is read as UTF-8. Input\n"                \
+    "may be compressed with gzip, zstd, xz or bzip2.\n"
 
 struct settings {
     evb_options options;

@@ -1,244 +1,250 @@
 #include "tools/input/reader.h"
 
+#include "tools/input/json.h"
+
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 
-enum { ENDS_PER_STEP = 4 };
+/* How long a row with an open quote may hold back the lines after it. */
+enum { ROW_SIZE_MAX = 1 << 20 };
 
-bool reader_init(struct reader *reader, const struct key_rules *rules, size_t read_size)
+void reader_init(struct reader *reader, const struct key_rules *rules, size_t read_size)
 {
-    *reader = (struct reader){.rules = *rules, .read_size = read_size};
-    reader->keys = malloc(read_size * sizeof *reader->keys);
-    reader->ends = malloc((read_size + ENDS_PER_STEP) * sizeof *reader->ends);
-    reader->rest = malloc(read_size);
-    return reader->keys && reader->ends && reader->rest;
+    *reader = (struct reader){.rules = *rules, .lines = {&reader->rules, read_size}};
 }
 
 void reader_free(struct reader *reader)
 {
-    source_close(&reader->source);
+    lines_free(&reader->lines);
     free(reader->keys);
-    free(reader->ends);
-    free(reader->rest);
-}
-
-void block_free(struct block *block)
-{
-    free(block->text);
-    free(block->records);
+    free(reader->built);
 }
 
 void reader_start(struct reader *reader, int fd)
 {
-    source_close(&reader->source);
-    source_open(&reader->source, fd, reader->rules.raw);
-    reader->lines_read = reader->rest_size = 0;
-    reader->error[0] = '\0';
+    lines_start(&reader->lines, fd);
+    reader->layout = layout_expected(&reader->rules);
+    reader->in_body = false;
+    reader->spanless_until = reader->error.size = 0;
 }
 
-__attribute__((format(printf, 2, 3))) static void refuse(struct reader *reader, const char *format,
-                                                         ...)
+/* Each take_ function adds records to the block, and returns how many lines it has used. */
+
+/* ---- Lists ---- */
+
+static size_t take_list(struct reader *reader, struct block *block)
 {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(reader->error, sizeof reader->error, format, arguments);
-    va_end(arguments);
-}
-
-/* ---- Finding the ends of lines ---- */
-
-typedef char bytes16 __attribute__((vector_size(16)));
-
-/* Bit i is set if text[i] is `wanted`, for 16 bytes. */
-static inline uint64_t matches(const char *text, char wanted)
-{
-    bytes16 bytes;
-    memcpy(&bytes, text, sizeof bytes);
-    bytes = (bytes16)(bytes == wanted);
-#ifdef __SSE2__
-    return (unsigned)__builtin_ia32_pmovmskb128(bytes);
-#else
-    const uint64_t top_bits = 0x8080808080808080, to_top_byte = 0x0002040810204081;
-    uint64_t half[2];
-    memcpy(half, &bytes, sizeof half);
-    return (half[0] & top_bits) * to_top_byte >> 56 | (half[1] & top_bits) * to_top_byte >> 56 << 8;
-#endif
-}
-
-/* Stores several positions a step whether or not they exist, and counts the real ones: a branch
- * for each line would be mispredicted whenever lengths vary. */
-static size_t find_ends(char *text, size_t from, size_t to, char terminator, uint32_t *ends)
-{
-    memset(text + to, ~terminator, BLOCK_PADDING);
-    size_t count = 0;
-    for (size_t at = from; at < to; at += 64) {
-        uint64_t found =
-            matches(text + at, terminator) | matches(text + at + 16, terminator) << 16 |
-            matches(text + at + 32, terminator) << 32 | matches(text + at + 48, terminator) << 48;
-        do {
-#pragma GCC unroll 4
-            for (int i = 0; i < ENDS_PER_STEP; i++) {
-                ends[count] = at + __builtin_ctzll(found | 1ULL << 63);
-                count += found != 0;
-                found &= found - 1;
-            }
-        } while (found);
+    const bool raw = reader->rules.raw;
+    const char *text = block->text;
+    const uint32_t *ends = reader->lines.ends;
+    struct record *records = block->records;
+    evb_key *keys = reader->keys;
+    size_t count = 0, line_count = reader->lines.count;
+    uint32_t start = 0;
+    for (size_t i = 0; i < line_count; start = ends[i++] + 1) {
+        if (__builtin_expect(text[start] == '\xef', 0))
+            start = line_text(&reader->lines, i) - text;
+        uint32_t size = ends[i] - start;
+        keys[count] = (evb_key){text + start, raw ? size : trimmed(text + start, size)};
+        if (keys[count].size > 0 || raw)
+            records[count++] = (struct record){start, size + 1, RECORD_KEYED};
     }
-    return count;
+    block->count = block->key_count = count;
+    return line_count;
 }
 
-/* ---- Keys ---- */
+/* ---- Records with fields ---- */
 
-static inline size_t trimmed(const char *text, size_t size)
+static bool is_blank(const struct lines *lines, size_t i)
 {
-    while (size > 0 && (text[size - 1] == '\r' || text[size - 1] == ' '))
-        size--;
-    return size;
+    const char *text = line_text(lines, i);
+    return trimmed(text, line_end(lines, i) - text) == 0;
 }
 
-static bool narrow_to_field(const struct key_rules *rules, evb_key *key)
+static inline void add_record(struct block *block, const char *start, const char *end,
+                              enum record_kind kind)
 {
-    const char *start = key->data, *end = start + key->size;
-    const char *separator = memchr(start, rules->separator, end - start);
-    for (uint64_t field = 1; field < rules->field; field++) {
-        if (!separator)
-            return false;
-        start = separator + 1;
-        separator = memchr(start, rules->separator, end - start);
-    }
-    size_t size = (separator ? separator : end) - start;
-    *key = (evb_key){start, rules->raw ? size : trimmed(start, size)};
+    block->records[block->count++] = (struct record){start - block->text, end + 1 - start, kind};
+    block->key_count += kind == RECORD_KEYED;
+    block->keyless_count += kind == RECORD_KEYLESS;
+}
+
+/* Adds line i as a record without a key. True if it is the first, for the caller to say why. */
+static bool add_keyless(struct reader *reader, struct block *block, size_t i, const char *end)
+{
+    add_record(block, line_text(&reader->lines, i), end, RECORD_KEYLESS);
+    if (reader->flaw.size > 0)
+        return false;
+    note_add(&reader->flaw, "line %" PRIu64 " has no key: ", reader->lines.before + i + 1);
     return true;
 }
 
-static void take_keys(struct reader *reader, struct block *block, size_t end_count)
+/* Returns `count`, or the index of the first field that is missing or empty. */
+static inline size_t make_key(struct reader *reader, const struct block *block,
+                              const struct value *values, size_t count)
 {
-    const struct key_rules rules = reader->rules;
-    const char *text = block->text;
-    const uint32_t *ends = reader->ends;
-    struct record *records = block->records;
-    evb_key *keys = reader->keys;
-    size_t count = 0, key_count = 0;
-    uint32_t start = 0;
-    for (size_t i = 0; i < end_count; start = ends[i++] + 1) {
-        uint32_t size = ends[i] - start;
-        keys[key_count] = (evb_key){text + start, rules.raw ? size : trimmed(text + start, size)};
-        if (keys[key_count].size == 0 && !rules.raw)
-            continue;
-        bool keyed = true;
-        if (rules.field) {
-            keys[key_count].size = size;
-            keyed = narrow_to_field(&rules, &keys[key_count]) && keys[key_count].size > 0;
-            if (!keyed && !reader->flaw[0])
-                snprintf(reader->flaw, sizeof reader->flaw,
-                         "line %" PRIu64 " has no key: field %" PRIu64 " is missing or empty",
-                         reader->lines_read + i + 1, rules.field);
-        }
-        records[count++] = (struct record){start, size + 1, keyed ? RECORD_KEYED : RECORD_KEYLESS};
-        key_count += keyed;
+    return key_from_values(values, count, reader->rules.raw, &reader->built_end,
+                           &reader->keys[block->key_count]);
+}
+
+static void explain_json(struct reader *reader, size_t i, size_t field)
+{
+    struct value values[FIELDS_MAX];
+    struct note names = {0};
+    enum json_status status = json_values(&reader->rules, line_text(&reader->lines, i),
+                                          line_end(&reader->lines, i), values, &names);
+    if (status != JSON_OBJECT)
+        note_add(&reader->flaw, "it is not %s",
+                 status == JSON_INVALID ? "valid JSON" : "a JSON object");
+    else
+        note_add(&reader->flaw, "'%s' is %s; it has%s", reader->rules.fields[field].name,
+                 values[field].text ? "empty, null, an object or an array" : "missing",
+                 names.size ? names.text : " no members");
+}
+
+static size_t take_json(struct reader *reader, struct block *block)
+{
+    const struct lines *lines = &reader->lines;
+    const size_t field_count = reader->rules.field_count;
+    for (size_t i = 0; i < lines->count; i++) {
+        const char *start = line_text(lines, i), *end = line_end(lines, i);
+        struct value values[FIELDS_MAX];
+        size_t filled = json_values(&reader->rules, start, end, values, NULL) == JSON_OBJECT
+                            ? make_key(reader, block, values, field_count)
+                            : 0;
+        if (filled == field_count)
+            add_record(block, start, end, RECORD_KEYED);
+        else if (!is_blank(lines, i) && add_keyless(reader, block, i, end))
+            explain_json(reader, i, filled);
     }
-    block->count = count;
-    block->key_count = key_count;
-    block->keyless_count = count - key_count;
-    reader->lines_read += end_count;
+    return lines->count;
 }
 
-/* ---- Lines that are refused ---- */
-
-/* A file whose lines end in CR alone arrives as one line with CRs between its parts. A stray CR in
- * a line that LF ends is an ordinary byte. */
-static bool ends_lines_with_cr(const char *text, size_t size, int breaks)
+/* Whether the row at line i, of `size` bytes, is a header. It then applies from here on. */
+static bool meets_header(struct reader *reader, size_t i, size_t size)
 {
-    const char *end = text + trimmed(text, size);
-    while (breaks > 0 && (text = memchr(text, '\r', end - text)))
-        breaks -= *++text != '\r';
-    return breaks == 0;
+    const struct lines *lines = &reader->lines;
+    struct header *header = &reader->layout.header, next;
+    /* Files that `cat` has joined bring their headers along. */
+    bool again = size == header->size && header_comes_again(header, lines, i);
+    bool new_file = line_text(lines, i) != line_start(lines, i) && rules_have_names(&reader->rules);
+    /* A title of one cell can pass for a header, until the real one follows. */
+    bool after_title = header->names == 1 && !reader->in_body;
+    if (!again && !new_file && !after_title)
+        return false;
+    if (header_try(lines, i, &next, &(struct note){0}) != HEADER_YES ||
+        (!again && !new_file && next.names == 1))
+        return again;
+    *header = next;
+    return true;
 }
 
-enum line_state { UNFINISHED, TERMINATED, CUT_OFF };
-
-/* Only a block's first line can be long, or be the first or the unterminated last of its input. */
-static bool accept_first_line(struct reader *reader, const char *text, size_t size,
-                              enum line_state state)
+/* The row is taken as its first line alone. */
+static void add_bad_row(struct reader *reader, struct block *block, size_t i, const struct row *row,
+                        enum row_status status)
 {
-    bool first = reader->lines_read == 0, too_long = size > LINE_SIZE_MAX;
-    /* An unfinished line is not searched again after every read once it is long. */
-    bool suspect = too_long || state == CUT_OFF ||
-                   (first && (state == TERMINATED || size <= reader->read_size));
-    if (suspect && !reader->rules.raw &&
-        ends_lines_with_cr(text, size, first && state == CUT_OFF ? 1 : 2))
-        refuse(reader, "CR-only line ends; convert them with tr '\\r' '\\n', or use --raw");
-    else if (too_long)
-        refuse(reader, "line %" PRIu64 " is longer than 64 MiB; check the input's line ends and -z",
-               reader->lines_read + 1);
-    return !reader->error[0];
+    const struct lines *lines = &reader->lines;
+    if (add_keyless(reader, block, i, line_end(lines, i)))
+        note_add(&reader->flaw, "%s; if quotes mean nothing in this file, use --plain-split",
+                 status == ROW_UNCLOSED ? "a quote is not closed" : "text follows a closing quote");
+    /* A later row whose quote is open at the end of a line would run into the same fault. Trying
+     * each would take time by the square of the lines. */
+    while (line_end(lines, i) < row->at)
+        i++;
+    if (lines->before + i > reader->spanless_until)
+        reader->spanless_until = lines->before + i;
+}
+
+static size_t take_table(struct reader *reader, struct block *block)
+{
+    const struct lines *lines = &reader->lines;
+    const struct header *header = &reader->layout.header;
+    const struct table *table = &header->table;
+    for (size_t i = 0; i < lines->count; i++) {
+        uint64_t line = lines->before + i;
+        struct row row =
+            row_at(&table->dialect, lines, i, line < reader->spanless_until ? 0 : ROW_SIZE_MAX);
+        const char *start = row.at;
+        bool title = line < reader->layout.titles;
+        if ((title || !reader->rules.raw) && trimmed(start, row.end - start) == 0)
+            continue;
+        if (title) {
+            add_record(block, start, row.end, RECORD_HEADING);
+            continue;
+        }
+
+        struct value values[FIELDS_MAX];
+        enum row_status status = table_values(table, &row, values);
+        if (status == ROW_UNFINISHED)
+            return i;
+        if (status == ROW_UNCLOSED && reader->rules.ignore_unterminated && lines->last &&
+            table->dialect.spans && line >= reader->spanless_until)
+            break;
+        if (status != ROW_ENDED)
+            row.end = line_end(lines, i);
+
+        size_t filled;
+        if (header->size > 0 && meets_header(reader, i, trimmed(start, row.end - start))) {
+            add_record(block, start, row.end, RECORD_HEADING);
+        } else if (status != ROW_ENDED) {
+            add_bad_row(reader, block, i, &row, status);
+        } else if ((filled = make_key(reader, block, values, table->field_count)) ==
+                   table->field_count) {
+            add_record(block, start, row.end, RECORD_KEYED);
+            reader->in_body = true;
+        } else if (add_keyless(reader, block, i, row.end)) {
+            note_add(&reader->flaw, "field %s is missing or empty",
+                     reader->rules.field_count ? reader->rules.fields[filled].name : "1");
+        }
+        while (line_end(lines, i) < row.end)
+            i++;
+    }
+    return lines->count;
 }
 
 /* ---- Blocks ---- */
 
-/* Makes room for one more read after `size` bytes. Gives back what a long line took. */
-static bool reserve(struct reader *reader, struct block *block, size_t size)
+static bool reserve(struct reader *reader, struct block *block)
 {
-    size_t needed = size + reader->read_size + BLOCK_PADDING;
-    if (needed > block->text_capacity || needed < block->text_capacity / 8) {
-        char *text = realloc(block->text, 2 * needed);
-        if (!text)
-            return false;
-        block->text = text;
-        block->text_capacity = 2 * needed;
-    }
-    if (!block->records)
-        block->records = malloc(reader->read_size * sizeof *block->records);
-    return block->records;
+    const struct lines *lines = &reader->lines;
+    size_t built = reader->rules.field_count * 2 * lines->size + BLOCK_PADDING;
+    bool done =
+        make_room(&block->records, &block->capacity, lines->count, sizeof *block->records) &&
+        make_room(&reader->keys, &reader->keys_capacity, lines->count, sizeof *reader->keys) &&
+        make_room(&reader->built, &reader->built_capacity, built, 1);
+    reader->built_end = reader->built;
+    return done;
 }
 
-/* Reads until the block has a whole line, and returns how many it has: 0 at the end or a fault. */
-static size_t fill(struct reader *reader, struct block *block)
+static size_t take_records(struct reader *reader, struct block *block)
 {
-    size_t size = reader->rest_size, end_count = 0;
-    while (end_count == 0) {
-        if (!reserve(reader, block, size)) {
-            refuse(reader, "out of memory");
-            return 0;
-        }
-        memcpy(block->text, reader->rest, reader->rest_size);
-        reader->rest_size = 0;
-
-        ssize_t got = source_read(&reader->source, block->text + size, reader->read_size);
-        if (got < 0 && reader->source.converting)
-            refuse(reader, "line %" PRIu64 ": %s", reader->lines_read + 1, reader->source.error);
-        else if (got < 0)
-            refuse(reader, "%s", reader->source.error);
-        if (got < 0 || (got == 0 && (size == 0 || reader->rules.ignore_unterminated)))
-            return 0;
-
-        enum line_state state = got == 0 ? CUT_OFF : TERMINATED;
-        if (state == CUT_OFF)
-            block->text[size + got++] = reader->rules.terminator;
-        end_count =
-            find_ends(block->text, size, size + got, reader->rules.terminator, reader->ends);
-        size += got;
-        if (!accept_first_line(reader, block->text, end_count ? reader->ends[0] : size,
-                               end_count ? state : UNFINISHED))
-            return 0;
+    const struct lines *lines = &reader->lines;
+    size_t blank = 0;
+    if (reader->layout.kind == LAYOUT_UNKNOWN) {
+        while (blank < lines->count && is_blank(lines, blank))
+            blank++;
+        if (blank < lines->count)
+            layout_find(&reader->layout, lines, blank, &reader->error);
     }
-    size_t used = reader->ends[end_count - 1] + 1;
-    reader->rest_size = size - used;
-    memcpy(reader->rest, block->text + used, reader->rest_size);
-    return end_count;
+    switch (reader->layout.kind) {
+    case LAYOUT_LIST:
+        return take_list(reader, block);
+    case LAYOUT_TABLE:
+        return take_table(reader, block);
+    case LAYOUT_JSON:
+        return take_json(reader, block);
+    default:
+        return blank;
+    }
 }
 
 int reader_next(struct reader *reader, struct block *block)
 {
-    block->count = 0;
-    while (block->count == 0) {
-        size_t end_count = reader->error[0] ? 0 : fill(reader, block);
-        if (end_count == 0)
-            return reader->error[0] ? -1 : 0;
-        take_keys(reader, block, end_count);
-    }
-    return 1;
+    struct lines *lines = &reader->lines;
+    block->count = block->key_count = block->keyless_count = 0;
+    while (block->count == 0 && !reader->error.size && !lines->last &&
+           lines_fill(lines, block, &reader->error))
+        if (!reserve(reader, block) || !lines_keep(lines, take_records(reader, block)))
+            note_add(&reader->error, "out of memory");
+    return block->count > 0 ? 1 : reader->error.size ? -1 : 0;
 }

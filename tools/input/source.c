@@ -3,27 +3,32 @@
 #include <errno.h>
 #include <poll.h>
 #include <stdint.h>
-#include <stdio.h>
 #include <string.h>
 #include <unistd.h>
 
-/* None holds a newline, so waiting for the rest of one never delays a whole line. */
+/* How an input may begin; ? is any byte but a newline. So waiting for the rest of a signature never
+ * delays a whole line. */
 static const struct signature {
     const char *bytes;
     size_t size;
+    enum compression compression;
     const char *encoding, *refusal;
 } signatures[] = {
-    {"\xef\xbb\xbf", 3, NULL, NULL},
-    {"\xff\xfe\0\0", 4, "UTF-32LE", NULL},
-    {"\0\0\xfe\xff", 4, "UTF-32BE", NULL},
-    {"\xff\xfe", 2, "UTF-16LE", NULL},
-    {"\xfe\xff", 2, "UTF-16BE", NULL},
-    {"\x1f\x8b", 2, NULL, "this is gzip data; pipe it through 'gzip -dc'"},
-    {"\x28\xb5\x2f\xfd", 4, NULL, "this is zstd data; pipe it through 'zstd -dc'"},
-    {"\xfd\x37zXZ\0", 6, NULL, "this is xz data; pipe it through 'xz -dc'"},
-    {"BZh91AY&SY", 10, NULL, "this is bzip2 data; pipe it through 'bzip2 -dc'"},
-    {"PK\3\4", 4, NULL, "this is a zip archive or a spreadsheet; extract the list as text"},
-    {"\211EVB\r", 5, NULL, "this is a filter, not a list of keys; bloom-merge joins filters"},
+    {"\xef\xbb\xbf", 3, .encoding = NULL},
+    {"\xff\xfe\0\0", 4, .encoding = "UTF-32LE"},
+    {"\0\0\xfe\xff", 4, .encoding = "UTF-32BE"},
+    {"\xff\xfe", 2, .encoding = "UTF-16LE"},
+    {"\xfe\xff", 2, .encoding = "UTF-16BE"},
+    {"\x1f\x8b", 2, .compression = GZIP},
+    {"\x28\xb5\x2f\xfd", 4, .compression = ZSTD},
+    {"P*M\x18", 4, .compression = ZSTD}, /* as pzstd writes it */
+    {"\xfd\x37zXZ\0", 6, .compression = XZ},
+    {"BZh?1AY&SY", 10, .compression = BZIP2},
+    {"BZh?\x17rE8P\x90", 10, .compression = BZIP2}, /* of nothing */
+    {"\4\"M\x18", 4, .refusal = "this is lz4 data; pipe it through 'lz4 -dc'"},
+    {"PAR1\x15", 5, .refusal = "this is a Parquet file; export it as CSV or JSON Lines"},
+    {"PK\3\4", 4, .refusal = "this is a zip archive or a spreadsheet; extract the list as text"},
+    {"\211EVB\r", 5, .refusal = "this is a filter, not a list of keys; bloom-merge joins filters"},
 };
 
 void source_open(struct source *source, int fd, bool raw)
@@ -31,7 +36,7 @@ void source_open(struct source *source, int fd, bool raw)
     source->fd = fd;
     source->recognised = raw;
     source->ended = source->converting = false;
-    source->held_size = 0;
+    source->held_size = source->error.size = 0;
 }
 
 void source_close(struct source *source)
@@ -39,30 +44,36 @@ void source_close(struct source *source)
     if (source->converting)
         iconv_close(source->converter);
     source->converting = false;
+    decompress_close(source->decompressor);
+    source->decompressor = NULL;
 }
 
-static int fail_with_errno(struct source *source)
+static int fail(struct source *source, const char *cause)
 {
-    snprintf(source->error, sizeof source->error, "%s", strerror(errno));
+    note_add(&source->error, "%s", cause);
     return -1;
 }
 
-/* Waits even if another process has made the descriptor non-blocking. Asks no more after the end,
- * which a terminal reports only once. */
+ssize_t read_waiting(int fd, char *buffer, size_t size)
+{
+    ssize_t got;
+    while ((got = read(fd, buffer, size)) < 0 && (errno == EAGAIN || errno == EINTR))
+        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
+    return got;
+}
+
+/* Asks no more after the end, which a terminal reports only once. */
 static ssize_t read_some(struct source *source, char *buffer, size_t size)
 {
-    while (!source->ended) {
-        ssize_t got = read(source->fd, buffer, size);
-        if (got > 0)
-            return got;
-        if (got == 0)
-            source->ended = true;
-        else if (errno == EAGAIN)
-            poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, -1);
-        else if (errno != EINTR)
-            return fail_with_errno(source);
-    }
-    return 0;
+    if (source->ended)
+        return 0;
+    ssize_t got;
+    if (source->decompressor)
+        got = decompress_read(source->decompressor, buffer, size, &source->error);
+    else if ((got = read_waiting(source->fd, buffer, size)) < 0)
+        fail(source, strerror(errno));
+    source->ended = got == 0;
+    return got;
 }
 
 static int hold_more(struct source *source)
@@ -81,36 +92,61 @@ static void drop_held(struct source *source, size_t size)
     memmove(source->held, source->held + size, source->held_size);
 }
 
+/* What comes out is recognised in its turn. */
+static int start_decompressing(struct source *source, enum compression compression)
+{
+    if (source->decompressor)
+        return fail(source, "this is compressed twice; decompress it once first");
+    source->decompressor =
+        decompress_open(compression, source->fd, source->held, source->held_size);
+    source->held_size = 0;
+    source->recognised = source->ended = false;
+    return source->decompressor ? 0 : fail(source, strerror(errno));
+}
+
 static int adopt(struct source *source, const struct signature *signature)
 {
-    if (signature->refusal) {
-        snprintf(source->error, sizeof source->error, "%s", signature->refusal);
-        return -1;
-    }
+    if (signature->refusal)
+        return fail(source, signature->refusal);
+    if (signature->compression)
+        return start_decompressing(source, signature->compression);
     drop_held(source, signature->size);
     if (signature->encoding) {
         source->encoding = signature->encoding;
         source->converter = iconv_open("UTF-8", signature->encoding);
         if ((intptr_t)source->converter == -1)
-            return fail_with_errno(source);
+            return fail(source, strerror(errno));
         source->converting = true;
     }
     return 0;
 }
 
+/* As far as there are bytes to compare. */
+static bool agrees(const struct source *source, const struct signature *signature)
+{
+    for (size_t i = 0; i < signature->size && i < source->held_size; i++)
+        if (signature->bytes[i] == '?' ? source->held[i] == '\n'
+                                       : source->held[i] != signature->bytes[i])
+            return false;
+    return true;
+}
+
 static int recognise(struct source *source)
 {
+    enum { TAR_MAGIC_AT = 257 };
     source->recognised = true;
     for (size_t i = 0; i < sizeof signatures / sizeof *signatures; i++) {
         const struct signature *signature = &signatures[i];
-        while (source->held_size < signature->size && !source->ended &&
-               memcmp(source->held, signature->bytes, source->held_size) == 0)
+        while (source->held_size < signature->size && !source->ended && agrees(source, signature))
             if (hold_more(source) < 0)
                 return -1;
-        if (source->held_size >= signature->size &&
-            memcmp(source->held, signature->bytes, signature->size) == 0)
+        if (source->held_size >= signature->size && agrees(source, signature))
             return adopt(source, signature);
     }
+    /* With the NUL before it, which text does not have. */
+    if (source->held_size > TAR_MAGIC_AT + 5 &&
+        memcmp(source->held + TAR_MAGIC_AT - 1, "\0ustar", 6) == 0)
+        return fail(source, "this is a tar archive; pipe its files through 'tar -xOf'");
     return 0;
 }
 
@@ -125,7 +161,7 @@ static ssize_t convert(struct source *source, char *buffer, size_t size)
         if (to > buffer)
             return to - buffer;
         if (invalid || (source->ended && left > 0)) {
-            snprintf(source->error, sizeof source->error,
+            note_add(&source->error,
                      "%s %s text; repair the file, or take its bytes as they are with --raw",
                      invalid ? "invalid" : "truncated", source->encoding);
             return -1;
@@ -139,8 +175,9 @@ static ssize_t convert(struct source *source, char *buffer, size_t size)
 
 ssize_t source_read(struct source *source, char *buffer, size_t size)
 {
-    if (!source->recognised && recognise(source) < 0)
-        return -1;
+    while (!source->recognised)
+        if (recognise(source) < 0)
+            return -1;
     if (source->converting)
         return convert(source, buffer, size);
     if (source->held_size == 0)

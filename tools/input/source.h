@@ -1,6 +1,9 @@
-/* The bytes of one input as plain text: its byte order mark removed, UTF-16 turned into UTF-8. */
+/* The bytes of one input as plain text: decompressed, without its byte order mark, and in UTF-8
+ * if it was in UTF-16 or UTF-32. */
 #ifndef TOOLS_INPUT_SOURCE_H
 #define TOOLS_INPUT_SOURCE_H
+
+#include "tools/input/decompress.h"
 
 #include <iconv.h>
 #include <stdbool.h>
@@ -11,11 +14,12 @@ enum { SOURCE_READ_MIN = 4 }; /* room for any one character */
 struct source {
     int fd;
     bool recognised, ended, converting;
+    struct decompressor *decompressor;
     iconv_t converter;
     const char *encoding;
     char held[16384]; /* read, and not yet passed on */
     size_t held_size;
-    char error[160];
+    struct note error;
 };
 
 /* A raw source passes every byte on as it is. The descriptor stays the caller's. */
@@ -24,5 +28,8 @@ void source_close(struct source *source);
 
 /* Like read(), for at least SOURCE_READ_MIN bytes. After -1, `error` has the cause. */
 ssize_t source_read(struct source *source, char *buffer, size_t size);
+
+/* read(), which waits even if another process has made the descriptor non-blocking. */
+ssize_t read_waiting(int fd, char *buffer, size_t size);
 
 #endif

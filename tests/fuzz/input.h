@@ -1,0 +1,72 @@
+/* Runs the tools' reader on bytes in memory, and writes down all that it finds. */
+#ifndef TESTS_FUZZ_INPUT_H
+#define TESTS_FUZZ_INPUT_H
+
+#include "tests/fuzz/fuzz.h"
+#include "tools/input/reader.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Two readings agree if their transcripts are the same bytes. */
+struct transcript {
+    FILE *file;
+    char *bytes;
+    size_t size;
+};
+
+static void transcript_open(struct transcript *transcript)
+{
+    transcript->file = open_memstream(&transcript->bytes, &transcript->size);
+}
+
+static void transcribe(struct transcript *transcript, enum record_kind kind, evb_key record,
+                       evb_key key)
+{
+    size_t head[] = {kind, record.size, key.size};
+    fwrite(head, 1, sizeof head, transcript->file);
+    fwrite(record.data, 1, record.size, transcript->file);
+    if (kind == RECORD_KEYED)
+        fwrite(key.data, 1, key.size, transcript->file);
+}
+
+static void expect_same_and_free(struct transcript *a, struct transcript *b)
+{
+    fclose(a->file);
+    fclose(b->file);
+    EXPECT(a->size == b->size && memcmp(a->bytes, b->bytes, a->size) == 0);
+    free(a->bytes);
+    free(b->bytes);
+}
+
+/* Records are written down without their terminators. Returns 0, or -1 after a fault. */
+static int read_all(struct reader *reader, const uint8_t *data, size_t size,
+                    struct transcript *transcript)
+{
+    int fd = memfd_create("input", 0), result;
+    EXPECT(pwrite(fd, data, size, 0) == (ssize_t)size);
+    struct block block = {0};
+    reader_start(reader, fd);
+    while ((result = reader_next(reader, &block)) == 1) {
+        size_t keys = 0, keyless = 0;
+        EXPECT(block.count > 0);
+        for (size_t i = 0; i < block.count; i++) {
+            struct record record = block.records[i];
+            EXPECT(block.text[record.start + record.size - 1] == reader->rules.terminator);
+            EXPECT((size_t)record.start + record.size + BLOCK_PADDING <= block.text_capacity);
+            keyless += record.kind == RECORD_KEYLESS;
+            transcribe(transcript, record.kind,
+                       (evb_key){block.text + record.start, record.size - 1},
+                       record.kind == RECORD_KEYED ? reader->keys[keys++] : (evb_key){0});
+        }
+        EXPECT(keys == block.key_count && keyless == block.keyless_count);
+        EXPECT(keyless == 0 || reader->flaw.size > 0);
+    }
+    EXPECT((result < 0) == (reader->error.size > 0));
+    source_close(&reader->lines.source);
+    block_free(&block);
+    close(fd);
+    return result;
+}
+
+#endif

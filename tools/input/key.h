@@ -1,0 +1,34 @@
+/* From the values of a record's fields to its key. Stored filters depend on every byte of this. */
+#ifndef TOOLS_INPUT_KEY_H
+#define TOOLS_INPUT_KEY_H
+
+#include <everbloom.h>
+#include <stdbool.h>
+
+/* A field as it stands in the record, without the quotes around it. Empty if it is missing. */
+struct value {
+    const char *text;
+    size_t size;
+    /* Writes the value that the text stands for, which is never longer, and returns its size. NULL
+     * if the text has no escapes. */
+    size_t (*decode)(const char *text, size_t size, char *to);
+};
+
+/* The size without the spaces and CRs at the end. */
+static inline size_t trimmed(const char *text, size_t size)
+{
+    while (size > 0 && (text[size - 1] == '\r' || text[size - 1] == ' '))
+        size--;
+    return size;
+}
+
+/* Copies the value, decoded, and returns its size. */
+size_t value_copy(const struct value *value, char *to);
+
+/* Sets `key`, and returns `count`; or returns the index of the first value that is empty. A key
+ * that does not stand in the record as it is gets built at `*room`, which moves past it. It takes
+ * at most twice the values' sizes and a byte for each. */
+size_t key_from_values(const struct value *values, size_t count, bool raw, char **room,
+                       evb_key *key);
+
+#endif
