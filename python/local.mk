@@ -9,8 +9,13 @@ EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/check-newest
 	python/tests/test_filter.py \
 	python/tests/test_sharing.py python/tests/test_lmdb.py
 
-EXTRA_DIST += docs/scrapy.md python/tests/test_scrapy.py \
-	python/src/everbloom/scrapy/__init__.py python/src/everbloom/scrapy/_dupefilter.py
+EXTRA_DIST += docs/scrapy.md bench/scrapy_crawl.py \
+	python/src/everbloom/scrapy/__init__.py python/src/everbloom/scrapy/_dupefilter.py \
+	python/src/everbloom/scrapy/_engine.py python/src/everbloom/scrapy/_marks.py \
+	python/src/everbloom/scrapy/_queue.py python/src/everbloom/scrapy/_scheduler.py \
+	python/src/everbloom/scrapy/_takeover.py \
+	python/tests/crawling.py python/tests/test_scrapy.py python/tests/test_scrapy_jobs.py \
+	python/tests/test_scrapy_scheduler.py python/tests/test_scrapy_stops.py
 
 .PHONY: check-python
 check-python: $(bin_PROGRAMS)

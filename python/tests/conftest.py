@@ -45,3 +45,11 @@ def python():
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def site():
+    """A site on loopback, for real Scrapy crawls."""
+    from crawling import Site  # only these tests need Scrapy
+    with Site() as served:
+        yield served

@@ -1,12 +1,9 @@
-"""Real crawls of a site served on loopback."""
+"""The dupefilter, under Scrapy's own scheduler."""
 
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-import scrapy
 from scrapy import Request
 from scrapy.settings import Settings
 from scrapy.utils.request import fingerprint
@@ -14,77 +11,39 @@ from scrapy.utils.request import fingerprint
 import everbloom
 from everbloom.scrapy import DupeFilter
 
-PAGES = 30
-OURS = {"DUPEFILTER_CLASS": "everbloom.scrapy.DupeFilter"}
-# Old versions warn unless this is set, and new ones if it is.
-CURRENT = {"REQUEST_FINGERPRINTER_IMPLEMENTATION": "2.7"} if scrapy.version_info < (2, 12) else {}
-EVERY_PAGE = sorted(f"/{page}" for page in range(PAGES))
-
-CRAWL = """
-    import scrapy, scrapy.crawler, warnings
-    warnings.simplefilter("error", scrapy.exceptions.ScrapyDeprecationWarning)
-    class Spider(scrapy.Spider):
-        name = "site"
-        def start_requests(self):
-            yield scrapy.Request({start!r})
-        async def start(self):
-            yield scrapy.Request({start!r})
-        def parse(self, response):
-            yield from response.follow_all(css="a")
-    process = scrapy.crawler.CrawlerProcess({settings!r})
-    process.crawl(Spider)
-    process.start()
-"""
+SCRAPYS = {"SCHEDULER": "scrapy.core.scheduler.Scheduler", "CONCURRENT_REQUESTS": 4}
+OURS = {**SCRAPYS, "DUPEFILTER_CLASS": "everbloom.scrapy.DupeFilter"}
 
 
-@pytest.fixture
-def crawl(python):
-    """Runs one crawl, and returns the paths that the site served to it."""
-    served = []
-
-    class Page(BaseHTTPRequestHandler):
-        def do_GET(self):
-            served.append(self.path)
-            page = int(self.path[1:])
-            self.send_response(200)
-            self.send_header("Content-Type", "text/html")
-            self.end_headers()
-            for link in (0, page, page + 1, 2 * page, page // 2):
-                self.wfile.write(b'<a href="/%d">link</a>' % (link % PAGES))
-
-    def run(**settings):
-        served.clear()
-        settings.update(LOG_LEVEL="ERROR", TELNETCONSOLE_ENABLED=False, HTTPPROXY_ENABLED=False,
-                        CONCURRENT_REQUESTS=2, **CURRENT)
-        assert python(CRAWL.format(start=run.start, settings=settings)).wait() == 0
-        return sorted(served)
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Page) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        run.start = f"http://127.0.0.1:{server.server_port}/0"
-        yield run
-        server.shutdown()
+def test_in_memory(site):
+    assert site.crawl(**OURS).pages == site.every_page
 
 
-def test_in_memory(crawl):
-    assert crawl(**OURS) == EVERY_PAGE
-
-
-@pytest.mark.parametrize("first_dupefilter", [OURS, {}], ids=["ours", "scrapys"])
-def test_a_stopped_job_resumes(crawl, first_dupefilter):
-    first = crawl(**first_dupefilter, JOBDIR="job", CLOSESPIDER_PAGECOUNT=8)
-    assert 8 <= len(first) < PAGES
-    assert sorted(first + crawl(**OURS, JOBDIR="job")) == EVERY_PAGE
+@pytest.mark.parametrize("first_dupefilter", [OURS, SCRAPYS], ids=["ours", "scrapys"])
+def test_a_stopped_job_resumes(site, first_dupefilter):
+    first = site.crawl(**first_dupefilter, JOBDIR="job", CLOSESPIDER_PAGECOUNT=6).pages
+    assert 6 <= len(first) < site.size
+    assert sorted(first + site.crawl(**OURS, JOBDIR="job").pages) == site.every_page
     assert Path("job/requests.bloom").exists() and not Path("job/requests.seen").exists()
 
 
-def test_a_removed_page_is_crawled_again(crawl):
+def test_a_removed_page_is_crawled_again(site):
     settings = {**OURS, "EVERBLOOM_LOCATION": "lmdb:env#site",
                 "EVERBLOOM_OPTIONS": {"variant": "scalable-counting", "capacity": 1000}}
-    assert crawl(**settings) == EVERY_PAGE
+    assert site.crawl(**settings).pages == site.every_page
     with everbloom.open("lmdb:env#site", "w") as seen:
-        assert seen.remove(fingerprint(Request(crawl.start)).hex())
-    assert crawl(**settings) == ["/0"]
+        assert seen.remove(fingerprint(Request(f"{site.url}/0")).hex())
+    assert site.crawl(**settings).pages == [0]
+
+
+def test_a_filter_that_fails_stops_the_crawl_and_loses_no_request(site):
+    site.size = 100
+    everbloom.open("small", variant="classic", capacity=10).close()
+    first = site.crawl(**OURS, JOBDIR="job", EVERBLOOM_LOCATION="small", errors=True)
+    assert first.stats["finish_reason"] == "everbloom_error" and "full" in first.log
+    everbloom.merge(["small"], "large", grow=True, fpr=1e-4).close()
+    second = site.crawl(**OURS, JOBDIR="job", EVERBLOOM_LOCATION="large")
+    assert sorted({*first.pages, *second.pages}) == site.every_page
 
 
 def dupefilter(kind=DupeFilter):
@@ -121,3 +80,9 @@ def test_a_requests_seen_that_cannot_be_read_is_an_error_and_is_kept(data):
     with pytest.raises(everbloom.FormatError, match="requests.seen"):
         dupefilter()
     assert Path("requests.seen").read_bytes() == data
+
+
+def test_a_crawl_says_why_it_cannot_start(site):
+    Path("requests.seen").write_bytes(bytes(100))
+    crawl = site.crawl(**OURS, JOBDIR=".", errors=True)
+    assert crawl.paths == [] and "requests.seen: no request fingerprint" in crawl.log

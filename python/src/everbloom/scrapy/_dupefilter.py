@@ -1,9 +1,7 @@
 """The dupefilter, which keeps the fingerprints of requests in a filter."""
 
-import io
-from itertools import islice
 from pathlib import Path
-from typing import Any, Iterator
+from typing import Any, Callable
 
 from scrapy import Request  # type: ignore[import]
 from scrapy.crawler import Crawler  # type: ignore[import]
@@ -11,9 +9,8 @@ from scrapy.dupefilters import RFPDupeFilter  # type: ignore[import]
 from scrapy.utils.job import job_dir  # type: ignore[import]
 
 import everbloom
-
-# Enough to make a commit's cost vanish, and a few megabytes of strings.
-_IMPORT_KEYS = 65536
+from ._engine import logging_failure, stop_crawl
+from ._takeover import take_over_seen
 
 
 class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no types
@@ -26,63 +23,37 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
     def __init__(self, seen: everbloom.Filter, debug: bool = False, **arguments: Any) -> None:
         super().__init__(None, debug, **arguments)
         self.seen = seen
+        # Says whether a key is new, and makes it old. Our scheduler puts its own function here.
+        self.claim: Callable[[str], bool] = seen.add_new
+        self._crawler: Crawler | None = None
+        self._failed = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> "DupeFilter":
         settings = crawler.settings
         folder = job_dir(settings)
         location = settings.get("EVERBLOOM_LOCATION") or (folder and Path(folder, "requests.bloom"))
-        seen = everbloom.open(location or None, **settings.getdict("EVERBLOOM_OPTIONS"))
-        if folder:
-            _take_over(Path(folder, "requests.seen"), seen)
-        return cls(seen, settings.getbool("DUPEFILTER_DEBUG"),
+        with logging_failure():
+            seen = everbloom.open(location or None, **settings.getdict("EVERBLOOM_OPTIONS"))
+            if folder:
+                take_over_seen(Path(folder, "requests.seen"), seen)
+        made = cls(seen, settings.getbool("DUPEFILTER_DEBUG"),
                    fingerprinter=crawler.request_fingerprinter)
+        made._crawler = crawler
+        return made
 
     def request_seen(self, request: Request) -> bool:
-        return not self.seen.add_new(self.request_fingerprint(request))
+        """If the filter fails, the crawl stops, and the request passes so that it is not lost."""
+        key = self.request_fingerprint(request)
+        try:
+            return not self.claim(key)
+        except (OSError, MemoryError, everbloom.Error) as error:
+            if self._crawler is None:
+                raise
+            if not self._failed:
+                self._failed = True
+                stop_crawl(self._crawler, error)
+            return False
 
     def close(self, reason: str) -> None:
         self.seen.close()
-
-
-def _take_over(path: Path, seen: everbloom.Filter) -> None:
-    """Adds what Scrapy's own dupefilter saw in this job. The old file is renamed afterwards, so
-    that a key which expires or is removed does not come back at the next start."""
-    try:
-        file = path.open("rb")
-    except FileNotFoundError:
-        return
-    with file:
-        # Scrapy 2.19 and later write a two-byte size, whose first byte is 0, before a fingerprint.
-        keys = _sized_keys(file) if file.peek().startswith(b"\0") else _line_keys(file)
-        while batch := list(islice(keys, _IMPORT_KEYS)):
-            seen.add_new_many(batch)
-    seen.commit()
-    path.rename(path.with_name(path.name + ".imported"))
-
-
-def _line_keys(file: io.BufferedReader) -> Iterator[str]:
-    """A last line with no end is what a kill left of a fingerprint, and is skipped."""
-    for number, line in enumerate(file, 1):
-        key, whole = line.rstrip().decode(errors="surrogateescape"), line.endswith(b"\n")
-        if not key.isprintable() or (number == 1 and not whole):
-            raise _unreadable(file, f"line {number}")
-        if whole:
-            yield key
-
-
-def _sized_keys(file: io.BufferedReader) -> Iterator[str]:
-    """A kill may cut the last record short. A large size that runs past the end is damage."""
-    while len(head := file.read(2)) == 2:
-        start, size = file.tell() - 2, int.from_bytes(head, "big")
-        fingerprint = file.read(size)
-        whole = len(fingerprint) == size
-        if size == 0 or (not whole and (start == 0 or size > 255)):
-            raise _unreadable(file, f"byte {start}")
-        if whole:
-            yield fingerprint.hex()
-
-
-def _unreadable(file: io.BufferedReader, where: str) -> everbloom.FormatError:
-    return everbloom.FormatError(f"{file.name}: no request fingerprint at {where}; repair the "
-                                 "file, or move it away to crawl its pages again")

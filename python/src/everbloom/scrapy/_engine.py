@@ -1,0 +1,88 @@
+"""What we need of a running crawl that Scrapy's versions spell differently, or do not publish."""
+
+import contextlib
+import logging
+from typing import Any, Callable, Iterator
+
+from scrapy import Request, signals  # type: ignore[import]
+from scrapy.crawler import Crawler  # type: ignore[import]
+from scrapy.extensions.feedexport import FeedExporter  # type: ignore[import]
+from scrapy.utils.defer import deferred_from_coro  # type: ignore[import]
+
+logger = logging.getLogger(__package__)
+
+
+def on_request_ended(crawler: Crawler, call: Callable[[Request, bool], None]) -> None:
+    """Calls call(request, whether the crawl is stopping) when the engine lets go of a request.
+
+    By then its retry or redirect has been scheduled, or its callback or errback has ended and all
+    the items have been through the pipelines. No signal marks that moment.
+    """
+    engine = crawler.engine
+    slot = getattr(engine, "_slot", None) or engine.slot  # renamed in Scrapy 2.13
+    remove_request = slot.remove_request
+
+    def call_and_remove(request: Request) -> None:
+        try:
+            call(request, slot.closing is not None)
+        finally:
+            remove_request(request)  # last, since it may close the scheduler
+
+    slot.remove_request = call_and_remove
+
+
+@contextlib.contextmanager
+def logging_failure() -> Iterator[None]:
+    """When it cannot make a scheduler, Scrapy 2.14 reports only "Engine slot not assigned"."""
+    try:
+        yield
+    except Exception as error:
+        logger.error("Cannot start the crawl: %s", error)
+        raise
+
+
+def stop_crawl(crawler: Crawler, error: Exception, where: str = "") -> None:
+    """Scrapy would log an exception of ours, drop the request, and report a finished crawl."""
+    logger.error("Stopping the crawl: %s%s", where, error, exc_info=error,
+                 extra={"spider": crawler.spider})
+    engine, reason = crawler.engine, "everbloom_error"
+
+    def close() -> None:
+        if engine.spider is None:
+            return
+        if hasattr(engine, "close_spider_async"):
+            deferred_from_coro(engine.close_spider_async(reason=reason))
+        else:
+            engine.close_spider(engine.spider, reason)
+
+    # The engine is in the middle of a call to us, and expects to be open when that returns.
+    if hasattr(engine, "close_spider_async"):  # Scrapy 2.14, which may run without a reactor
+        from scrapy.utils.asyncio import call_later  # type: ignore[import]
+        call_later(0, close)
+    else:
+        from twisted.internet import reactor
+        reactor.callLater(0, close)  # type: ignore[attr-defined]
+
+
+class Feeds:
+    """The files of the FEEDS setting, whose buffers would take items with them in a kill."""
+
+    def __init__(self, crawler: Crawler) -> None:
+        self._exporters = [extension for extension in crawler.extensions.middlewares
+                           if isinstance(extension, FeedExporter)]
+        self._slots: set[Any] = set()
+        if self._exporters:
+            # A full batch is replaced during an item's export, and may stay open long after.
+            crawler.signals.connect(self._note_slots, signals.spider_opened)
+            crawler.signals.connect(self._note_slots, signals.item_scraped)
+
+    def _note_slots(self) -> None:
+        for exporter in self._exporters:
+            self._slots.update(exporter.slots)
+
+    def flush(self) -> None:
+        for slot in self._slots:
+            if slot.file is not None and not getattr(slot.file, "closed", False):
+                slot.file.flush()
+        self._slots.clear()
+        self._note_slots()
