@@ -19,11 +19,6 @@ void evb_explain(const char *format, ...)
     located = 0;
 }
 
-void evb_explain_errno(const char *action, int number)
-{
-    evb_explain("cannot %s: %s", action, strerror(number));
-}
-
 void evb_explain_where(const char *location)
 {
     if (located || !location || !*location)
@@ -48,36 +43,28 @@ const char *evb_last_error(void)
 
 const char *evb_strerror(int error)
 {
-    switch (error) {
-    case EVB_EOPTION:
-        return "invalid option";
-    case EVB_ECONFLICT:
-        return "an option contradicts the filter";
-    case EVB_ENOTFILTER:
-        return "not an everbloom filter";
-    case EVB_EVERSION:
-        return "the filter is in a format that this everbloom cannot read";
-    case EVB_EDAMAGED:
-        return "the filter is damaged";
-    case EVB_EFULL:
-        return "the filter is full";
-    case EVB_ETOOBIG:
-        return "the filter is too big for this machine";
-    case EVB_EMISMATCH:
-        return "the filters cannot be merged";
-    case EVB_ERATE:
-        return "the merge would break the target rate";
-    case EVB_EREPLACED:
-        return "the filter was replaced by an incompatible one";
-    case EVB_EMISUSE:
-        return "the call does not suit this handle";
-    case EVB_ELMDB:
-        return "LMDB failed";
-    case EVB_EMAPFULL:
-        return "the LMDB map is too small";
-    default:
-        return strerror(error < 0 ? -error : 0);
-    }
+    static const struct {
+        int code;
+        const char *text;
+    } errors[] = {
+        {EVB_EOPTION, "invalid option"},
+        {EVB_ECONFLICT, "an option contradicts the filter"},
+        {EVB_ENOTFILTER, "not an everbloom filter"},
+        {EVB_EVERSION, "the filter is in a format that this everbloom cannot read"},
+        {EVB_EDAMAGED, "the filter is damaged"},
+        {EVB_EFULL, "the filter is full"},
+        {EVB_ETOOBIG, "the filter is too big for this machine"},
+        {EVB_EMISMATCH, "the filters cannot be merged"},
+        {EVB_ERATE, "the merge would break the target rate"},
+        {EVB_EREPLACED, "the filter was replaced by an incompatible one"},
+        {EVB_EMISUSE, "the call does not suit this handle"},
+        {EVB_ELMDB, "LMDB failed"},
+        {EVB_EMAPFULL, "the LMDB map is too small"},
+    };
+    for (size_t i = 0; i < sizeof errors / sizeof *errors; i++)
+        if (errors[i].code == error)
+            return errors[i].text;
+    return strerror(error < 0 ? -error : 0);
 }
 
 const char *evb_version(void)

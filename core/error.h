@@ -4,9 +4,9 @@
 #include <errno.h>
 #include <everbloom.h>
 #include <inttypes.h>
+#include <string.h>
 
 void evb_explain(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
-void evb_explain_errno(const char *action, int number) __attribute__((cold));
 void evb_explain_where(const char *location) __attribute__((cold));
 /* evb_last_error() without the location. */
 const char *evb_last_cause(void);
@@ -18,7 +18,7 @@ const char *evb_last_cause(void);
 static inline int evb_fail_errno(const char *action)
 {
     int code = -errno;
-    evb_explain_errno(action, -code);
+    evb_explain("cannot %s: %s", action, strerror(-code));
     return code < 0 ? code : -EIO;
 }
 
