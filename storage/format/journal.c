@@ -16,73 +16,48 @@ static uint64_t record_checksum(uint64_t chain, const struct evb_record *record)
                                   record_bytes(record) - sizeof record->checksum);
 }
 
-struct reader {
-    struct evb_store *store;
-    uint64_t offset, limit; /* of the next byte to read, and of the first not to */
-    char *buffer;
-    size_t capacity, start, end;
-};
-
-/* Brings the next `size` bytes to buffer + start. Returns 0 if there are not so many. */
-static int fill(struct reader *reader, size_t size)
-{
-    if (reader->end - reader->start >= size)
-        return 1;
-    reader->end -= reader->start;
-    memmove(reader->buffer, reader->buffer + reader->start, reader->end);
-    reader->start = 0;
-    size_t wanted = MIN(reader->capacity - reader->end, reader->limit - reader->offset);
-    if (!wanted)
-        return 0;
-    ssize_t got = reader->store->ops->read(reader->store, reader->offset,
-                                           reader->buffer + reader->end, wanted);
-    if (got < 0)
-        return (int)got;
-    reader->offset += (uint64_t)got;
-    reader->end += (size_t)got;
-    return reader->end >= size;
-}
-
-static int walk(struct reader *reader, struct evb_mark *mark, evb_visit_fn *visit, void *context,
-                uint64_t *stop)
-{
-    for (uint64_t chain = mark->chain;;) {
-        int more = fill(reader, sizeof(struct evb_record));
-        if (more <= 0)
-            return more;
-        size_t size = record_bytes((struct evb_record *)(reader->buffer + reader->start));
-        more = size <= RECORD_BYTES_MAX && size % 8 == 0 ? fill(reader, size) : 0;
-        if (more <= 0)
-            return more;
-        const struct evb_record *record = (struct evb_record *)(reader->buffer + reader->start);
-        chain = record_checksum(chain, record);
-        if (chain != record->checksum)
-            return 0;
-        if (visit)
-            TRY(visit(context, record, *stop + size));
-        reader->start += size;
-        *stop += size;
-        if (record->kind == EVB_RECORD_COMMIT)
-            *mark = (struct evb_mark){*stop, chain, mark->commit + 1};
-    }
-}
-
 int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context, uint64_t *stop)
 {
     *stop = mark->offset;
     if (limit <= mark->offset)
         return 0;
-    struct reader reader = {.store = store,
-                            .offset = mark->offset,
-                            .limit = limit,
-                            .capacity = MIN(limit - mark->offset, 2 * RECORD_BYTES_MAX)};
-    reader.buffer = malloc(reader.capacity);
-    if (!reader.buffer)
+    size_t capacity = MIN(limit - mark->offset, 2 * RECORD_BYTES_MAX);
+    char *buffer = malloc(capacity);
+    if (!buffer)
         return evb_no_memory();
-    int result = walk(&reader, mark, visit, context, stop);
-    free(reader.buffer);
-    return result;
+    int result = 0;
+    uint64_t chain = mark->chain;
+    /* The buffer has `held` bytes from `start` on, which are those of the store from *stop on. */
+    for (size_t start = 0, held = 0;;) {
+        const struct evb_record *record = (struct evb_record *)(buffer + start);
+        size_t size = held < sizeof *record ? sizeof *record : record_bytes(record);
+        if (size > RECORD_BYTES_MAX || size % 8 || size > limit - *stop)
+            break;
+        if (held < size) {
+            memmove(buffer, record, held);
+            ssize_t got = store->ops->read(store, *stop + held, buffer + held,
+                                           MIN(capacity, limit - *stop) - held);
+            if (got <= 0) {
+                result = (int)got;
+                break;
+            }
+            start = 0;
+            held += (size_t)got;
+            continue;
+        }
+        chain = record_checksum(chain, record);
+        if (chain != record->checksum ||
+            (visit && (result = visit(context, record, *stop + size)) < 0))
+            break;
+        start += size;
+        held -= size;
+        *stop += size;
+        if (record->kind == EVB_RECORD_COMMIT)
+            *mark = (struct evb_mark){*stop, chain, mark->commit + 1};
+    }
+    free(buffer);
+    return MIN(result, 0);
 }
 
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
