@@ -2,7 +2,7 @@
  * vectors would not help, and prefetching does. */
 #include "core/bloom/tier.h"
 
-enum { AHEAD = 48 }; /* cells between a prefetch and its use */
+enum { AHEAD = 48 }; /* cells between a prefetch and its use, to cover a fetch from memory */
 
 struct cell {
     uint64_t *word;

@@ -1,4 +1,5 @@
-/* A tier: an array of 64-byte lines of cells, and the operations on it. */
+/* A tier: an array of 64-byte lines of cells, and the operations on it. A tier "claims" a key if
+ * none of the key's cells is zero: it holds the key, or the key is a false positive. */
 #pragma once
 
 #include "core/bloom/cells.h"
@@ -21,7 +22,11 @@ struct evb_shape {
     uint8_t zero[5];
 };
 
-enum { EVB_SEALED = 1, EVB_UNORDERED = 2, EVB_NO_ROOM = 4 };
+enum {
+    EVB_SEALED = 1,    /* a merge has closed it to new keys, and its budget is what it measured */
+    EVB_UNORDERED = 2, /* counters from a merge: being older does not make it a key's holder */
+    EVB_NO_ROOM = 4    /* measured and found full, so not measured again until a key is removed */
+};
 
 /* What the variants keep account of. The core does not read it. */
 struct evb_ledger {
@@ -84,7 +89,7 @@ struct evb_tier_ops {
     bool (*add_one)(const struct evb_tier *tier, evb_digest digest);
     /* Counters only. Lowers the key's cells if the tier claims it. */
     enum evb_removal (*remove_one)(const struct evb_tier *tier, evb_digest digest);
-    /* The keys that the tier claims: none of their cells is zero. `hits` may be `keys`. */
+    /* The keys that the tier claims. `hits` may be `keys`. */
     void (*find)(const struct evb_tier *tier, const evb_digest *digests,
                  const struct evb_picks *keys, struct evb_picks *hits);
     /* add_one() for each key; `fresh` gets those for which it is true. */

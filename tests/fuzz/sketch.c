@@ -28,8 +28,8 @@ static bool sizes_follow(struct evb_image image, uint64_t *table_bytes, uint64_t
 
 static void fill_cells(struct evb_image image, const struct sketch *sketch)
 {
-    for (struct evb_place place = evb_image_first(image); place.entry;
-         place = evb_image_next(image, place)) {
+    for (size_t i = 0; i < image.header->tiers; i++) {
+        struct evb_place place = evb_image_find(image, image.table[i].ledger.id);
         for (uint64_t chunk = 0; chunk < evb_shape_chunks(&place.entry->shape); chunk++) {
             uint64_t *words = (uint64_t *)(file + place.offset + chunk * EVB_CHUNK_BYTES);
             size_t bytes = evb_chunk_bytes(&place.entry->shape, chunk);

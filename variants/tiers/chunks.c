@@ -23,11 +23,6 @@ void evb_replay(const struct evb_stack *stack, const struct evb_tier *tier,
                       record->kind == EVB_RECORD_REMOVE);
 }
 
-static bool has_digests(const struct evb_record *record)
-{
-    return record->kind == EVB_RECORD_ADD || record->kind == EVB_RECORD_REMOVE;
-}
-
 /* A tier that will hardly be written is mapped, and so shared with other processes. Any other is
  * read into huge pages, since copying on write, a small page at a time, is far slower. */
 static int give_memory(struct evb_stack *stack, struct evb_tier *tier, struct evb_place place)
@@ -37,10 +32,12 @@ static int give_memory(struct evb_stack *stack, struct evb_tier *tier, struct ev
     tier->words = evb_pages_reserve(bytes);
     if (!tier->words)
         return evb_no_memory();
+    /* Written: the journal will touch over a quarter of its pages, or this handle may add to it. */
     bool written = tier->backing->backlog * tier->shape.probes > bytes / EVB_PAGE / 4 ||
                    (!stack->base.stored->read_only &&
                     (stack->base.variant->counts || tier == evb_stack_open_tier(stack)));
-    /* Where memory is short, the kernel can at least drop the pages of a mapping. */
+    /* If the cells would take over 3/4 of the memory, map it anyway: the kernel can drop a
+     * mapping's clean pages, where it would otherwise have to kill the process. */
     if (place.entry && store->ops->map &&
         (!written || evb_machine_holds(evb_stack_bytes(stack) / 3 * 4) < 0))
         tier->backing->mapped = store->ops->map(store, place.offset, tier->words, bytes, false);
@@ -92,16 +89,27 @@ static uint64_t private_bytes(const struct evb_stack *stack)
     return wanted ? chunks * EVB_CHUNK_BYTES : 0;
 }
 
-static int replay_wanted(void *context, const struct evb_record *record, uint64_t end)
+/* A pass over the journal fills one window of one tier, or else every tier's wanted chunks. */
+struct reading {
+    const struct evb_stack *stack;
+    const struct evb_tier *only;
+    struct evb_window window;
+};
+
+static int replay_record(void *context, const struct evb_record *record, uint64_t end)
 {
     (void)end;
-    struct evb_stack *stack = context;
-    struct evb_tier *tier = has_digests(record) ? evb_stack_find(stack, record->tier) : NULL;
-    if (tier && tier->backing && tier->backing->wanted) {
+    const struct reading *reading = context;
+    const struct evb_tier *tier = evb_stack_find(reading->stack, record->tier);
+    if (!tier || (record->kind != EVB_RECORD_ADD && record->kind != EVB_RECORD_REMOVE))
+        return 0;
+    if (tier == reading->only) {
+        evb_replay(reading->stack, tier, &reading->window, record);
+    } else if (!reading->only && tier->backing && tier->backing->wanted) {
         bool all = tier->backing->wanted == evb_shape_chunks(&tier->shape);
-        struct evb_window window = {tier->words, 0, tier->lines, all ? NULL : tier->backing->chunks,
+        struct evb_window wanted = {tier->words, 0, tier->lines, all ? NULL : tier->backing->chunks,
                                     EVB_WANTED};
-        evb_replay(stack, tier, &window, record);
+        evb_replay(reading->stack, tier, &wanted, record);
     }
     return 0;
 }
@@ -138,7 +146,8 @@ static int load_wanted(struct evb_stack *stack)
         end = MAX(end, backing->backlog_end);
     }
     if (result == 0 && end)
-        result = evb_journal_read(stack->base.stored->store, &start, end, replay_wanted, stack);
+        result = evb_journal_read(stack->base.stored->store, &start, end, replay_record,
+                                  &(struct reading){.stack = stack});
     bool ready = true;
     for (size_t i = 0; i < stack->count; i++) {
         settle_wanted(&stack->tiers[i], result == 0);
@@ -162,13 +171,8 @@ static void want_tier(struct evb_tier *tier)
         want(tier->backing, chunk);
 }
 
-static void want_all(struct evb_stack *stack)
-{
-    for (size_t i = 0; i < stack->count; i++)
-        want_tier(&stack->tiers[i]);
-}
-
-static void want_keys(struct evb_stack *stack, const evb_digest *digests, size_t count)
+/* Returns whether loading key by key has now cost half as much as loading everything would. */
+static bool want_keys(struct evb_stack *stack, const evb_digest *digests, size_t count)
 {
     uint64_t chunks = 0, backlog = 0, scanned = 0;
     for (size_t i = 0; i < stack->count; i++) {
@@ -186,19 +190,17 @@ static void want_keys(struct evb_stack *stack, const evb_digest *digests, size_t
         scanned += backing->wanted ? backing->backlog * sizeof(uint64_t) : 0;
     }
     stack->loading_cost += scanned * JOURNAL_SCAN_COST;
-    if (2 * stack->loading_cost >= chunks * EVB_CHUNK_BYTES + backlog * JOURNAL_LOAD_COST)
-        want_all(stack);
+    return 2 * stack->loading_cost >= chunks * EVB_CHUNK_BYTES + backlog * JOURNAL_LOAD_COST;
 }
 
 int evb_tiers_load(struct evb_contents *contents, const evb_digest *digests, size_t count)
 {
     struct evb_stack *stack = evb_stack_of(contents);
-    if (stack->count && !stack->tiers->backing && !stack->tiers->words) /* a new filter's */
+    if (evb_stack_is_blank(stack))
         TRY(evb_tier_allocate(stack->tiers));
-    if (digests)
-        want_keys(stack, digests, count);
-    else
-        want_all(stack);
+    if (!digests || want_keys(stack, digests, count))
+        for (size_t i = 0; i < stack->count; i++)
+            want_tier(&stack->tiers[i]);
     return load_wanted(stack);
 }
 
@@ -213,21 +215,6 @@ int evb_stack_measure(struct evb_stack *stack, struct evb_tier *tier, struct evb
     TRY(evb_load_tier(stack, tier));
     *tally = (struct evb_tally){0};
     evb_kernel()->measure(tier->shape.cell_bits, tier->words, tier->lines, tally);
-    return 0;
-}
-
-struct reading {
-    const struct evb_stack *stack;
-    const struct evb_tier *tier;
-    struct evb_window window;
-};
-
-static int replay_window(void *context, const struct evb_record *record, uint64_t end)
-{
-    (void)end;
-    struct reading *reading = context;
-    if (has_digests(record) && record->tier == reading->tier->ledger.id)
-        evb_replay(reading->stack, reading->tier, &reading->window, record);
     return 0;
 }
 
@@ -249,6 +236,6 @@ int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, 
         stack, tier, {buffer, first * EVB_CHUNK_LINES, count * EVB_CHUNK_LINES, NULL, 0}};
     struct evb_mark start = tier->backing->backlog_start;
     return evb_at(stored->location,
-                  evb_journal_read(stored->store, &start, tier->backing->backlog_end, replay_window,
+                  evb_journal_read(stored->store, &start, tier->backing->backlog_end, replay_record,
                                    &reading));
 }

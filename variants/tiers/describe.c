@@ -19,30 +19,12 @@ int evb_tiers_measure(struct evb_contents *contents, const evb_options *options,
 {
     struct evb_survey survey = {.stack = evb_stack_of(contents), .options = options};
     TRY(evb_survey_prepare(evb_stack_of(contents)));
-    struct evb_tally *tallies = calloc(survey.stack->count + 1, sizeof *tallies);
-    int result =
-        tallies ? evb_survey_all(&survey, NULL, (struct evb_image){0}, tallies) : evb_no_memory();
+    struct evb_tally *tallies;
+    int result = evb_survey_all(&survey, &tallies);
     if (result == 0)
         result = evb_summarise(&survey, tallies, now, stats);
     free(tallies);
     return result;
-}
-
-static evb_tier_info describe_tier(const struct evb_shape *shape, const struct evb_ledger *ledger)
-{
-    bool lines = shape->layout == EVB_LINES;
-    return (evb_tier_info){.id = ledger->id,
-                           .flags = (ledger->flags & EVB_SEALED ? EVB_TIER_SEALED : 0) |
-                                    (ledger->flags & EVB_UNORDERED ? EVB_TIER_UNORDERED : 0),
-                           .layout = shape->layout,
-                           .cell_bits = shape->cell_bits,
-                           .lines = lines ? shape->probes : 0,
-                           .hashes = shape->probes * (lines ? EVB_LINE_WORDS : 1),
-                           .cells = shape->cells,
-                           .bytes = evb_shape_bytes(shape),
-                           .capacity = ledger->capacity,
-                           .budget = ledger->budget,
-                           .expires = ledger->expires};
 }
 
 int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_figures figures,
@@ -50,7 +32,21 @@ int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_fig
 {
     struct evb_stack *stack = evb_stack_of(contents);
     const struct evb_tier *tier = &stack->tiers[index];
-    *info = describe_tier(&tier->shape, &tier->ledger);
+    const struct evb_shape *shape = &tier->shape;
+    const struct evb_ledger *ledger = &tier->ledger;
+    bool lines = shape->layout == EVB_LINES;
+    *info = (evb_tier_info){.id = ledger->id,
+                            .flags = (ledger->flags & EVB_SEALED ? EVB_TIER_SEALED : 0) |
+                                     (ledger->flags & EVB_UNORDERED ? EVB_TIER_UNORDERED : 0),
+                            .layout = shape->layout,
+                            .cell_bits = shape->cell_bits,
+                            .lines = lines ? shape->probes : 0,
+                            .hashes = shape->probes * (lines ? EVB_LINE_WORDS : 1),
+                            .cells = shape->cells,
+                            .bytes = evb_shape_bytes(shape),
+                            .capacity = ledger->capacity,
+                            .budget = ledger->budget,
+                            .expires = ledger->expires};
     if (contents->stored->store)
         info->offset = evb_image_find(evb_image_of(stack), tier->ledger.id).offset;
     if (!evb_tier_live(tier, now))
@@ -59,17 +55,17 @@ int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_fig
         info->flags |= EVB_TIER_OPEN;
     if (figures == EVB_EXPECTED) {
         info->keys = (double)info->capacity;
-        info->fill = evb_expected_fill(&tier->shape, info->keys);
-        info->fpr = evb_expected_rate(&tier->shape, info->keys);
+        info->fill = evb_expected_fill(shape, info->keys);
+        info->fpr = evb_expected_rate(shape, info->keys);
         info->fpr += (1 - info->fpr) * evb_collision_rate(contents->config.wide, info->keys);
     } else if (figures == EVB_MEASURED) {
-        struct evb_tally tally;
+        struct evb_survey survey = {.stack = stack, .options = options, .total = info->bytes};
+        struct evb_tally tally = {0};
         TRY(evb_survey_prepare(stack));
-        TRY(evb_survey_tier(&(struct evb_survey){.stack = stack, .options = options}, index,
-                            &tally));
-        info->keys = evb_measured_keys(&tier->shape, &tally);
-        info->fpr = evb_measured_rate(&tier->shape, &tally);
-        info->fill = evb_measured_fill(&tier->shape, &tally);
+        TRY(evb_survey_tier(&survey, tier, &tally));
+        info->keys = evb_measured_keys(shape, &tally);
+        info->fpr = evb_measured_rate(shape, &tally);
+        info->fill = evb_measured_fill(shape, &tally);
         info->stuck = tally.stuck;
     }
     return 0;

@@ -49,19 +49,19 @@ static int measure(struct evb_merge *merge, const struct evb_survey *survey,
 static int attempt(struct evb_merge *merge, bool thrifty, const evb_options *options, int64_t now,
                    struct evb_output *output)
 {
-    struct evb_survey survey = {&merge->result, options, merge->pieces, merge->piece_count};
-    struct evb_image image = {0};
+    struct evb_survey survey = {&merge->result, options, merge->pieces, merge->piece_count,
+                                .output = output};
+    struct evb_tally *tallies;
     TRY(evb_merge_plan(merge, thrifty));
     if (output)
-        TRY(evb_image_begin(&image, output, &merge->result));
-    struct evb_tally *tallies = calloc(merge->result.count + 1, sizeof *tallies);
-    int result = tallies ? evb_survey_all(&survey, output, image, tallies) : evb_no_memory();
+        TRY(evb_image_begin(&survey.image, output, &merge->result));
+    int result = evb_survey_all(&survey, &tallies);
     if (result == 0)
         result = measure(merge, &survey, tallies, now);
     if (output)
-        result = evb_image_end(image, output, &merge->result, result);
+        result = evb_image_end(survey.image, output, &merge->result, result);
     free(tallies);
-    free(image.table);
+    free(survey.image.table);
     return result;
 }
 

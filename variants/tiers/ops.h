@@ -7,7 +7,6 @@
 
 EVB_OP(create, evb_tiers_create); /* growth.c */
 EVB_OP(expire, evb_tiers_expire);
-EVB_OP(clear, evb_tiers_clear);  /* stack.c */
 EVB_OP(admits, evb_tiers_admit); /* replay.c */
 EVB_OP(read_table, evb_tiers_read_table);
 EVB_OP(replay, evb_tiers_replay);

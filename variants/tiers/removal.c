@@ -49,9 +49,15 @@ static int refund(struct evb_stack *stack, struct evb_tier *tier)
     return 0;
 }
 
-/* Books removals from a tier. Drops it if it is closed and now empty, and then returns 1. */
-static int after_removals(struct evb_stack *stack, struct evb_tier *tier, size_t count)
+/* Books keys that a tier has given up. Drops it if it is closed and now empty, and then returns 1.
+ */
+EVB_INLINE int after_removals(struct evb_stack *stack, struct evb_tier *tier,
+                              const evb_digest *digests, const uint16_t *index, size_t count)
 {
+    if (!count)
+        return 0;
+    evb_changes_note_digests(&stack->base.changes, EVB_RECORD_REMOVE, tier->ledger.id,
+                             stack->base.config.wide, digests, index, count);
     tier->ledger.keys -= MIN(tier->ledger.keys, count);
     tier->ledger.flags &= ~EVB_NO_ROOM;
     tier->changed = true;
@@ -62,23 +68,6 @@ static int after_removals(struct evb_stack *stack, struct evb_tier *tier, size_t
     struct evb_tally tally;
     TRY(evb_stack_measure(stack, tier, &tally));
     return tally.used ? 0 : evb_drop_tier(stack, tier);
-}
-
-/* Tiers from a merge come first. */
-static bool has_unordered_pair(const struct evb_stack *stack)
-{
-    return stack->count > 1 && stack->tiers[1].ledger.flags & EVB_UNORDERED;
-}
-
-/* Books keys that a tier has given up, and returns 1 if that was the end of it. */
-EVB_INLINE int book(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
-                    const uint16_t *index, size_t count)
-{
-    if (!count)
-        return 0;
-    evb_changes_note_digests(&stack->base.changes, EVB_RECORD_REMOVE, tier->ledger.id,
-                             stack->base.config.wide, digests, index, count);
-    return after_removals(stack, tier, count);
 }
 
 int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
@@ -94,7 +83,7 @@ int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
             return EVB_AMBIGUOUS;
     TRY(before_removals(stack, tier, 1));
     enum evb_removal result = tier->ops->remove_one(tier, digest);
-    TRY(book(stack, tier, &digest, &first, result == EVB_REMOVED));
+    TRY(after_removals(stack, tier, &digest, &first, result == EVB_REMOVED));
     return result;
 }
 
@@ -103,6 +92,9 @@ static bool any_ambiguous(const struct evb_stack *stack, const evb_digest *diges
 {
     struct evb_picks hits;
     uint8_t claimed[EVB_BLOCK];
+    /* It takes two tiers from a merge, and those come first. */
+    if (stack->count < 2 || !(stack->tiers[1].ledger.flags & EVB_UNORDERED))
+        return false;
     memset(claimed, 0, keys->count);
     for (size_t i = 0; i < stack->count && stack->tiers[i].ledger.flags & EVB_UNORDERED; i++) {
         const struct evb_tier *tier = &stack->tiers[i];
@@ -132,7 +124,7 @@ int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t 
     struct evb_picks keys, hits;
     evb_pick_all(&keys, count);
     /* Removing one key can end the doubt about a later one. */
-    if ((has_unordered_pair(stack) && any_ambiguous(stack, digests, &keys)) ||
+    if (any_ambiguous(stack, digests, &keys) ||
         (stack->count && refunds(stack, &stack->tiers[stack->count - 1])))
         return remove_in_turn(stack, digests, count, results);
     TRY(evb_changes_reserve(&stack->base.changes, count, 2 * stack->count));
@@ -150,7 +142,7 @@ int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t 
         tier->ops->remove(tier, digests, tried, results);
         evb_keep_marked(tried, results, EVB_REMOVED, &hits);
         evb_keep_marked(&keys, results, EVB_ABSENT, &keys);
-        int dropped = book(stack, tier, digests, hits.index, hits.count);
+        int dropped = after_removals(stack, tier, digests, hits.index, hits.count);
         TRY(dropped);
         i += !dropped;
     }

@@ -47,7 +47,7 @@ void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_
     book_added(stack, tier, digests, keys, fresh);
 }
 
-/* A counting filter draws its origin at its first add. */
+/* A counting filter draws its origin, the id that stack.h explains, at its first add. */
 static int draw_origin(struct evb_stack *stack)
 {
     if (!stack->base.variant->counts || stack->origin_count)

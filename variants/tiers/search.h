@@ -50,7 +50,7 @@ int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation
 void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
                       const struct evb_picks *keys, struct evb_picks *fresh);
 
-/* Books keys that a tier has taken, `fresh` of them new to it. */
+/* Enters in the changes and in the ledger that a tier has taken keys, `fresh` of them new to it. */
 EVB_INLINE void evb_stack_book(struct evb_stack *stack, struct evb_tier *tier,
                                const evb_digest *digests, const uint16_t *index, size_t count,
                                size_t fresh)

@@ -1,9 +1,11 @@
+#include "variants/tiers/stack.h"
+
 #include "core/pages.h"
-#include "variants/tiers/ops.h"
 
 #include <stdlib.h>
 #include <string.h>
 
+/* evb_contents.contains, for a stack that has common_ops. */
 static int contains(const struct evb_contents *contents, const void *key, size_t size)
 {
     const struct evb_stack *stack = evb_stack_of(contents);

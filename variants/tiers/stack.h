@@ -15,7 +15,8 @@ struct evb_stack {
     struct evb_contents base;
     struct evb_tier *tiers;
     size_t count;
-    /* The operations of every tier, if their hash_ ones apply and none can expire; else NULL. */
+    /* Set in the usual case, which has faster routes: all tiers have the line layout, and so these
+     * operations, and the filter has no TTL, no seed and 64-bit digests. */
     const struct evb_tier_ops *common_ops;
     uint32_t next_id;
     uint64_t slack; /* new keys that the open tier was measured to bear, beyond its room */
@@ -25,7 +26,7 @@ struct evb_stack {
     size_t origin_count;
     struct evb_entry *table; /* the image's, or NULL */
     uint64_t loading_cost;   /* of loading piecemeal so far; see chunks.c */
-    bool has_committed;      /* so the journal has records that no tier's backlog covers */
+    bool has_committed;      /* see evb_survey_prepare() */
 };
 
 static inline struct evb_stack *evb_stack_of(const struct evb_contents *contents)
@@ -41,6 +42,12 @@ static inline unsigned evb_cell_bits(const struct evb_stack *stack)
 static inline bool evb_tier_live(const struct evb_tier *tier, int64_t now)
 {
     return tier->ledger.expires > now;
+}
+
+/* A filter that has just been created: its one tier is neither in memory nor in a store. */
+static inline bool evb_stack_is_blank(const struct evb_stack *stack)
+{
+    return stack->count && !stack->tiers->words && !stack->tiers->backing;
 }
 
 /* The tier that new keys go to, or NULL. */
@@ -62,3 +69,4 @@ int evb_tier_allocate(struct evb_tier *tier);
 void evb_stack_note(struct evb_stack *stack, struct evb_tier *tier);
 int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size_t count);
 uint64_t evb_stack_bytes(const struct evb_stack *stack);
+void evb_tiers_clear(struct evb_contents *contents);

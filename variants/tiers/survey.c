@@ -31,16 +31,6 @@ static uint64_t backlog_bytes(const struct evb_tier *tier)
                                   : 0;
 }
 
-/* The bytes of journal that must be passed over for each window of the tier. */
-static uint64_t backlog_of(const struct evb_survey *survey, const struct evb_tier *tier)
-{
-    uint64_t most = backlog_bytes(tier);
-    for (size_t i = 0; i < survey->piece_count; i++)
-        if (survey->pieces[i].into == tier->ledger.id)
-            most = MAX(most, backlog_bytes(survey->pieces[i].tier));
-    return most;
-}
-
 int evb_survey_read(const struct evb_survey *survey, const struct evb_tier *tier, uint64_t first,
                     uint64_t count, uint64_t *buffer, uint64_t *spare, const uint64_t **words)
 {
@@ -62,23 +52,23 @@ int evb_survey_read(const struct evb_survey *survey, const struct evb_tier *tier
     return 0;
 }
 
-struct pass {
-    const struct evb_survey *survey;
-    struct evb_output *output;
-    struct evb_place place;
-    uint64_t done, total;
-};
-
-static int survey_tier(struct pass *pass, const struct evb_tier *tier, struct evb_tally *tally)
+/* Each window costs a pass over the journal. A live filter's journal grows with the filter, so
+ * windows of a fixed size would take quadratic time; these pass over at most twice the tier. */
+static uint64_t window_for(const struct evb_survey *survey, const struct evb_tier *tier)
 {
-    const struct evb_survey *survey = pass->survey;
-    uint64_t chunks = evb_shape_chunks(&tier->shape);
-    uint64_t window = pass->output ? WRITING_WINDOW : MEASURING_WINDOW;
-    uint64_t backlog = backlog_of(survey, tier);
-    /* Each window costs a pass over the journal. A live filter's journal grows with the filter, so
-     * windows of a fixed size would take quadratic time; these pass over at most twice the tier. */
+    uint64_t backlog = backlog_bytes(tier);
+    for (size_t i = 0; i < survey->piece_count; i++)
+        if (survey->pieces[i].into == tier->ledger.id)
+            backlog = MAX(backlog, backlog_bytes(survey->pieces[i].tier));
     uint64_t wide = MAX(WIDE_WINDOW, backlog / 2 / EVB_CHUNK_BYTES);
-    window = MAX(window, MIN(backlog / BACKLOG_PER_CHUNK, MIN(chunks, wide)));
+    return MAX(survey->output ? WRITING_WINDOW : MEASURING_WINDOW,
+               MIN(backlog / BACKLOG_PER_CHUNK, MIN(evb_shape_chunks(&tier->shape), wide)));
+}
+
+int evb_survey_tier(struct evb_survey *survey, const struct evb_tier *tier, struct evb_tally *tally)
+{
+    struct evb_place place = evb_image_find(survey->image, tier->ledger.id);
+    uint64_t chunks = evb_shape_chunks(&tier->shape), window = window_for(survey, tier);
     uint64_t bytes = window * EVB_CHUNK_BYTES, *buffer = evb_pages_allocate(2 * bytes);
     if (!buffer)
         return evb_no_memory();
@@ -90,36 +80,24 @@ static int survey_tier(struct pass *pass, const struct evb_tier *tier, struct ev
         result = evb_survey_read(survey, tier, first, count, buffer, buffer + bytes / 8, &words);
         if (result == 0 && tally)
             evb_kernel()->measure(tier->shape.cell_bits, words, lines, tally);
-        if (result == 0 && pass->output)
-            result = evb_image_put(pass->output, pass->place, first, count, words);
-        pass->done += lines * EVB_LINE_BYTES;
+        if (result == 0 && survey->output)
+            result = evb_image_put(survey->output, place, first, count, words);
+        survey->done += lines * EVB_LINE_BYTES;
         if (result == 0)
-            result = evb_report_progress(survey->options, pass->done, pass->total);
+            result = evb_report_progress(survey->options, survey->done, survey->total);
     }
     evb_pages_free(buffer, 2 * bytes);
     return result;
 }
 
-int evb_survey_tier(const struct evb_survey *survey, size_t index, struct evb_tally *tally)
-{
-    const struct evb_tier *tier = &survey->stack->tiers[index];
-    struct pass pass = {.survey = survey, .total = evb_shape_bytes(&tier->shape)};
-    *tally = (struct evb_tally){0};
-    return survey_tier(&pass, tier, tally);
-}
-
-int evb_survey_all(const struct evb_survey *survey, struct evb_output *output,
-                   struct evb_image image, struct evb_tally *tallies)
+int evb_survey_all(struct evb_survey *survey, struct evb_tally **tallies)
 {
     const struct evb_stack *stack = survey->stack;
-    struct pass pass = {.survey = survey, .output = output, .total = evb_stack_bytes(stack)};
-    for (size_t i = 0; i < stack->count; i++) {
-        if (output)
-            pass.place = i ? evb_image_next(image, pass.place) : evb_image_first(image);
-        if (tallies)
-            tallies[i] = (struct evb_tally){0};
-        TRY(survey_tier(&pass, &stack->tiers[i], tallies ? &tallies[i] : NULL));
-    }
+    if (tallies && !(*tallies = calloc(stack->count + 1, sizeof **tallies)))
+        return evb_no_memory();
+    survey->total = evb_stack_bytes(stack);
+    for (size_t i = 0; i < stack->count; i++)
+        TRY(evb_survey_tier(survey, &stack->tiers[i], tallies ? *tallies + i : NULL));
     return 0;
 }
 
@@ -142,16 +120,15 @@ static int move_to_image(struct evb_stack *stack, struct evb_store *store, struc
 int evb_tiers_write(struct evb_contents *contents, struct evb_output *output)
 {
     struct evb_stack *stack = evb_stack_of(contents);
-    struct evb_survey survey = {.stack = stack, .options = output->options};
-    struct evb_image image;
-    bool blank = stack->count && !stack->tiers->words && !stack->tiers->backing; /* a new filter */
+    struct evb_survey survey = {.stack = stack, .options = output->options, .output = output};
+    bool blank = evb_stack_is_blank(stack);
     bool own = !blank && output->store == contents->stored->store;
     TRY(own ? evb_tiers_load(contents, NULL, 0) : evb_survey_prepare(stack));
-    TRY(evb_image_begin(&image, output, stack));
-    int result = evb_image_end(image, output, stack,
-                               blank ? 0 : evb_survey_all(&survey, output, image, NULL));
+    TRY(evb_image_begin(&survey.image, output, stack));
+    int result =
+        evb_image_end(survey.image, output, stack, blank ? 0 : evb_survey_all(&survey, NULL));
     if (own && result == 0)
-        return move_to_image(stack, output->store, image);
-    free(image.table);
+        return move_to_image(stack, output->store, survey.image);
+    free(survey.image.table);
     return result;
 }

@@ -18,6 +18,9 @@ struct evb_survey {
     const evb_options *options;     /* for progress */
     const struct evb_piece *pieces; /* NULL unless the stack is a merge's result */
     size_t piece_count;
+    struct evb_output *output; /* unless NULL, gets every chunk, at its place in `image` */
+    struct evb_image image;
+    uint64_t done, total; /* bytes, for progress */
 };
 
 /* Comes before a survey of a stack's own cells. */
@@ -27,10 +30,10 @@ int evb_survey_prepare(struct evb_stack *stack);
 int evb_survey_read(const struct evb_survey *survey, const struct evb_tier *tier, uint64_t first,
                     uint64_t count, uint64_t *buffer, uint64_t *spare, const uint64_t **words);
 
-/* Tallies one tier. */
-int evb_survey_tier(const struct evb_survey *survey, size_t index, struct evb_tally *tally);
+/* Passes over one tier, and adds it to the tally, unless NULL. */
+int evb_survey_tier(struct evb_survey *survey, const struct evb_tier *tier,
+                    struct evb_tally *tally);
 
-/* Puts every chunk in the output's image, unless NULL, and fills a tally for each tier, unless
- * NULL. */
-int evb_survey_all(const struct evb_survey *survey, struct evb_output *output,
-                   struct evb_image image, struct evb_tally *tallies);
+/* The same for all. *tallies gets one for each tier, and is the caller's to free even on failure.
+ */
+int evb_survey_all(struct evb_survey *survey, struct evb_tally **tallies);

@@ -20,32 +20,21 @@ uint64_t *evb_image_origins(struct evb_image image)
     return (uint64_t *)(image.table + image.header->tiers);
 }
 
-struct evb_place evb_image_first(struct evb_image image)
-{
-    if (!image.table || !image.header->tiers)
-        return (struct evb_place){0};
-    return (struct evb_place){
-        image.table, tier_offset(EVB_TABLE_OFFSET + image.header->table_bytes, &image.table->shape),
-        evb_image_origins(image) + image.header->origins};
-}
-
-struct evb_place evb_image_next(struct evb_image image, struct evb_place place)
-{
-    const struct evb_shape *shape = &place.entry->shape;
-    const struct evb_entry *next = place.entry + 1;
-    if (next == image.table + image.header->tiers)
-        return (struct evb_place){0};
-    return (struct evb_place){next,
-                              tier_offset(place.offset + evb_shape_bytes(shape), &next->shape),
-                              place.checksums + evb_shape_chunks(shape)};
-}
-
 struct evb_place evb_image_find(struct evb_image image, uint32_t id)
 {
-    struct evb_place place = evb_image_first(image);
-    while (place.entry && place.entry->ledger.id != id)
-        place = evb_image_next(image, place);
-    return place;
+    if (!image.table)
+        return (struct evb_place){0};
+    uint64_t offset = EVB_TABLE_OFFSET + image.header->table_bytes;
+    uint64_t *checksums = evb_image_origins(image) + image.header->origins;
+    for (size_t i = 0; i < image.header->tiers; i++) {
+        const struct evb_entry *entry = &image.table[i];
+        offset = tier_offset(offset, &entry->shape);
+        if (entry->ledger.id == id)
+            return (struct evb_place){entry, offset, checksums};
+        offset += evb_shape_bytes(&entry->shape);
+        checksums += evb_shape_chunks(&entry->shape);
+    }
+    return (struct evb_place){0};
 }
 
 bool evb_image_sizes(struct evb_image image, uint64_t *table_bytes, uint64_t *image_bytes)
@@ -112,8 +101,8 @@ int evb_tiers_verify(const struct evb_contents *contents, evb_check_fn *check, v
     struct evb_image image = evb_image_of(evb_stack_of(contents));
     uint64_t *buffer = evb_pages_allocate(EVB_CHUNK_BYTES);
     int result = buffer ? 0 : evb_no_memory();
-    for (struct evb_place place = evb_image_first(image); place.entry;
-         place = evb_image_next(image, place)) {
+    for (size_t i = 0; image.table && i < image.header->tiers; i++) {
+        struct evb_place place = evb_image_find(image, image.table[i].ledger.id);
         for (uint64_t chunk = 0; result == 0 && chunk < evb_shape_chunks(&place.entry->shape);
              chunk++) {
             uint64_t offset = place.offset + chunk * EVB_CHUNK_BYTES;

@@ -21,8 +21,6 @@ static inline struct evb_image evb_image_of(const struct evb_stack *stack)
     return (struct evb_image){&stack->base.stored->header, stack->table};
 }
 
-struct evb_place evb_image_first(struct evb_image image);
-struct evb_place evb_image_next(struct evb_image image, struct evb_place place);
 struct evb_place evb_image_find(struct evb_image image, uint32_t id);
 uint64_t *evb_image_origins(struct evb_image image);
 
