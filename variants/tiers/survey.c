@@ -107,7 +107,8 @@ static int move_to_image(struct evb_stack *stack, struct evb_store *store, struc
 {
     free(stack->table);
     stack->table = image.table;
-    for (struct evb_tier *tier = stack->tiers; tier < stack->tiers + stack->count; tier++) {
+    for (size_t i = 0; i < stack->count; i++) {
+        struct evb_tier *tier = &stack->tiers[i];
         tier->changed = false;
         if (tier->backing && tier->backing->mapped &&
             !store->ops->map(store, evb_image_find(image, tier->ledger.id).offset, tier->words,
