@@ -4,24 +4,36 @@
 #include <stdio.h>
 #include <sys/param.h>
 
-/* A slice that is followed by an earlier one came from a clock that was ahead, and is forgotten.
- * Otherwise it would bear witness for the next such clock, months later. */
 void evb_calendar_note(struct evb_calendar *calendar, int64_t slice)
 {
-    calendar->alone = !calendar->latest || (calendar->alone && slice == calendar->latest);
-    if (slice > calendar->latest)
-        calendar->trusted = calendar->latest ? calendar->latest : slice;
-    else
-        calendar->trusted = MIN(calendar->trusted, slice);
+    int64_t length = evb_slice_length(calendar->ttl);
+    calendar->first = calendar->latest ? MIN(calendar->first, slice) : slice;
+    /* Slices that are followed by an earlier one came from a clock that was ahead, and are
+     * forgotten. Otherwise they would bear witness for the next such clock, months later. */
+    if (!calendar->latest || slice < calendar->latest) {
+        calendar->latest = calendar->latest ? MIN(calendar->trusted, slice) : slice;
+        calendar->trusted = calendar->latest;
+        calendar->gap = 0;
+    }
+    /* A new gap confirms the old one, unless it is short enough to be a lull in the same run. */
+    int64_t step = slice - calendar->latest;
+    if (step > length && (step >= calendar->gap || step > EVB_SLICES * length)) {
+        calendar->trusted = calendar->latest;
+        calendar->gap = step;
+    }
+    /* Keys in two slices in a row may be a moment apart, so an era counts from its third. */
+    calendar->trusted =
+        calendar->gap ? MAX(calendar->trusted, slice - calendar->gap - length) : slice;
     calendar->latest = slice;
 }
 
 int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now)
 {
     int64_t length = evb_slice_length(calendar->ttl), slice = evb_slice_at(calendar->ttl, now);
-    /* A filter's first run may be the wrong one. If its slice is the only witness against the
-     * clock, and is far ahead, following it would keep every later key until that date. */
-    if (calendar->alone && calendar->trusted - slice > EVB_SLICES * length)
+    /* A filter's first run may be the wrong one. While all its slices could be that run's, and are
+     * far ahead of the clock, following them would keep every later key until that date. */
+    bool young = calendar->latest - calendar->first < (EVB_SLICES - 1) * length;
+    if (young && calendar->trusted - slice > EVB_SLICES * length)
         return slice;
     slice = MAX(slice, calendar->trusted);
     /* Two writers whose clocks differ a little must not take turns at starting slices. */
@@ -30,11 +42,9 @@ int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now)
 
 bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int64_t now)
 {
-    /* Under steady traffic the clock just moves on to the next slice, and is believed at once:
-     * waiting for its witnesses would keep 11 slices where 9 are live. */
-    int64_t length = evb_slice_length(calendar->ttl);
-    bool steady = calendar->latest == calendar->trusted + length &&
-                  evb_slice_at(calendar->ttl, now) <= calendar->latest + length;
+    /* Under steady traffic the clock just moves on to the next slice, and is believed at once. */
+    bool steady = !calendar->gap && evb_slice_at(calendar->ttl, now) <=
+                                        calendar->latest + evb_slice_length(calendar->ttl);
     return slice <= now && (steady || evb_slice_at(calendar->ttl, slice) <= calendar->trusted);
 }
 

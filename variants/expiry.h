@@ -4,8 +4,9 @@
  * it ends, and that moment names the slice. Times are in milliseconds, and a TTL is in seconds.
  *
  * Queries go by the clock. But one run with a wrong clock must not erase other keys or put off
- * their expiry, so changes also go by trusted time: the second-latest slice that took a key, or the
- * only one. The latest is no witness, since that run may have made it. */
+ * their expiry, so changes also go by trusted time. Slices in a row that took keys form an era.
+ * The gap before the present era may be a pause or a clock that jumped, so trusted time skips it:
+ * it is the end of the era before, plus the length of this one. */
 #pragma once
 
 #include <stdbool.h>
@@ -16,8 +17,8 @@ enum { EVB_SLICES = 8 }; /* in a TTL: more would keep lives closer to it, and sl
 /* Start it as {.ttl = ttl}. */
 struct evb_calendar {
     uint64_t ttl;
-    int64_t latest, trusted; /* slices, or 0 if none has taken a key */
-    bool alone;              /* no second slice has */
+    int64_t first, latest, trusted; /* slices, or 0 if none has taken a key */
+    int64_t gap;                    /* the time that is skipped, or 0 */
 };
 
 static inline int64_t evb_slice_length(uint64_t ttl)

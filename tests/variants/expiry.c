@@ -85,11 +85,11 @@ START_TEST(keys_age_while_the_filter_is_closed)
         ck_assert_uint_eq(tier_of(filter, 0).flags, EVB_TIER_EXPIRED);
         evb_stats stats = stats_of(filter);
         ck_assert(stats.tiers == 0 && stats.keys == 0 && stats.fpr == 0);
-        /* The tier goes once two later slices agree that its time is up. */
+        /* The tier goes once a second gap has confirmed the first. */
         ck_assert(add_new_key(filter, 0) && info_of(filter).tiers == 2);
-        now += SLICE;
+        now += TTL + SLICE;
         ck_assert(add_new_key(filter, 1) && add_new_key(filter, 2));
-        ck_assert_int_gt(tier_of(filter, 0).expires, now);
+        ck_assert_int_gt(tier_of(filter, 0).expires, START + SLICE + TTL);
         OK(evb_close(filter));
     }
 }
@@ -187,8 +187,8 @@ START_TEST(the_rate_holds_and_space_returns_after_a_burst)
 
     now += 1000 * TTL;
     ck_assert_uint_eq(count_present(traffic.filter, 0, traffic.keys), 0);
-    /* A pause looks like a wrong clock, so the old tiers stay until two new slices bear it out. */
-    run(&traffic, PER_TTL, STEADY);
+    /* A pause looks like a wrong clock, so the old tiers go as if there had been none. */
+    run(&traffic, 3 * PER_TTL / 2, STEADY);
     ck_assert_uint_le(traffic.bytes, before.bytes * 3 / 2);
     run(&traffic, 2 * PER_TTL, STEADY);
     require_near((double)traffic.bytes, (double)before.bytes, 0.1);
@@ -248,6 +248,8 @@ START_TEST(a_clock_that_steps_back_loses_nothing)
     static const int64_t steps[] = {1, SLICE, 3 * TTL, START};
     const char *location = location_in(_i % STORES, SEEN);
     evb_filter *filter = create_timed(location, 100, 1e-6);
+    for (now = START - TTL; now < START; now += SLICE)
+        add_key(filter, 0);
     add_range(filter, 0, 1000);
     now = START - steps[_i / STORES];
     require_range(filter, 0, 1000);
@@ -287,7 +289,7 @@ static void add_run(const char *location, uint64_t n, int64_t error)
 }
 
 /* From now on, the keys of the first `runs` runs must live exactly as long as they should. */
-static void require_runs(const char *location, int64_t runs)
+static void require_runs(const char *location, int64_t runs, uint64_t most_tiers)
 {
     evb_filter *filter = open_reader(location);
     int64_t then = now;
@@ -296,7 +298,7 @@ static void require_runs(const char *location, int64_t runs)
             REQUIRE(count_present(filter, n * RUN, (n + 1) * RUN) ==
                     (now - START - n * SLICE <= TTL ? RUN : 0));
     now = then;
-    ck_assert_uint_le(info_of(filter).tiers, 14);
+    ck_assert_uint_le(info_of(filter).tiers, most_tiers);
     OK(evb_close(filter));
 }
 
@@ -310,8 +312,71 @@ START_TEST(a_wrong_clock_changes_the_life_of_no_other_key)
         if (n == place || n == place + 3)
             add_run(location, n, _i / STORES % 2 ? FAR : -FAR);
         add_run(location, n, 0);
-        require_runs(location, (int64_t)n + 1);
+        /* A young filter follows a clock that is behind, and takes a TTL to trust the way back. */
+        bool followed = (place == 1 || place == 2) && _i / STORES % 2 == 0 && n < 18;
+        require_runs(location, (int64_t)n + 1, followed ? 18 : 14);
     }
+}
+
+/* The wrong run lasts for 1 ms across a boundary, or for some slices, or has lulls. It is the
+ * filter's first, or follows one run or many. */
+START_TEST(a_wrong_run_of_several_slices_changes_the_life_of_no_other_key)
+{
+    static const int64_t runs_before[] = {0, 1, 12};
+    static const struct {
+        int64_t step, steps;
+    } shapes[] = {{1, 1}, {SLICE, 4}, {2 * SLICE, 2}};
+    int64_t runs = runs_before[_i % 3], step = shapes[_i / 3 % 3].step;
+    int64_t error = _i / 9 ? -FAR : FAR, start = START + runs * SLICE - 1;
+    for (int64_t n = 0; n < runs; n++)
+        add_run("f", n, 0);
+    evb_filter *filter;
+    now = start + error;
+    OK(evb_open("f",
+                TIMED(.flags = EVB_CREATE | EVB_NO_SYNC, .ttl = TTL / 1000, .fpr = 1e-9,
+                      .capacity = 16 * RUN),
+                &filter));
+    for (int64_t i = 0; i <= shapes[_i / 3 % 3].steps; i++) {
+        now = start + error + i * step;
+        add_key(filter, NEVER_ADDED / 2 + 2 * i);
+        add_key(filter, NEVER_ADDED / 2 + 2 * i + 1);
+    }
+    OK(evb_close(filter));
+    now -= error + 1;
+    filter = open_reader("f");
+    for (int64_t n = 0; n < runs; n++)
+        REQUIRE(count_present(filter, n * RUN, (n + 1) * RUN) ==
+                (now - START - n * SLICE < TTL + SLICE ? RUN : 0));
+    OK(evb_close(filter));
+
+    int64_t next = (now - START) / SLICE + 1;
+    add_run("f", next, 0);
+    filter = open_reader("f");
+    now += TTL;
+    require_range(filter, next * RUN, (next + 1) * RUN);
+    now += SLICE;
+    ck_assert_uint_eq(count_present(filter, 0, (next + 1) * RUN), 0);
+    OK(evb_close(filter));
+}
+
+START_TEST(keys_stay_expired_when_the_clock_reaches_a_wrong_first_run)
+{
+    add_run("f", 0, TTL + 3 * SLICE);
+    add_run("f", 0, 0);
+    add_run("f", 11, 0);
+    evb_filter *filter = open_reader("f");
+    ck_assert_uint_eq(count_present(filter, 0, RUN), 0);
+    OK(evb_close(filter));
+}
+
+START_TEST(runs_many_ttls_apart_free_their_space)
+{
+    for (uint64_t day = 0; day < 10; day++)
+        for (uint64_t n = 0; n < 2; n++)
+            add_run("f", day * 24 * 8 + n, 0);
+    evb_filter *filter = open_reader("f");
+    ck_assert_uint_eq(info_of(filter).tiers, 4); /* of the last two runs */
+    OK(evb_close(filter));
 }
 
 START_TEST(a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it)
@@ -319,10 +384,7 @@ START_TEST(a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it)
     now += _i ? FAR : -FAR;
     OK(evb_close(create("f", TIMED(.ttl = TTL / 1000, .capacity = 16 * RUN, .fpr = 1e-9))));
     add_run("f", 0, 0);
-    require_runs("f", 1);
-    evb_filter *filter = open_reader("f");
-    ck_assert_uint_eq(info_of(filter).tiers, 1);
-    OK(evb_close(filter));
+    require_runs("f", 1, 1);
 }
 
 /* Each of two shards has a wrong run, and then the merges themselves have a wrong clock or not. */
@@ -341,7 +403,7 @@ START_TEST(a_wrong_clock_does_not_spread_by_merging)
     merge("all", INPUTS("all"), ON_THE_CLOCK);
     for (uint64_t n = 4; n < 16; n++) {
         add_run("all", n, 0);
-        require_runs("all", (int64_t)n + 1);
+        require_runs("all", (int64_t)n + 1, 14);
     }
 }
 
@@ -503,6 +565,10 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it, 0, 2);
     tcase_add_loop_test(tests, a_wrong_clock_does_not_spread_by_merging, 0, 4);
     tcase_add_test(tests, clocks_that_differ_a_little_share_a_tier);
+    tcase_add_loop_test(tests, a_wrong_run_of_several_slices_changes_the_life_of_no_other_key, 0,
+                        18);
+    tcase_add_test(tests, keys_stay_expired_when_the_clock_reaches_a_wrong_first_run);
+    tcase_add_test(tests, runs_many_ttls_apart_free_their_space);
     tcase_add_test(tests, room_ends_with_the_slice);
     ON_BOTH_STORES(tests, merged_keys_keep_their_own_lives);
     ON_BOTH_STORES(tests, shards_that_take_the_result_back_stay_level);

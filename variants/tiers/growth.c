@@ -239,32 +239,12 @@ bool evb_tier_erasable(const struct evb_stack *stack, const struct evb_tier *tie
                              : tier->ledger.expires != evb_calendar_expiry(&calendar, now);
 }
 
-/* A filter's second run was far behind its first, and dated its keys by its own clock. If the clock
- * is now back with the first run, the second was the wrong one, and its keys join the first's. */
-static void redate_second_run(struct evb_stack *stack, int64_t now)
-{
-    struct evb_tier *first = stack->tiers, *end = first + stack->count;
-    int64_t ahead = first->ledger.expires, behind = end[-1].ledger.expires;
-    if (behind >= ahead || first->ledger.flags & EVB_SEALED || !evb_tier_live(first, now) ||
-        evb_slice_at(stack->base.config.ttl, now) < ahead)
-        return;
-    for (const struct evb_tier *tier = first; tier < end; tier++)
-        if (tier->ledger.expires != ahead && tier->ledger.expires != behind)
-            return;
-    for (struct evb_tier *tier = first; tier < end; tier++) {
-        tier->ledger.expires = ahead;
-        tier->changed = true;
-        evb_changes_mark(&stack->base.changes);
-    }
-}
-
 int evb_tiers_expire(struct evb_contents *contents, int64_t now)
 {
     struct evb_stack *stack = evb_stack_of(contents);
-    if (stack->count)
-        redate_second_run(stack, now);
-    for (size_t i = stack->count; i--;)
-        if (evb_tier_erasable(stack, &stack->tiers[i], now))
+    /* Oldest first: dropping a tier from the middle would leave a gap, which looks like a pause. */
+    for (size_t i = 0; i < stack->count; i++)
+        while (i < stack->count && evb_tier_erasable(stack, &stack->tiers[i], now))
             TRY(evb_drop_tier(stack, &stack->tiers[i]));
     return 0;
 }

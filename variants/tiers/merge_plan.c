@@ -113,7 +113,7 @@ static int compare_pieces(const void *one, const void *other)
 {
     const struct evb_piece *a = one, *b = other;
     /* Slices from clocks that were ahead go first, where later ones refute them. Last, those of two
-     * shards would pass for the latest slice and its witness. */
+     * shards could confirm each other. */
     int order = a->ahead != b->ahead ? b->ahead - a->ahead : compare_kinds(a->tier, b->tier);
     if (order)
         return order;
