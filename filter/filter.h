@@ -113,6 +113,8 @@ static inline int64_t evb_now(const evb_filter *filter)
  */
 int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count);
 void evb_load_end(evb_filter *filter, int held);
+/* If everything is loaded, tells the store, so that an idle handle keeps no old image in use. */
+void evb_let_go(const evb_filter *filter);
 /* The contents have been replaced or added to, so some may need loading again. */
 void evb_load_again(evb_filter *filter);
 

@@ -12,6 +12,7 @@ int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count)
         return 1;
     if (whole == 1)
         atomic_store_explicit(&filter->loading.loaded, EVB_WHOLLY, memory_order_release);
+    evb_let_go(filter);
     pthread_mutex_unlock(&filter->loading.mutex);
     return MIN(whole, 0);
 }
@@ -20,6 +21,13 @@ void evb_load_end(evb_filter *filter, int held)
 {
     if (held == 1)
         pthread_mutex_unlock(&filter->loading.mutex);
+}
+
+void evb_let_go(const evb_filter *filter)
+{
+    struct evb_store *store = evb_store_of(filter);
+    if (store && store->ops->let_go && evb_is_loaded(filter))
+        store->ops->let_go(store);
 }
 
 void evb_load_again(evb_filter *filter)

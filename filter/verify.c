@@ -82,6 +82,10 @@ int evb_verify(evb_filter *filter, evb_damage_fn *report, void *context)
 {
     struct audit audit = {filter, report, context, 0};
     int result = evb_store_of(filter) ? verify(&audit) : 0;
+    /* The handle had let go of its image, and a checkpoint has deleted it: check the new one. */
+    if (result == -ESTALE && (result = evb_refresh(filter)) == 0)
+        result = verify(&audit);
+    evb_let_go(filter);
     if (result == 0 && audit.damaged)
         result = evb_fail(EVB_EDAMAGED, "damaged in %" PRIu64 " place%s", audit.damaged,
                           audit.damaged == 1 ? "" : "s");

@@ -50,6 +50,7 @@ void evb_unlock(evb_filter *filter, bool committed)
     struct evb_store *store = evb_store_of(filter);
     if (store && filter->writing.state != EVB_UNLOCKED)
         store->ops->unlock(store);
+    evb_let_go(filter);
     filter->writing =
         (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
 }

@@ -23,8 +23,10 @@ struct evb_store_ops {
      * size. -ENOENT if there is none. */
     int (*follow)(struct evb_store *store, uint64_t *size);
     /* Returns the bytes read, fewer than asked only at the end; -ESTALE if the run is gone, which
-     * being replaced does not make it. */
+     * being replaced makes it only after let_go(). */
     ssize_t (*read)(struct evb_store *store, uint64_t offset, void *bytes, size_t size);
+    /* Until the next read, the run need not be kept once it is replaced. May be NULL. */
+    void (*let_go)(struct evb_store *store);
     /* Maps bytes privately over `address`, and returns 0 if it cannot. May be NULL. */
     int (*map)(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable);
 

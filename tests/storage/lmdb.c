@@ -327,8 +327,57 @@ START_TEST(a_queue_that_fills_and_drains_is_no_damage)
 }
 END_TEST
 
+/* Each handle reads, or writes, or makes a checkpoint, at an image of its own, and goes idle. */
+START_TEST(idle_handles_that_have_loaded_everything_keep_no_old_image)
+{
+    enum { IDLE = 12, KEYS = 20000 };
+    evb_filter *idle[IDLE];
+    evb_filter *busy = create(LOCATION, OPTIONS(.variant = EVB_CLASSIC, .capacity = 200000));
+    for (uint64_t i = 0; i < IDLE; i++) {
+        add_range(busy, i * KEYS / 2, i * KEYS / 2 + KEYS);
+        OK(evb_commit(busy));
+        idle[i] = open_filter(LOCATION, 0);
+        require_range(idle[i], 0, KEYS);
+        if (_i)
+            add_key(idle[i], NEVER_ADDED / 2 + i);
+        OK(_i == 2 ? evb_checkpoint(idle[i]) : evb_commit(idle[i]));
+        OK(evb_checkpoint(busy));
+    }
+    ck_assert_uint_le(env_bytes(), 5 * info_of(busy).bytes);
+    for (uint64_t i = 0; i < IDLE; i++) {
+        require_range(idle[i], 0, i * KEYS / 2 + KEYS);
+        ck_assert(stats_of(idle[i]).keys > KEYS / 2.0);
+        OK(evb_save(idle[i], "copy", OPTIONS(.flags = EVB_REPLACE | EVB_NO_SYNC)));
+        if (i % 2)
+            OK(evb_verify(idle[i], NULL, NULL));
+        OK(evb_refresh(idle[i]));
+        require_range(idle[i], 0, (IDLE + 1) * KEYS / 2);
+        OK(evb_close(idle[i]));
+    }
+    OK(evb_close(busy));
+}
+END_TEST
+
+/* An abort makes the handle read its image again, bit by bit. */
+START_TEST(a_handle_that_must_load_again_keeps_its_image_again)
+{
+    evb_filter *busy = create(LOCATION, OPTIONS(.variant = EVB_CLASSIC, .capacity = 2000000));
+    add_range(busy, 0, 20000);
+    OK(evb_checkpoint(busy));
+    evb_filter *idle = open_filter(LOCATION, 0);
+    add_range(idle, 20000, 40000);
+    OK(evb_abort(idle));
+    OK(evb_checkpoint(busy));
+    require_range(idle, 0, 20000);
+    OK(evb_close(idle));
+    OK(evb_close(busy));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, idle_handles_that_have_loaded_everything_keep_no_old_image, 0, 3);
+    tcase_add_test(tests, a_handle_that_must_load_again_keeps_its_image_again);
     tcase_add_test(tests, many_filters_are_kept_apart_listed_and_dropped);
     tcase_add_test(tests, what_is_no_environment_is_left_alone);
     tcase_add_test(tests, the_map_grows_and_other_processes_follow);

@@ -7,8 +7,11 @@
 #include <fcntl.h>
 #include <lmdb.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #define LOCATION location_in(IN_LMDB, SEEN)
 #define MDB(call) REQUIRE((call) == MDB_SUCCESS)
@@ -215,6 +218,39 @@ START_TEST(a_dead_reader_with_our_process_id_does_not_make_the_file_grow)
 }
 END_TEST
 
+/* ---- A program that holds flock() ---- */
+
+static bool skip_pauses;
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved */
+int usleep(useconds_t time)
+{
+    struct timespec pause = {time / 1000000, time % 1000000 * 1000L};
+    return skip_pauses ? 0 : nanosleep(&pause, NULL);
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+START_TEST(an_outside_flock_holds_up_neither_opening_nor_closing_for_good)
+{
+    evb_filter *filter = open_filter(LOCATION, EVB_CREATE);
+    int fd = open(DATA[IN_LMDB], O_RDONLY | O_CLOEXEC);
+    REQUIRE(flock(fd, LOCK_SH) == 0);
+    skip_pauses = true;
+    OK(evb_close(filter));
+    REFUSED(evb_open(LOCATION, NULL, &filter), -EBUSY, "another program", "flock()");
+    skip_pauses = false;
+    REQUIRE(sigaction(SIGALRM, &(struct sigaction){.sa_handler = do_nothing}, NULL) == 0);
+    REQUIRE(setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL) == 0);
+    ck_assert_int_eq(evb_open(LOCATION, NULL, &filter), -EINTR);
+    REQUIRE(setitimer(ITIMER_REAL, &(struct itimerval){0}, NULL) == 0 && close(fd) == 0);
+    require_writable(LOCATION, 0);
+}
+END_TEST
+
 /* ---- Another library in the process ---- */
 
 /* Enough commits to reuse every page that no known reader needs. */
@@ -306,9 +342,9 @@ START_TEST(another_data_format_is_named_and_left_alone)
         memset(data.data + 8, 0, MORE);
     }
     write_file(DATA[IN_LMDB], data);
-    REFUSED(evb_open(LOCATION, SMALL(EVB_CREATE), &filter), EVB_EVERSION,
+    REFUSED(evb_open(LOCATION, SMALL(EVB_CREATE), &filter), -ENOTSUP,
             _i ? "LMDB 1.0" : "another version of LMDB");
-    ck_assert_int_eq(evb_drop(LOCATION), EVB_EVERSION);
+    ck_assert_int_eq(evb_drop(LOCATION), -ENOTSUP);
     struct bytes after = read_file(DATA[IN_LMDB]);
     REQUIRE(after.size == data.size && memcmp(after.data, data.data, data.size) == 0);
     free(data.data);
@@ -333,7 +369,7 @@ START_TEST(a_library_of_lmdb_1_0_is_refused_before_it_writes)
 {
     evb_filter *filter;
     loaded_version = MDB_VERINT(1, 0, 0);
-    REFUSED(evb_open(LOCATION, SMALL(EVB_CREATE), &filter), EVB_EVERSION, "LMDB 1.0.0");
+    REFUSED(evb_open(LOCATION, SMALL(EVB_CREATE), &filter), -ENOTSUP, "LMDB 1.0.0");
     ck_assert(access("env", F_OK) != 0);
 }
 END_TEST
@@ -343,6 +379,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_commit_behind_a_killed_opener_is_kept, 0, 2);
     tcase_add_test(tests, our_terminated_opener_costs_another_program_no_commit);
     tcase_add_test(tests, the_callers_environment_behind_a_killed_opener_is_refused);
+    tcase_add_test(tests, an_outside_flock_holds_up_neither_opening_nor_closing_for_good);
     tcase_add_test(tests, two_hundred_processes_wait_for_reader_slots);
     tcase_add_test(tests, a_dead_reader_with_our_process_id_does_not_make_the_file_grow);
     tcase_add_test(tests, an_environment_that_another_library_has_open_is_refused_and_unharmed);

@@ -64,6 +64,13 @@ test_a_reader_that_cannot_look_for_writers_is_refused() {
     refuses 'lock file.*Permission denied' unprivileged bloom-stats 'lmdb:env#seen'
 }
 
+# Its magic number is 8 bytes further on.
+test_an_environment_of_lmdb_1_0_is_refused_with_a_way_out() {
+    mkdir newer
+    printf '%24s\xde\xc0\xef\xbe' '' >newer/data.mdb
+    refuses 'LMDB 1.0.*an environment of its own$' bloom-stats 'lmdb:newer#seen'
+}
+
 # As process 1 of a PID namespace of its own.
 contained() {
     unshare --map-root-user --pid --fork "$@"

@@ -34,7 +34,7 @@ static int check_library(void)
     mdb_version(&major, &minor, &patch);
     if (MDB_VERINT(major, minor, patch) < EVB_LMDB_TOO_NEW)
         return 0;
-    return evb_fail(EVB_EVERSION,
+    return evb_fail(-ENOTSUP,
                     "this process has loaded LMDB %d.%d.%d, which has the data format "
                     "of LMDB 1.0; everbloom needs LMDB 0.9",
                     major, minor, patch);

@@ -28,15 +28,31 @@ enum {
      * which do not wait for a slot. */
     READER_SLOTS = 1022,
     /* Pauses of 1, 2, 4 ms and so on: half a second for others who met the same death to leave. */
-    REOPENINGS = 9
+    REOPENINGS = 9,
+    /* A turn takes milliseconds, but any program can flock() the file for as long as it likes. */
+    TURN_WAIT_MS = 10000,
+    TURN_PAUSE_MS = 20 /* at most: a crowd that asked more often would slow the one it waits for */
 };
+
+/* Returns false, with errno set, if the wait was too long or a signal ended it. */
+static bool await_turn(int fd)
+{
+    for (unsigned waited = 0, pause = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; waited += pause) {
+        if (errno != EWOULDBLOCK || waited >= TURN_WAIT_MS || usleep(1000 * pause) < 0)
+            return false;
+        pause += pause < TURN_PAUSE_MS;
+    }
+    return true;
+}
 
 static int take_turn(int fd)
 {
-    while (flock(fd, LOCK_EX) < 0)
-        if (errno != EINTR)
-            return evb_fail_errno("lock the environment");
-    return 0;
+    if (await_turn(fd))
+        return 0;
+    if (errno != EWOULDBLOCK)
+        return evb_fail_errno("lock the environment");
+    return evb_fail(-EBUSY, "another program has held flock() on the environment for %d seconds",
+                    TURN_WAIT_MS / 1000);
 }
 
 static void end_turn(int fd)
@@ -87,8 +103,10 @@ static int check_magic(int fd)
     if (words[MAGIC_WORD] == LMDB_MAGIC)
         return 0;
     if (words[MAGIC_WORD_1_0] == LMDB_MAGIC)
-        return evb_fail(EVB_EVERSION, "the environment is in the data format of LMDB 1.0 or later, "
-                                      "and everbloom reads that of LMDB 0.9");
+        return evb_fail(
+            -ENOTSUP,
+            "the environment is in the data format of LMDB 1.0 or later, "
+            "and everbloom reads that of LMDB 0.9; give the filter an environment of its own");
     return evb_fail(EVB_ENOTFILTER, "not an LMDB environment, or its first page is damaged");
 }
 
@@ -210,7 +228,7 @@ void evb_env_close(struct evb_env *env)
 {
     int fd = env->data_path ? evb_open_file(env->data_path, O_RDONLY, 0) : -1;
     if (fd >= 0)
-        flock(fd, LOCK_EX);
+        await_turn(fd);
     close_mdb(env);
     if (fd >= 0)
         end_turn(fd);

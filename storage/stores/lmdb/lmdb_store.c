@@ -9,7 +9,7 @@
  *
  * A handle reads its run a piece at a time, perhaps long after a checkpoint has replaced it. So it
  * pins the run with a shared lock on another byte, and writers leave pinned runs in place, much as
- * an open file outlives its name. */
+ * an open file outlives its name. Once it has read all it needs, it lets go until its next read. */
 #include "core/kernel.h"
 #include "storage/stores/lmdb/env.h"
 #include "storage/stores/lmdb/resident.h"
@@ -45,6 +45,7 @@ struct lmdb_store {
     unsigned failures_made_good; /* of the environment's disk_failures */
     int pins;                    /* the data file */
     uint64_t run, size;          /* as last followed */
+    bool pinned;
     struct evb_resident resident;
     struct head draft;
     bool replacing;
@@ -136,14 +137,29 @@ static int pin_command(const struct lmdb_store *lmdb, int command, uint64_t run,
                                                 : pin.l_type;
 }
 
+static int pin(struct lmdb_store *lmdb)
+{
+    if (!lmdb->pinned)
+        TRY(pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_RDLCK));
+    lmdb->pinned = true;
+    return 0;
+}
+
+/* A child of fork() shares the descriptor, and must leave its parent's pin alone. */
+static void let_go(struct evb_store *store)
+{
+    struct lmdb_store *lmdb = self(store);
+    if (lmdb->pinned && lmdb->env->owner == getpid())
+        pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_UNLCK);
+    lmdb->pinned = false;
+}
+
 static int adopt(struct lmdb_store *lmdb, uint64_t run)
 {
-    TRY(pin_command(lmdb, F_OFD_SETLK, run, F_RDLCK));
-    if (lmdb->run)
-        pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_UNLCK);
+    let_go(&lmdb->store);
     lmdb->run = run;
     lmdb->store.generation++;
-    return 0;
+    return pin(lmdb);
 }
 
 /* A pin counts only if the head still names its run afterwards. A writer looks for pins only after
@@ -226,6 +242,7 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
 {
     struct lmdb_store *lmdb = self(store);
     MDB_txn *txn;
+    TRY(pin(lmdb));
     TRY(evb_lock_file_show_alive(&lmdb->env->lock_file));
     TRY(evb_env_read(lmdb->env, &txn));
     TRY(evb_env_end(lmdb->env, txn, read_in(lmdb, txn, offset, bytes, &size)));
@@ -426,9 +443,7 @@ static void close_store(struct evb_store *store, bool inherited)
 {
     struct lmdb_store *lmdb = self(store);
     evb_lock_close(&lmdb->lock, inherited);
-    /* A child of fork() may have the descriptor still, and would keep the pin. */
-    if (lmdb->run && !inherited)
-        pin_command(lmdb, F_OFD_SETLK, lmdb->run, F_UNLCK);
+    let_go(store); /* a child of fork() may have the descriptor still, and would keep the pin */
     if (lmdb->pins >= 0)
         close(lmdb->pins);
     evb_env_release(lmdb->env);
@@ -458,6 +473,7 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
     static const struct evb_store_ops ops = {
         .follow = follow,
         .read = read_at,
+        .let_go = let_go,
         .lock = lock,
         .unlock = unlock,
         .write = write_at,

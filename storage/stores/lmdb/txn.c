@@ -20,7 +20,7 @@ int evb_lmdb_check(int code, const char *action)
     if (code == MDB_CORRUPTED || code == MDB_PAGE_NOTFOUND || code == MDB_INVALID)
         return evb_fail(EVB_EDAMAGED, "damaged: cannot %s: %s", action, mdb_strerror(code));
     if (code == MDB_VERSION_MISMATCH)
-        return evb_fail(EVB_EVERSION,
+        return evb_fail(-ENOTSUP,
                         "cannot %s: another version of LMDB wrote the environment, "
                         "or is using its lock file",
                         action);
