@@ -9,7 +9,7 @@
 
 static _Thread_local PyThreadState *long_work;
 static _Thread_local double checked_at;
-static _Thread_local char *kept_error;
+static _Thread_local char *kept_error, *kept_warning;
 
 /* A copy of the module's names, because filters are still closed after exit has emptied it. */
 static PyObject *types;
@@ -83,6 +83,13 @@ void keep_last_error(void)
     kept_error = strdup(evb_last_error());
 }
 
+/* The library warns without the GIL and under the writer lock, so Python is told after the call. */
+static void keep_warning(void *Py_UNUSED(context), const char *message)
+{
+    free(kept_warning);
+    kept_warning = strdup(message);
+}
+
 int raise_if_failed(int result)
 {
     if (PyErr_Occurred()) /* by a signal handler, during long work */
@@ -91,6 +98,11 @@ int raise_if_failed(int result)
         result = raise_error(result, kept_error ? kept_error : evb_last_error());
     free(kept_error);
     kept_error = NULL;
+    char *warning = kept_warning; /* showing it runs Python code, which may come back here */
+    kept_warning = NULL;
+    if (warning && result >= 0 && PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) < 0)
+        result = -1;
+    free(warning);
     return result;
 }
 
@@ -129,6 +141,7 @@ evb_options options_with(uint32_t flags)
     evb_options options = EVB_INIT(evb_options);
     options.flags = flags;
     options.progress = stop_on_signal;
+    options.warn = keep_warning;
     return options;
 }
 

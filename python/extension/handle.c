@@ -229,7 +229,8 @@ int filter_sync(Filter *self)
     int result = 0;
     if (self->location && !(self->flags & EVB_READ_ONLY)) {
         PyThreadState *state = PyEval_SaveThread();
-        result = commit(self, true);
+        result = evb_tidy(self->handle);
+        result = result < 0 ? result : commit(self, true);
         PyEval_RestoreThread(state);
     }
     filter_release(self);

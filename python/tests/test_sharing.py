@@ -202,3 +202,24 @@ def test_a_signal_handler_may_close_a_waiting_filter(location, python):
     finally:
         signal.setitimer(signal.ITIMER_REAL, 0)
         signal.signal(signal.SIGALRM, before)
+
+
+def test_commit_folds_a_long_journal(urls):
+    with everbloom.open("seen.bloom", capacity=2_000_000) as seen:
+        seen.update(urls(700_000))
+        before = os.stat("seen.bloom")
+        seen.commit()
+        assert os.stat("seen.bloom").st_size < before.st_size - 4_000_000
+
+
+def test_a_checkpoint_that_cannot_run_warns_once(urls):
+    seen = everbloom.open("seen.bloom", capacity=1000)
+    os.mkdir("seen.bloom.evb-draft")
+    with pytest.warns(RuntimeWarning, match="no checkpoint can run.*evb-draft") as caught:
+        for key in urls(20_000):
+            seen.add(key)
+        seen.close()
+    assert len(caught) == 1
+    with everbloom.open("seen.bloom") as seen, pytest.warns(RuntimeWarning):
+        assert all(seen.contains_many(urls(20_000)))
+        seen.add("one more")
