@@ -334,7 +334,7 @@ typedef struct evb_info {
     uint64_t journal_commits;
     uint64_t synced_bytes;       /* how much of the journal is known to be on the disk */
     uint64_t torn_bytes;         /* an unfinished commit after the journal, which is ignored */
-    uint64_t checkpoint_overdue; /* 1 if the last writer should have made one, and could not */
+    uint64_t checkpoint_overdue; /* 1 if the journal is longer than even a busy writer allows */
     uint64_t commits_wait;       /* 1 if each commit waits for the disk, as in LMDB */
 } evb_info;
 
@@ -364,7 +364,7 @@ enum evb_tier_flags {
     EVB_TIER_OPEN = 1 << 0,      /* new keys go here */
     EVB_TIER_SEALED = 1 << 1,    /* closed by a merge */
     EVB_TIER_UNORDERED = 1 << 2, /* counters from a merge; see EVB_AMBIGUOUS */
-    EVB_TIER_EXPIRED = 1 << 3    /* ignored by queries; the next writer drops it */
+    EVB_TIER_EXPIRED = 1 << 3    /* ignored by queries; dropped once later keys confirm the clock */
 };
 
 typedef struct evb_tier_info {
