@@ -2,7 +2,8 @@
 # make bench BENCH='dedup classic:url-1M'     some groups, or some of their cases
 # make bench BENCH=--help
 EXTRA_DIST += bench/boost.cpp bench/install-peers bench/packages bench/run.py bench/session.py \
-	bench/library_cases.py bench/record_cases.py bench/tool_cases.py bench/python_calls.py
+	bench/library_cases.py bench/pacing_cases.py bench/record_cases.py bench/tool_cases.py \
+	bench/python_calls.py
 EXTRA_PROGRAMS += bench/filters bench/lines
 CLEANFILES += bench/filters bench/lines bench/boost bench/boost.o
 

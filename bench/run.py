@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Callable
 
 import library_cases as library
+import pacing_cases
 import record_cases
 import tool_cases as tools
 from session import HEADING, SOURCE, Cases, Session, WrongResult
@@ -24,7 +25,7 @@ DEFAULT_GROUPS: dict[str, Callable[[Session], Cases]] = {
     "dedup": tools.dedup, "tools": tools.add_check_merge, "open": tools.big_file,
     "other": tools.other, "classic": library.classic, "single": library.single,
     "merged": library.merged, "space": library.space, "rates": library.rates,
-    "python": library.python, "records": record_cases.records,
+    "python": library.python, "records": record_cases.records, "pacing": pacing_cases.pacing,
 }
 GROUPS = {**DEFAULT_GROUPS, "large": tools.large, "single-rest": library.single_rest}
 

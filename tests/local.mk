@@ -32,6 +32,7 @@ SHELL_TESTS = \
 	tests/storage/format/golden.sh \
 	tests/storage/system.sh \
 	tests/tools/compressed.sh \
+	tests/tools/ack.sh \
 	tests/tools/costs.sh \
 	tests/tools/drop.sh \
 	tests/tools/inspect.sh \
@@ -42,6 +43,7 @@ SHELL_TESTS = \
 	tests/tools/lmdb.sh \
 	tests/tools/merge.sh \
 	tests/tools/options.sh \
+	tests/tools/pacing.sh \
 	tests/tools/stats.sh \
 	tests/tools/streams.sh \
 	tests/tools/tables.sh
@@ -64,6 +66,7 @@ EXTRA_DIST += \
 	tests/support/assertions.sh \
 	tests/support/filters.sh \
 	tests/support/lib.sh \
+	tests/support/pipes.sh \
 	tests/support/runner.sh \
 	tests/support/system.sh \
 	tests/tools/records.bash

@@ -32,13 +32,34 @@ static const struct cli_tool tool = {
     "  $ echo https://example.org/ | bloom-check -q seen.bloom && echo seen\n",
     options};
 
-static void print_records(const struct batch *batch, const uint8_t *outcomes, bool invert)
+enum { IDLE_REFRESH_MS = 1000 };
+
+/* A tool that waits would keep an image that a checkpoint has replaced, and the disk space with it.
+ * A failure can wait for the next query, which may never come. */
+static void idle(evb_filter *filter)
+{
+    evb_refresh(filter);
+}
+
+static bool next_batch(evb_filter *filter, struct batch *batch)
+{
+    enum feed_status status;
+    while ((status = feed_next(batch, IDLE_REFRESH_MS)) == FEED_PAUSED)
+        idle(filter);
+    return status == FEED_BATCH;
+}
+
+static void print_records(evb_filter *filter, const struct batch *batch, const uint8_t *outcomes,
+                          bool invert)
 {
     unsigned wanted = invert ? 1 << OUTCOME_NO | 1 << OUTCOME_KEYLESS : 1 << OUTCOME_YES;
     size_t selected = output_select(batch, outcomes, wanted | 1 << OUTCOME_HEADING);
-    for (struct sent sent; (sent = output_send()).lines < selected; output_ready(-1))
+    for (struct sent sent; (sent = output_send(SIZE_MAX)).lines < selected;) {
         if (sent.error)
             output_fail(sent.error);
+        while (!output_ready(IDLE_REFRESH_MS))
+            idle(filter);
+    }
 }
 
 /* Titles and headers are printed, but do not count as selected. */
@@ -71,13 +92,13 @@ int main(int argc, char **argv)
 
     uint64_t selected = 0, keys = 0;
     struct batch batch;
-    while (feed_wait(&batch)) {
+    while (next_batch(filter, &batch)) {
         uint8_t outcomes[EVB_STAGE_MAX];
         cli_check(evb_refresh(filter));
         cli_check(evb_apply(filter, EVB_OP_CONTAINS, batch.digests, batch.key_count, outcomes));
         batch_outcomes(&batch, batch.key_count, outcomes);
         if (settings.input.prints)
-            print_records(&batch, outcomes, invert);
+            print_records(filter, &batch, outcomes, invert);
         selected += count_selected(&batch, outcomes, invert);
         keys += batch.key_count;
         /* Input in which no record has the key is an error, and a summary needs all of it. */

@@ -2,6 +2,8 @@
 # What a job costs in memory, syncs and journal, and what happens where it cannot be paid.
 # shellcheck source=tests/support/lib.sh
 . "$(dirname "$0")/../support/lib.sh"
+# shellcheck source=tests/support/pipes.sh
+. "$(dirname "$0")/../support/pipes.sh"
 
 # The sanitizers take far more memory than the tools do.
 need_plain_build() {
@@ -37,8 +39,9 @@ test_a_filter_must_fit_in_the_cgroup_with_all_its_tiers() {
     with_mounts grow_in_a_cgroup_of_64_MiB
 }
 
+# journal_is_folded BYTES: no more than these are left of it.
 journal_is_folded() {
-    [[ $(health "$F" .keys) -gt 690000 && $(health "$F" .journal_bytes) == 0 ]]
+    [[ $(health "$F" .keys) -gt 690000 && $(health "$F" .journal_bytes) -le $1 ]]
 }
 
 test_a_writer_that_goes_idle_folds_a_long_journal() {
@@ -46,9 +49,48 @@ test_a_writer_that_goes_idle_folds_a_long_journal() {
     bloom-add --variant classic -n 3M "$F" <input &
     exec 3>input
     seq 700000 >&3
-    eventually journal_is_folded
+    eventually journal_is_folded 0
     exec 3>&-
     wait $!
+}
+
+test_a_few_lines_now_and_then_do_not_put_off_the_fold() {
+    bloom-create --variant classic -n 3M "$F"
+    { seq 700000 && for ((line = 0; ; line++)); do echo "new $line" && echo 1 && sleep 0.3; done; } |
+        bloom-dedup "$F" >/dev/null &
+    eventually journal_is_folded 100000
+    kill $!
+}
+
+# uses PID REGEX: whether the process has such a file open or mapped.
+uses() {
+    grep -q "$2" <<<"$(readlink "/proc/$1/fd/"* && cat "/proc/$1/maps")"
+}
+
+uses_no_old_image() {
+    uses "$1" 'seen.bloom$' && ! uses "$1" 'seen.bloom (deleted)'
+}
+
+test_a_tool_that_waits_lets_go_of_a_replaced_image() {
+    local tool job
+    feed "$F" 1 1000
+    mkfifo input output
+    exec 3<>input 4<>output
+    for tool in check dedup add; do
+        bloom-$tool "$F" <input >/dev/null &
+        eventually uses $! seen.bloom
+    done
+    keys 1001 20000 >list
+    for tool in 'check -v' dedup; do
+        # shellcheck disable=SC2086 # a tool and its option
+        bloom-$tool "$F" list >output &
+        eventually uses $! seen.bloom
+    done
+    fold_journal "$F"
+    for job in $(jobs -p); do
+        eventually uses_no_old_image "$job"
+        kill "$job"
+    done
 }
 
 test_a_checkpoint_that_cannot_run_is_reported_once_and_shows_in_stats() {
@@ -75,6 +117,21 @@ test_a_trickle_into_LMDB_does_not_cost_a_commit_a_line() {
     for line in {1..100}; do echo "$line" && sleep 0.01; done | bloom-dedup "$F" >out
     equal "$(wc -l <out)" 100
     holds "$(health "$F" .commit) <= 3 + $((${EPOCHREALTIME/./} - start)) / 190000"
+}
+
+# With the clock all but stopped, the first writer's turn would never end of itself.
+test_a_trickle_into_LMDB_gives_way_to_another_writer() {
+    [[ -z ${EVB_OTHER_LIBC:-} ]] || skip "faketime is built for this machine's own C library"
+    F=lmdb:env#seen
+    start env ASAN_OPTIONS=verify_asan_link_order=0 faketime -f '+0 i0.000001' bloom-dedup "$F"
+    answers a a
+    eventually marked a
+    answers b b
+    exits 1 marked b
+    timeout 20 bloom-add "$F" <<<c
+    marked b
+    exec 3>&-
+    ends_with 0
 }
 
 run_tests

@@ -2,38 +2,14 @@
 # Tools in pipelines that pause, stall, fail or are killed.
 # shellcheck source=tests/support/lib.sh
 . "$(dirname "$0")/../support/lib.sh"
-
-# start COMMAND...: runs it as $pid, reading from descriptor 3 and writing to descriptor 4.
-start() {
-    rm -f to from
-    mkfifo to from
-    env --default-signal "$@" <to >from &
-    pid=$!
-    exec 3>to 4<from
-}
-
-# answers LINE EXPECTED
-answers() {
-    local reply
-    echo "$1" >&3
-    read -r -t 60 reply <&4
-    equal "$reply" "$2"
-}
-
-ends_with() {
-    local status=0
-    wait "$pid" || status=$?
-    equal "$status" "$1"
-}
-
-marked() {
-    bloom-check -q "$F" <<<"$1"
-}
+# shellcheck source=tests/support/pipes.sh
+. "$(dirname "$0")/../support/pipes.sh"
 
 # Leaves bloom-dedup with more to print than a pipe holds, and waits until it has committed.
+# start_stalled LIST [OPTION...]
 start_stalled() {
-    bloom-create "$F" -n 1000 -p 1e-9
-    start bloom-dedup "$F" "$1"
+    bloom-create "$F" --variant scalable -n 1000 -p 1e-9
+    start bloom-dedup "$F" "$@"
     eventually marked "$(head -1 "$1")"
 }
 
@@ -75,20 +51,27 @@ stores_a_filter_can_stand_twice_in_one_pipeline() {
 
 stores_a_stalled_consumer_blocks_no_other_writer() {
     keys 1 20000 >list
-    start_stalled list
-    keys 15001 25000 | timeout 60 bloom-dedup "$F" | cmp - <(keys 15001 25000)
-    cmp - <(keys 1 15000) <&4
-    ends_with 0
+    for option in --no-pace ''; do
+        F=$(filter "seen$option")
+        start_stalled list $option
+        keys 15001 25000 | timeout 60 bloom-dedup "$F" | cmp - <(keys 15001 25000)
+        cmp - <(keys 1 15000) <&4
+        ends_with 0
+    done
 }
 
 stores_a_stall_inside_a_long_line_blocks_no_other_writer() {
-    { echo first && head -c 300000 /dev/zero | tr '\0' x && printf '\ntaken\nlast\n'; } >list
-    start_stalled list
-    timeout 60 bloom-add "$F" <<<taken
-    equal "$(bloom-check -vc "$F" list)" 2
-    cmp - <(grep -v taken list) <&4
-    ends_with 0
-    equal "$(bloom-check -c "$F" list)" 4
+    { echo first && head -c 3000000 /dev/zero | tr '\0' x && printf '\ntaken\nlast\n'; } >list
+    for option in --no-pace ''; do
+        F=$(filter "seen$option")
+        start_stalled list $option
+        read -r -N 7 <&4
+        timeout 60 bloom-add "$F" <<<taken
+        equal "$(bloom-check -vc "$F" list)" 2
+        cmp - <(grep -v taken list | tail -c +8) <&4
+        ends_with 0
+        equal "$(bloom-check -c "$F" list)" 4
+    done
 }
 
 stores_an_endless_input_blocks_no_other_writer() {
@@ -111,7 +94,7 @@ stores_a_signal_commits_exactly_the_lines_written() {
     keys 1 20000 >list
     for signal in INT TERM HUP; do
         F=$(filter $signal)
-        start_stalled list
+        start_stalled list --no-pace
         kill -$signal "$pid"
         ends_with $((128 + $(kill -l $signal)))
         cmp - <(bloom-check "$F" list) <&4
@@ -137,15 +120,15 @@ test_a_signal_ends_the_wait_for_input_unless_it_is_ignored() {
     marked b
 }
 
-stores_lines_that_never_reached_head_are_not_marked() {
+stores_without_pacing_lines_that_never_reached_head_are_not_marked() {
     keys 1 100000 >list
-    env --default-signal bloom-dedup "$F" -p 1e-9 list | head -1 >/dev/null
+    env --default-signal bloom-dedup --no-pace "$F" -p 1e-9 list | head -1 >/dev/null
     equal "${PIPESTATUS[0]}" 141
     count=$(bloom-check -c "$F" list)
     holds "$count >= 1 && $count < 10000"
     bloom-check "$F" list | cmp - <(head -"$count" list)
 
-    env --ignore-signal=PIPE bloom-dedup "$F" list 2>err | head -1 >/dev/null
+    env --ignore-signal=PIPE bloom-dedup --no-pace "$F" list 2>err | head -1 >/dev/null
     equal "${PIPESTATUS[0]}" 2
     has err 'standard output: Broken pipe'
 }

@@ -32,7 +32,7 @@ static struct {
     struct input input;
     const evb_filter *filter;
     struct slot slots[SLOTS];
-    sem_t vacant;
+    sem_t vacant, filter_set;
     atomic_size_t published;
     /* An eventfd that wakes the main thread. A semaphore's timed wait goes by the wall clock, and
      * would last an hour longer if that were set back an hour. */
@@ -123,8 +123,12 @@ static struct slot *read_file(const char *file, struct slot *slot)
         }
         if (slot->block.keyless_count > 0 && !feed.flawed_name)
             feed.flawed_name = feed.name;
-        evb_hash(feed.filter, feed.reader.keys, slot->block.key_count, slot->digests);
+        bool needs_filter = !feed.filter && slot->block.key_count > 0;
+        if (feed.filter)
+            evb_hash(feed.filter, feed.reader.keys, slot->block.key_count, slot->digests);
         publish();
+        while (needs_filter && sem_wait(&feed.filter_set) != 0)
+            continue;
         slot = vacant_slot();
     }
     if (result < 0)
@@ -154,6 +158,7 @@ void feed_start(const struct input *input, const evb_filter *filter)
     feed.input.rules.ignore_unterminated = input->ignore_unterminated;
     reader_init(&feed.reader, &feed.input.rules, READ_SIZE);
     sem_init(&feed.vacant, 0, SLOTS);
+    sem_init(&feed.filter_set, 0, 0);
     feed.bell = eventfd(0, EFD_CLOEXEC);
     if (feed.bell < 0)
         cli_fail("cannot start the reading thread: %s", strerror(errno));
@@ -170,6 +175,14 @@ void feed_start(const struct input *input, const evb_filter *filter)
         cli_fail("cannot start the reading thread: %s", strerror(error));
     /* A tool may have to exit while the thread waits for input. */
     pthread_detach(thread);
+}
+
+void feed_set_filter(const evb_filter *filter)
+{
+    struct slot *slot = &feed.slots[(feed.taken - 1) % SLOTS];
+    feed.filter = filter;
+    evb_hash(filter, feed.reader.keys, slot->block.key_count, slot->digests);
+    sem_post(&feed.filter_set);
 }
 
 static bool take_slot(int wait_ms)

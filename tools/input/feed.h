@@ -24,6 +24,9 @@ void feed_check(const struct input *input, const char *location);
 /* The thread uses the filter, which must stay open until feed_next() has returned FEED_END. */
 void feed_start(const struct input *input, const evb_filter *filter);
 
+/* If the feed was started with no filter, call it at the first batch that has a key. */
+void feed_set_filter(const evb_filter *filter);
+
 enum feed_status {
     FEED_BATCH,  /* the batch lasts until the next call */
     FEED_PAUSED, /* the time passed, or a signal came */

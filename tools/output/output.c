@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
@@ -19,13 +20,14 @@ enum {
     WATCHDOG_MS = 100,  /* the longest that one write may block under the lock */
     FAST_RUN = 2 << 20, /* bytes that a fast consumer takes within FAST_RUN_MS */
     FAST_RUN_MS = 100,
-    FAST_PIPE_SIZE = 1 << 20
+    LARGE_PIPE_SIZE = 1 << 20 /* the most that Linux gives an ordinary user by default */
 };
 
 static struct {
     unsigned flags;
     bool regular, may_stall, appending, unsynced;
     size_t pipe_size; /* 0 if it is no pipe */
+    uint64_t total;   /* bytes written */
     int64_t run_start;
     size_t run_bytes;
     timer_t watchdog;
@@ -85,6 +87,11 @@ void output_open(unsigned flags)
     }
 }
 
+bool output_is_paced(void)
+{
+    return out.pipe_size && (out.flags & OUTPUT_PACED);
+}
+
 /* Neither loop branches on an outcome, and the copy of a usual line does not on its length. */
 size_t output_select(const struct batch *batch, const uint8_t *outcomes, unsigned wanted)
 {
@@ -134,17 +141,21 @@ static void end_unfinished_line(char terminator)
     close(fd);
 }
 
-/* Lines in a pipe are lost if its reader dies, so only a consumer that has shown itself fast gets
- * a large one. */
+static void enlarge_pipe(void)
+{
+    if (out.pipe_size < LARGE_PIPE_SIZE && fcntl(STDOUT_FILENO, F_SETPIPE_SZ, LARGE_PIPE_SIZE) > 0)
+        out.pipe_size = LARGE_PIPE_SIZE;
+}
+
+/* Lines in a pipe are lost if its reader dies. Without pacing only its size limits them, so only a
+ * consumer that has shown itself fast gets a large one. */
 static void enlarge_pipe_if_fast(size_t written)
 {
-    if (out.pipe_size == 0 || out.pipe_size >= FAST_PIPE_SIZE ||
-        (out.run_bytes += written) < FAST_RUN)
+    if (out.pipe_size == 0 || (out.run_bytes += written) < FAST_RUN)
         return;
     int64_t now = cli_now();
-    if (now - out.run_start <= FAST_RUN_MS &&
-        fcntl(STDOUT_FILENO, F_SETPIPE_SZ, FAST_PIPE_SIZE) > 0)
-        out.pipe_size = FAST_PIPE_SIZE;
+    if (now - out.run_start <= FAST_RUN_MS)
+        enlarge_pipe();
     out.run_start = now;
     out.run_bytes = 0;
 }
@@ -154,18 +165,65 @@ bool output_ready(int wait_ms)
     return poll(&(struct pollfd){.fd = STDOUT_FILENO, .events = POLLOUT}, 1, wait_ms) > 0;
 }
 
-/* Bytes that one write will take without blocking; 0 if the consumer has stalled. A pipe counts
- * pages, of which any two in a row hold more than one page's worth, the first and last aside. */
-static size_t room(void)
+static size_t bytes_in_pipe(void)
+{
+    int unread = 0;
+    ioctl(STDOUT_FILENO, FIONREAD, &unread);
+    return unread;
+}
+
+uint64_t output_bytes_written(void)
+{
+    return out.total;
+}
+
+/* Others may write to the pipe too. Their bytes then pass for ours, which errs on the safe side. */
+uint64_t output_bytes_read(void)
+{
+    size_t unread = bytes_in_pipe();
+    return out.total - MIN(out.total, unread);
+}
+
+bool output_is_deserted(void)
+{
+    return output_is_paced() && poll(&(struct pollfd){.fd = STDOUT_FILENO}, 1, 0) > 0;
+}
+
+/* Bytes that the pipe is sure to take without blocking. It counts pages, of which any two in a row
+ * hold more than one page's worth, the first and last aside. */
+static size_t pipe_room(void)
+{
+    size_t unread = bytes_in_pipe(), taken = unread ? 2 * (unread + getpagesize()) : 0;
+    return out.pipe_size - MIN(out.pipe_size, taken);
+}
+
+/* A line that is partly out must be finished, even if another writer prints the same key while
+ * this one waits. So a line is begun only when all of it fits, or the pipe is empty. */
+static size_t paced_room(size_t wanted)
+{
+    size_t room = pipe_room();
+    if (room < wanted && out.pipe_size < LARGE_PIPE_SIZE) {
+        enlarge_pipe();
+        room = pipe_room();
+    }
+    return room >= MIN(out.starts[out.whole + 1] - out.written, out.pipe_size) ? room : 0;
+}
+
+bool output_fits(void)
+{
+    return paced_room(0) > 0;
+}
+
+/* Bytes that one write will take without blocking; 0 if the consumer has stalled. */
+static size_t room(size_t wanted)
 {
     if (!out.may_stall)
-        return UINT32_MAX;
-    int unread;
-    if (out.pipe_size && ioctl(STDOUT_FILENO, FIONREAD, &unread) == 0) {
-        size_t taken = unread ? 2 * ((size_t)unread + getpagesize()) : 0;
-        if (taken + PIPE_BUF <= out.pipe_size)
-            return out.pipe_size - taken;
-    }
+        return wanted;
+    if (output_is_paced())
+        return paced_room(wanted);
+    size_t sure = out.pipe_size ? pipe_room() : 0;
+    if (sure >= PIPE_BUF)
+        return sure;
     return output_ready(STALL_MS) ? PIPE_BUF : 0;
 }
 
@@ -183,14 +241,16 @@ static size_t lines_within(size_t size)
     return low;
 }
 
-struct sent output_send(void)
+struct sent output_send(size_t most)
 {
     if (out.appending && out.count > 0) {
         end_unfinished_line(out.text[out.starts[1] - 1]);
         out.appending = false;
     }
     int error = 0;
-    for (size_t size; out.whole < out.count && (size = room()) > 0;) {
+    size_t end = out.starts[out.whole + MIN(most, out.count - out.whole)];
+    for (size_t size; out.written < end && (size = room(end - out.written)) > 0;) {
+        size = MIN(size, end - out.written);
         size_t lines = lines_within(out.written + size);
         if (lines > out.whole)
             size = out.starts[lines] - out.written;
@@ -201,6 +261,7 @@ struct sent output_send(void)
             break;
         }
         out.unsynced = true;
+        out.total += done;
         out.written += done;
         out.whole = lines_within(out.written);
         enlarge_pipe_if_fast(done);
@@ -209,11 +270,6 @@ struct sent output_send(void)
     }
     return (struct sent){out.whole, out.index[out.whole], out.written > out.starts[out.whole],
                          error};
-}
-
-void output_keep_torn_line(void)
-{
-    out.count = out.whole + 1;
 }
 
 bool output_syncs(void)

@@ -6,10 +6,12 @@
 
 enum output_flags {
     OUTPUT_UNDER_LOCK = 1 << 0, /* the caller holds a filter's lock while it sends */
-    OUTPUT_SYNC = 1 << 1        /* output_settle() syncs a regular file */
+    OUTPUT_SYNC = 1 << 1,       /* output_settle() syncs a regular file */
+    OUTPUT_PACED = 1 << 2       /* if it is a pipe, pace.h does the waiting */
 };
 
 void output_open(unsigned flags);
+bool output_is_paced(void);
 
 /* Replaces the waiting lines with those records of the batch whose outcome has its bit set in
  * `wanted`. Returns how many. Here a record counts as one line, even if it spans several. */
@@ -22,15 +24,27 @@ struct sent {
     int error;    /* an errno value, or 0 */
 };
 
-/* Writes the waiting lines until they end, the consumer stalls, a signal comes or a write fails.
- * Only a line longer than PIPE_BUF is ever torn by a pipe that has no other writer. */
-struct sent output_send(void);
-
-/* Forgets the waiting lines that follow a torn one. */
-void output_keep_torn_line(void);
+/* Writes up to `most` of the waiting lines, until the consumer stalls, a signal comes or a write
+ * fails. A pipe that has no other writer tears only a line that is longer than PIPE_BUF or, if it
+ * is paced, than the largest pipe that can be had. */
+struct sent output_send(size_t most);
 
 /* Waits until a write would make progress or fail. False after `wait_ms`, or a signal. */
 bool output_ready(int wait_ms);
+
+/* ---- For a paced pipe ---- */
+
+/* Whether output_send() would make progress. */
+bool output_fits(void);
+
+/* All the bytes so far, and how many of them the consumer is sure to have read. */
+uint64_t output_bytes_written(void);
+uint64_t output_bytes_read(void);
+
+/* Whether the consumer has gone. */
+bool output_is_deserted(void);
+
+/* ---- Syncing and failing ---- */
 
 /* Call it before committing the keys of the lines sent. Exits if they cannot be synced. */
 void output_settle(void);

@@ -1,30 +1,47 @@
 #include "tools/output/writer.h"
 
 #include "tools/common/cli.h"
+#include "tools/output/flight.h"
 #include "tools/output/output.h"
+#include "tools/output/pace.h"
 
 #include <errno.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/param.h>
 
 enum {
-    PAUSE_MS = 2,         /* input that takes longer than this has paused */
-    TURN_MS = 200,        /* how long other writers wait for a busy one */
+    PAUSE_MS = 2,         /* input or output that takes longer than this has paused */
+    TURN_MS = 200,        /* how long a busy writer goes without a commit */
     TURN_LINES = 1 << 20, /* bounds the memory that uncommitted keys take */
+    /* A turn that another writer is waiting for lasts only so many pauses. That writer may be
+     * feeding a slow consumer, which gets one line a turn. */
+    AWAITED_TURN_PAUSES = 5,
     SYNC_MS = 1000,
-    IDLE_MS = 4000, /* after this long with no change, a checkpoint is in nobody's way */
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
-    SYNCED_OUTPUT_TURN_MS = 1000
+    SYNCED_OUTPUT_TURN_MS = 1000,
+    /* A journal that has grown by less than a few thousand keys in this time is at rest. Folding
+     * it is in nobody's way, and at that pace it takes hours to grow long again. */
+    IDLE_MS = 4000,
+    IDLE_BYTES = 16 << 10,
+    UPKEEP_MS = 1000,
+    /* A tool that must stop gives its consumer this long to empty the pipe. Lines that are taken
+     * back and then read after all are repeated by the next run. */
+    GRACE_MS = 100
 };
 
 static volatile sig_atomic_t stop_signal;
 
 static struct {
+    const struct settings *settings;
+    unsigned flags;
     evb_filter *filter;
-    bool stored, syncs, commits_wait, locked, unsynced;
-    int64_t turn_ends, sync_due, committed_at;
+    bool syncs, commits_wait, locked, unsynced;
+    int64_t locked_at, committed_at, sync_due;
     size_t turn_lines;
+    int64_t upkeep_due, busy_at;
+    uint64_t busy_journal; /* its size at `busy_at` */
 } writer;
 
 static void record_signal(int signal)
@@ -44,25 +61,55 @@ static void catch_signals(void)
     }
 }
 
-evb_filter *writer_open(const char *location, const evb_options *options, const struct input *input)
+static evb_info filter_info(void)
 {
-    feed_check(input, location);
-    evb_options creating = *options;
-    creating.flags |= EVB_CREATE;
-    if (location)
-        writer.filter = cli_open(location, &creating);
-    else
-        cli_check(evb_create(NULL, options, &writer.filter));
     evb_info info = EVB_INIT(evb_info);
     cli_check(evb_get_info(writer.filter, &info));
-    writer.commits_wait = info.commits_wait;
-    writer.stored = location;
-    writer.syncs = writer.stored && !(options->flags & EVB_NO_SYNC);
-    if (input->prints)
-        output_open((writer.stored ? OUTPUT_UNDER_LOCK : 0) | (writer.syncs ? OUTPUT_SYNC : 0));
+    return info;
+}
+
+static void open_filter(void)
+{
+    evb_options options = writer.settings->options;
+    if (writer.settings->location) {
+        options.flags |= EVB_CREATE;
+        writer.filter = cli_open(writer.settings->location, &options);
+    } else {
+        cli_check(evb_create(NULL, &options, &writer.filter));
+    }
+    writer.commits_wait = filter_info().commits_wait;
+}
+
+evb_filter *writer_open(const struct settings *settings, unsigned flags)
+{
+    writer.settings = settings;
+    writer.flags = flags;
+    feed_check(&settings->input, settings->location);
+    if (!(flags & WRITER_OPENS_LATE))
+        open_filter();
+    writer.syncs = settings->location && !(settings->options.flags & EVB_NO_SYNC) &&
+                   !(flags & WRITER_IN_FLIGHT);
+    unsigned if_stored = OUTPUT_UNDER_LOCK | (flags & WRITER_PACED ? OUTPUT_PACED : 0) |
+                         (writer.syncs ? OUTPUT_SYNC : 0);
+    if (settings->input.prints)
+        output_open(settings->location ? if_stored : 0);
     catch_signals();
-    feed_start(input, writer.filter);
+    feed_start(&settings->input, writer.filter);
     return writer.filter;
+}
+
+static int begin(void)
+{
+    int result = evb_begin(writer.filter);
+    if (result < 0 || writer.locked)
+        return result;
+    writer.locked = true;
+    writer.locked_at = cli_now();
+    writer.turn_lines = 0;
+    if (!writer.unsynced)
+        writer.sync_due = writer.locked_at + SYNC_MS;
+    writer.unsynced = writer.syncs;
+    return 0;
 }
 
 static void commit(void)
@@ -83,74 +130,61 @@ static void commit_and_sync(void)
     writer.unsynced = false;
 }
 
+/* ---- Ending early ---- */
+
+static int take_back_unread(void)
+{
+    if (unread_count_marked() == 0)
+        return 0;
+    output_settle();
+    pace_await_empty(GRACE_MS);
+    unread_update();
+    size_t count = unread_count_marked();
+    if (count > 0 && output_is_deserted())
+        cli_note("%zu unread line%s marked, as a %s filter cannot take keys back", count,
+                 count == 1 ? " stays" : "s stay", evb_variant_name(filter_info().variant));
+    return 0;
+}
+
+static void wind_up(void)
+{
+    cli_check(take_back_unread());
+    commit_and_sync();
+}
+
 /* The filter stays open, as the feed may still be hashing for it. */
 static void obey_signal(void)
 {
     if (!stop_signal)
         return;
-    commit_and_sync();
+    wind_up();
     cli_progress_clear();
     signal(stop_signal, SIG_DFL);
     raise(stop_signal);
     _Exit(128 + stop_signal); /* a container's first process cannot signal itself dead */
 }
 
-/* Lets go of the lock, and returns how long the caller may wait before it calls again. */
-static int rest(void)
+void writer_fail_output(int error)
 {
     obey_signal();
-    commit();
-    int64_t left = writer.sync_due - cli_now();
-    if (left <= 0)
-        commit_and_sync();
-    if (cli_now() - writer.committed_at >= IDLE_MS)
-        cli_check(evb_tidy(writer.filter));
-    return writer.unsynced ? (int)left : SYNC_MS;
+    wind_up();
+    output_fail(error);
 }
 
-/* How long to wait for more input before committing. In LMDB a commit costs a sync, so a trickle
- * of lines gets one commit a turn; a line that comes alone still gets one at once. */
-static int patience(void)
+/* Ends as a write to the pipe would have. */
+static _Noreturn void fail_for_want_of_a_reader(void)
 {
-    int64_t pause = output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
-    int64_t left = writer.committed_at + TURN_MS - cli_now();
-    return (int)(writer.commits_wait && left > pause ? left : pause);
+    raise(SIGPIPE);
+    writer_fail_output(EPIPE);
 }
 
-bool writer_next(struct batch *batch)
+static void fail_if_lines_are_stranded(void)
 {
-    enum feed_status status = feed_next(batch, patience());
-    while (status == FEED_PAUSED)
-        status = feed_next(batch, rest());
-    writer.turn_lines += status == FEED_BATCH ? batch->count : 0;
-    return status == FEED_BATCH;
-}
-
-void writer_lock(void)
-{
-    obey_signal();
-    if (writer.locked && writer.turn_lines < TURN_LINES && cli_now() < writer.turn_ends)
+    if (unread_count() == 0 || !output_is_deserted())
         return;
-    if (writer.locked)
-        rest();
-    int result;
-    while ((result = evb_begin(writer.filter)) == -EINTR)
-        obey_signal();
-    writer_check(result);
-
-    int64_t now = cli_now();
-    writer.locked = true;
-    writer.turn_lines = 0;
-    writer.turn_ends = now + (output_syncs() ? SYNCED_OUTPUT_TURN_MS : TURN_MS);
-    if (!writer.unsynced)
-        writer.sync_due = now + SYNC_MS;
-    writer.unsynced = writer.syncs;
-}
-
-void writer_await_output(void)
-{
-    while (!output_ready(rest()))
-        continue;
+    unread_update();
+    if (unread_count() > 0)
+        fail_for_want_of_a_reader();
 }
 
 int writer_check(int result)
@@ -158,26 +192,122 @@ int writer_check(int result)
     if (result >= 0)
         return result;
     /* One line is enough: if the commit fails too, the lines are only repeated by the next run. */
-    bool full_in_memory = result == EVB_EFULL && !writer.stored;
+    bool full_in_memory = result == EVB_EFULL && !writer.settings->location;
     cli_note_library(result, full_in_memory ? "raise --capacity, or leave out --variant" : NULL);
     output_settle();
+    take_back_unread();
     if (evb_commit(writer.filter) == 0 && writer.unsynced)
         evb_sync(writer.filter);
     exit(EXIT_TROUBLE);
 }
 
-void writer_fail_output(int error)
+/* ---- Waiting ---- */
+
+/* Without the refresh, a tool that waits would keep an image that a checkpoint has replaced, and
+ * the disk space with it. A failure can wait for the next change, which may never come. */
+static void keep_up(int64_t now)
+{
+    writer.upkeep_due = now + UPKEEP_MS;
+    if (!writer.filter || evb_refresh(writer.filter) < 0)
+        return;
+    uint64_t journal = filter_info().journal_bytes;
+    if (journal < writer.busy_journal || journal - writer.busy_journal >= IDLE_BYTES) {
+        writer.busy_journal = journal;
+        writer.busy_at = now;
+    } else if (now - writer.busy_at >= IDLE_MS) {
+        cli_check(evb_tidy(writer.filter));
+    }
+}
+
+/* Lets go of the lock, and returns how long the caller may wait before it calls again. */
+static int rest(void)
 {
     obey_signal();
-    commit_and_sync();
-    output_fail(error);
+    fail_if_lines_are_stranded();
+    commit();
+    int64_t now = cli_now();
+    if (now >= writer.sync_due)
+        commit_and_sync();
+    if (now >= writer.upkeep_due)
+        keep_up(now);
+    int wait_ms = writer.unsynced ? (int)(writer.sync_due - now) : UPKEEP_MS;
+    int tend_ms = writer.flags & WRITER_IN_FLIGHT ? flight_tend() : wait_ms;
+    return MIN(wait_ms, tend_ms);
+}
+
+static int pause_ms(void)
+{
+    return output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
+}
+
+/* Whether to keep the lock through one more pause. In LMDB a commit costs a sync, so a trickle of
+ * lines gets one commit a turn, unless another writer is waiting. A line that comes alone still
+ * gets one at once. */
+static bool may_linger(void)
+{
+    return writer.locked && writer.commits_wait && !stop_signal &&
+           cli_now() < writer.committed_at + TURN_MS && evb_is_awaited(writer.filter) == 0;
+}
+
+bool writer_next(struct batch *batch)
+{
+    obey_signal();
+    enum feed_status status = feed_next(batch, pause_ms());
+    while (status == FEED_PAUSED)
+        status = feed_next(batch, may_linger() ? pause_ms() : rest());
+    writer.turn_lines += status == FEED_BATCH ? batch->count : 0;
+    return status == FEED_BATCH;
+}
+
+/* Many writers with slow consumers would queue for the lock if each kept it for a pause a line. */
+static void await_consumer(bool (*ready)(int wait_ms))
+{
+    obey_signal();
+    int wait_ms = pace_last_wait_exceeded(PAUSE_MS) ? 0 : PAUSE_MS;
+    while (!ready(wait_ms))
+        wait_ms = may_linger() ? PAUSE_MS : rest();
+}
+
+void writer_await_output(void)
+{
+    await_consumer(pace_await_room);
+    if (output_is_deserted())
+        fail_for_want_of_a_reader();
+}
+
+static bool turn_is_over(void)
+{
+    int64_t held = cli_now() - writer.locked_at;
+    return writer.turn_lines >= TURN_LINES ||
+           held >= (output_syncs() ? SYNCED_OUTPUT_TURN_MS : TURN_MS) ||
+           (held >= AWAITED_TURN_PAUSES * (int64_t)pause_ms() && evb_is_awaited(writer.filter) > 0);
+}
+
+evb_filter *writer_lock(void)
+{
+    obey_signal();
+    if (!writer.filter) {
+        open_filter();
+        feed_set_filter(writer.filter);
+    }
+    if (writer.locked && !turn_is_over())
+        return writer.filter;
+    if (writer.locked)
+        rest();
+    int result;
+    while ((result = begin()) == -EINTR)
+        obey_signal();
+    writer_check(result);
+    return writer.filter;
 }
 
 void writer_close(void)
 {
-    obey_signal();
+    await_consumer(pace_await_empty);
+    fail_if_lines_are_stranded();
     output_settle();
     cli_check(evb_close(writer.filter));
+    writer.filter = NULL;
     writer.locked = writer.unsynced = false;
     obey_signal();
     feed_finish();

@@ -1,0 +1,85 @@
+"""Cases that time bloom-dedup into a pipe, with pacing and with --ack."""
+
+import shlex
+import sys
+from functools import partial
+from statistics import median
+
+from session import REPEATS, Cases, Session, WrongResult, within
+from tool_cases import FRESH, LINES, REPEAT_PERCENT
+
+# Each prints how many lines it got.
+CONSUMERS = {
+    "late": ("a consumer that starts after 1 s", LINES, "{ sleep 1; wc -l; }"),
+    "bursts": ("a consumer that pauses 50 ms after each 10,000 lines", 300_000, """
+import sys, time
+for count, line in enumerate(sys.stdin.buffer, 1):
+    if count % 10000 == 0:
+        time.sleep(0.05)
+print(count)"""),
+    "polling": ("a consumer that reads what there is every 20 ms", 300_000, """
+import os, time
+count = 0
+while text := os.read(0, 65536):
+    count += text.count(b"\\n")
+    time.sleep(0.02)
+print(count)"""),
+    "slow": ("a consumer that takes 1 ms a line", 1500, """
+import sys, time
+for count, line in enumerate(sys.stdin.buffer, 1):
+    time.sleep(0.001)
+print(count)"""),
+}
+
+
+def _take_turns(session: Session, commands: list[str], turns: int = REPEATS) -> list[float]:
+    """The median time of each command, into a new filter."""
+    times: list[list[float]] = [[] for _ in commands]
+    for _ in range(turns):
+        for command, seconds in zip(commands, times):
+            session.run(FRESH)
+            seconds.append(session.run(command).seconds)
+    return [median(seconds) for seconds in times]
+
+
+def pacing(session: Session) -> Cases:
+    """bloom-dedup with default options into a pipe, on URLs of which 30% are repeats. The two sides
+    take turns, and the figures are medians of wall time."""
+    def stream(lines: int) -> tuple[str, int]:
+        return session.lines(session.scaled(lines), REPEAT_PERCENT)
+
+    def into_cat() -> None:
+        dedup = f"bloom-dedup seen {stream(LINES)[0]}"
+        ours, theirs = _take_turns(session, [f"{dedup} | cat >/dev/null", f"{dedup} >/dev/null"])
+        session.row("20M lines into cat", ours, "into /dev/null", theirs, "s", within(1.5))
+
+    def short() -> None:
+        path = session.lines(1000)[0]
+        ours, theirs = _take_turns(session, [f"bloom-dedup {option} seen {path} | cat >/dev/null"
+                                             for option in ("", "--no-pace")], 41)
+        session.row("1,000 lines into cat", ours, "--no-pace, + 10 ms", theirs + 0.01, "s",
+                    within(1), f"{1e3 * (ours - theirs):.1f} ms more than with --no-pace")
+
+    def consumer(name: str, lines: int, program: str) -> None:
+        path, distinct = stream(lines)
+        if "import" in program:
+            program = f"{sys.executable} -c {shlex.quote(program)}"
+        ours, theirs = _take_turns(session, [f"bloom-dedup {option} seen {path} | {program} >>got"
+                                             for option in ("", "--no-pace")], 3)
+        got = session.run("cat got; rm got").output.split()
+        if any(abs(int(count) - distinct) > 3e-6 * distinct for count in got):
+            raise WrongResult(f"the consumer got {got} of {distinct:,} distinct lines")
+        session.row(name, ours, "--no-pace", theirs, "s", within(), f"{distinct:,} new lines")
+
+    def ack() -> None:
+        path = stream(LINES)[0]
+        ours, theirs = _take_turns(session, [
+            f"bloom-dedup --ack seen {path} | cat | bloom-add --ack seen",
+            f"bloom-dedup seen {path} | cat >/dev/null"], 3)
+        session.row("20M lines through both ends of --ack", ours, "into cat", theirs, "s", within())
+
+    yield "cat", into_cat
+    yield "short", short
+    for key, case in CONSUMERS.items():
+        yield key, partial(consumer, *case)
+    yield "ack", ack

@@ -1,0 +1,135 @@
+#!/bin/bash
+# bloom-dedup --ack | fetch | bloom-add --ack, which marks only finished work.
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
+# shellcheck source=tests/support/pipes.sh
+. "$(dirname "$0")/../support/pipes.sh"
+
+# passes LINE: whether the running bloom-dedup prints it. A line that is sure to pass follows it.
+passes() {
+    local reply
+    printf '%s\nprobe %s\n' "$1" $((++probes)) >&3
+    read -r -t 60 reply <&4
+    [[ $reply == "$1" ]] && read -r -t 60 reply <&4
+}
+
+held_back() {
+    ! passes "$1" || fail "line ${BASH_LINENO[0]}: '$1' passed"
+}
+
+stores_only_finished_lines_are_marked_and_the_rest_pass_in_the_next_run() {
+    { keys 1 60000 && keys 1 90000; } >list
+    bloom-dedup --ack "$F" list | tee printed | grep -v '7$' | bloom-add --ack "$F"
+    keys 1 90000 | cmp - printed
+    bloom-dedup --ack "$F" list | cmp - <(keys 1 90000 | grep '7$')
+    equal "$(hits "$F" 1 90000)" 81000
+}
+
+test_lines_in_flight_are_held_back_exactly() {
+    awk 'BEGIN { srand(1); for (i = 0; i < 200000; i++) print int(rand() * 100000) }' >list
+    bloom-dedup --ack "$F" list | { sleep 0.1 && cat; } | cmp - <(awk '!seen[$0]++' list)
+    bloom-dedup --ack --repeats "$F" list | cmp - <(awk 'seen[$0]++' list)
+    exits 1 bloom-check -q "$F" list
+}
+
+test_a_line_that_is_never_acknowledged_passes_after_the_timeout() {
+    start bloom-dedup --ack --ack-timeout 0.2 "$F"
+    answers $'a\na\nb' a
+    answers '' b
+    eventually passes a
+}
+
+test_the_TTL_bounds_the_timeout_and_an_expired_key_passes_again() {
+    start bash -c "bloom-dedup --ack --ttl 1s '$F' | tee >(grep --line-buffered done | bloom-add --ack '$F')"
+    for _ in 1 2 3; do
+        eventually passes 'done'
+        eventually passes failed
+    done
+}
+
+stores_a_key_that_is_acknowledged_and_then_removed_passes_again() {
+    start bloom-dedup --ack --variant scalable-counting "$F"
+    passes a
+    held_back a
+    bloom-add --ack "$F" <<<a
+    held_back a
+    sleep 0.1 # sweeps are spaced out
+    held_back a
+    bloom-remove -q "$F" <<<a
+    passes a
+    held_back a
+}
+
+test_memory_follows_the_lines_in_flight() {
+    (ulimit -d 500000 && bloom-check --version) >/dev/null 2>&1 || skip 'built with a sanitizer'
+    # Five million keys in flight would take 160 MB.
+    equal "$(seq 5000000 | (ulimit -d 100000 && bloom-dedup --ack --ack-timeout 0.01 "$F") | wc -l)" 5000000
+}
+
+stores_add_ignores_a_last_line_with_no_end() {
+    printf '/page2\n/page1' | bloom-add --ack "$F"
+    equal "$(bloom-check "$F" <<<$'/page1\n/page2')" /page2
+}
+
+stores_add_opens_the_filter_at_its_first_key() {
+    printf '\n \n/page1' | bloom-add --ack "$F"
+    exits 2 bloom-stats "$F"
+    start bloom-add --ack -f 2 "$F" 2>log
+    echo starting >&3
+    eventually test -s log
+    printf '1\ta\n' | bloom-dedup --ack --ttl 30d --seed 7 -f 2 "$F" >&3
+    exec 3>&-
+    ends_with 0
+    marked a
+    equal "$(structure "$F" '[.ttl, .seed]')" '[2592000,7]'
+}
+
+test_headers_and_records_without_a_key_go_through_both_ends() {
+    printf 'n,url\n1,/a\n2,\n3,/a\n4,/b\n' >list
+    bloom-dedup --ack --summary -f url "$F" list 2>err | tee printed | bloom-add --ack -f url "$F"
+    equal "$(xargs <printed)" 'n,url 1,/a 2, 4,/b'
+    has err ' 4 records read, 2 passed, 1 held back, 1 without a key$'
+    equal "$(bloom-dedup --ack -f url "$F" list | xargs)" 'n,url 2,'
+}
+
+# The consumer writes each line in two parts, and the first is another line of the list.
+fetch() {
+    local line
+    while read -r line; do
+        echo "$line" >>finished
+        printf %s "${line%?}"
+        [[ $line != *0 ]] || sleep 0.001
+        echo "${line: -1}"
+    done
+}
+
+# Each stage leaves its process ID in a file, 1 to 3. That of the whole group is in 0. The input has
+# no end, so that there is always something to kill.
+stores_killing_any_stage_loses_nothing() {
+    keys 1 3000 | tac >list
+    : >finished
+    bloom-create "$F"
+    export -f fetch keys
+    for round in {0..7}; do
+        rm -f 1 2 3
+        local goal=$(($(wc -l <finished) + 20 + 13 * round))
+        start_pipeline "echo -\$\$ >0; { cat list && keys 3001 1e9; } |
+            (echo \$BASHPID >1 && exec bloom-dedup --ack '$F') | (echo \$BASHPID >2 && fetch) |
+            (echo \$BASHPID >3 && exec bloom-add --ack '$F')"
+        eventually has_lines finished "$goal"
+        eventually test -s 1 -a -s 2 -a -s 3
+        kill -KILL -- "$(<$((round % 4)))"
+        pipeline_ends
+        equal "$(bloom-check "$F" list | grep -cvxFf finished)" 0
+    done
+    bloom-dedup --ack "$F" list | fetch | bloom-add --ack "$F"
+    equal "$(grep -cvxFf finished list) $(hits "$F" 1 3000)" '0 3000'
+}
+
+test_options_that_make_no_sense_are_refused() {
+    refuses 'missing FILTER' bloom-dedup --ack
+    refuses 'needs --ack' bloom-dedup --ack-timeout 1m "$F"
+    refuses 'not a time above 0' bloom-dedup --ack --ack-timeout 0 "$F"
+}
+
+run_tests

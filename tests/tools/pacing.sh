@@ -1,0 +1,96 @@
+#!/bin/bash
+# What bloom-dedup leaves marked when its consumer is slow, leaves early or is killed.
+# shellcheck source=tests/support/lib.sh
+. "$(dirname "$0")/../support/lib.sh"
+# shellcheck source=tests/support/pipes.sh
+. "$(dirname "$0")/../support/pipes.sh"
+
+count_marked() {
+    bloom-check -c "$F" list || (($? == 1))
+}
+
+# take LINES: reads so many lines from descriptor 4, and not a byte more.
+take() {
+    local line count
+    for ((count = 0; count < $1; count++)); do
+        read -r -t 60 line <&4
+        echo "$line"
+    done
+}
+
+# Prints each line after 10 ms of work. Like most programs, it reads all that the pipe holds.
+slow_consumer() {
+    local lines line
+    while lines=$(dd bs=1M count=1 status=none) && [[ $lines ]]; do
+        for line in $lines; do sleep 0.01 && echo "$line"; done
+    done
+}
+
+stores_a_Bloom_filter_loses_one_line_to_a_consumer_that_never_reads() {
+    keys 1 500 >list
+    start bloom-dedup --variant scalable "$F" list 2>err
+    eventually marked "$(head -1 list)"
+    exec 4<&-
+    ends_with 141
+    equal "$(count_marked)" 1
+    has err '^bloom-dedup: 1 unread line stays marked, as a scalable filter cannot take keys back$'
+}
+
+stores_killing_the_pipeline_loses_at_most_five_lines() {
+    keys 1 5000 >list
+    export -f slow_consumer
+    for signal in TERM KILL; do
+        F=$(filter $signal)
+        : >finished
+        start_pipeline "bloom-dedup '$F' list | slow_consumer >finished"
+        eventually has_lines finished 30
+        kill -$signal -- "-$pid"
+        pipeline_ends
+        holds "$(bloom-check "$F" list | grep -cvxFf finished) <= 5"
+    done
+}
+
+test_two_writers_print_each_long_line_once() {
+    for line in {1..4}; do printf '%01048575d\n' "$line"; done >list
+    for line in {1..100}; do printf '%020000d\n' "$line"; done >>list
+    for writer in 1 2; do
+        bloom-dedup "$F" list |
+            while [[ $(dd bs=100k count=1 status=none | tee -a "printed$writer" | wc -c) != 0 ]]; do
+                sleep 0.01
+            done &
+    done
+    wait
+    sort printed? | cmp - <(sort list)
+}
+
+test_a_consumer_that_pauses_between_reads_gets_more_than_a_line_a_read() {
+    keys 1 600 >list
+    bloom-dedup "$F" list |
+        while lines=$(dd bs=1M count=1 status=none) && [[ $lines ]]; do
+            echo "$lines" && echo >>reads && sleep 0.04
+        done | cmp - list
+    holds "$(wc -l <reads) < 300"
+}
+
+test_the_last_line_must_be_read_for_success() {
+    start bloom-dedup "$F"
+    answers a a
+    echo b >&3
+    exec 3>&-
+    eventually marked b
+    kill -0 "$pid"
+    equal "$(take 1)" b
+    ends_with 0
+}
+
+test_without_pacing_or_a_stored_filter_a_parent_can_wait_before_it_reads() {
+    keys 1 500 >list
+    for arguments in "--no-pace $F" -; do
+        # shellcheck disable=SC2086 # an option and an operand
+        start timeout 60 bloom-dedup $arguments list
+        ends_with 0
+        cmp - list <&4
+    done
+}
+
+run_tests

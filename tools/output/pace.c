@@ -1,0 +1,148 @@
+#include "tools/output/pace.h"
+
+#include "tools/output/output.h"
+
+#include <math.h>
+#include <poll.h>
+#include <sys/param.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Times are in microseconds. */
+enum {
+    AHEAD = 10000,
+    /* The consumer's speed is averaged over this time. So the window grows by a quarter of what is
+     * read, and one that leaves early, as head does, has taken little more than it wanted. */
+    MEMORY = 4 * AHEAD,
+    /* A pipe wakes its writer when it stops being full, but not when it becomes empty. So the tool
+     * naps, for an eighth of the time that it has waited already, while the consumer is still at
+     * work on what it took last. Making the pipe one page long would do away with the naps, but
+     * would tear the lines of others who write to it. */
+    NAP_SHARE = 8,
+    NAP_MIN = 10,
+    NAP_MAX = 20000,
+    STEADY_WAITS = 4 /* see follow_rhythm() */
+};
+
+static struct {
+    double lately; /* lines read, each weighed by how long ago */
+    int64_t looked_at;
+
+    /* The last write. If it filled the window, the wait after it says something of the consumer. */
+    uint64_t written;
+    int64_t written_at, waited;
+    bool filled;
+
+    unsigned steady; /* waits in a row that were about as long as each other */
+    int64_t shortest, longest;
+} pace;
+
+static int64_t microseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * (int64_t)1000000 + now.tv_nsec / 1000;
+}
+
+size_t pace_window(void)
+{
+    if (!output_is_paced())
+        return UNREAD_MAX;
+    size_t by_speed = (size_t)(pace.lately * AHEAD / MEMORY);
+    size_t by_rhythm = (size_t)1 << pace.steady / STEADY_WAITS;
+    return MIN(MAX(by_speed, by_rhythm), UNREAD_MAX);
+}
+
+/* More is written when half is left, so that a consumer with no buffer does not run dry. */
+static bool window_is_full(void)
+{
+    return unread_count() > pace_window() / 2;
+}
+
+static void look(void)
+{
+    size_t taken = unread_update();
+    int64_t now = microseconds();
+    pace.lately = (pace.lately + (double)taken) * exp((double)(pace.looked_at - now) / MEMORY);
+    pace.looked_at = now;
+    if (pace.written == output_bytes_written())
+        return;
+    pace.written = output_bytes_written();
+    pace.written_at = now;
+    pace.waited = 0;
+    pace.filled = window_is_full();
+}
+
+/* Some consumers take whatever there is and then pause, for a timer or a commit of their own.
+ * Going by speed alone, they would get one line a pause for ever. What tells them from a slow
+ * consumer is that twice the lines keep them no longer. So the least window doubles after every few
+ * waits of about one length, and falls back further than that at the first wait of another. */
+static void follow_rhythm(int64_t wait)
+{
+    pace.shortest = MIN(pace.shortest, wait);
+    pace.longest = MAX(pace.longest, wait);
+    if (2 * pace.longest <= 3 * pace.shortest) {
+        pace.steady += pace_window() < UNREAD_MAX;
+        return;
+    }
+    bool far_off = pace.longest > 3 * pace.shortest;
+    pace.steady -= far_off ? pace.steady : MIN(pace.steady, 2 * STEADY_WAITS);
+    pace.shortest = pace.longest = wait;
+}
+
+size_t pace_room(void)
+{
+    if (!output_is_paced())
+        return SIZE_MAX;
+    look();
+    return window_is_full() ? 0 : pace_window() - unread_count();
+}
+
+bool pace_last_wait_exceeded(int wait_ms)
+{
+    return pace.waited > wait_ms * (int64_t)1000;
+}
+
+static bool await(bool (*done)(void), int wait_ms)
+{
+    look();
+    for (int64_t end = pace.looked_at + wait_ms * (int64_t)1000; !done(); look()) {
+        if (pace.looked_at >= end)
+            return false;
+        pace.waited = pace.looked_at - pace.written_at;
+        int64_t nap = MIN(MAX(pace.waited / NAP_SHARE, NAP_MIN), NAP_MAX);
+        int events = ppoll(&(struct pollfd){.fd = STDOUT_FILENO}, 1,
+                           &(struct timespec){.tv_nsec = nap * 1000}, NULL);
+        if (events != 0)
+            return events > 0;
+    }
+    return true;
+}
+
+static bool has_room(void)
+{
+    return !window_is_full() && output_fits();
+}
+
+static bool is_empty(void)
+{
+    return unread_count() == 0;
+}
+
+bool pace_await_room(int wait_ms)
+{
+    if (!output_is_paced())
+        return output_ready(wait_ms);
+    if (!await(has_room, wait_ms))
+        return false;
+    /* Shorter waits are no hindrance: the window grows by speed in spite of them. */
+    if (pace.filled && pace.waited > AHEAD / 2)
+        follow_rhythm(pace.looked_at - pace.written_at);
+    pace.filled = false;
+    return true;
+}
+
+bool pace_await_empty(int wait_ms)
+{
+    return await(is_empty, wait_ms);
+}

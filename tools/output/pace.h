@@ -1,0 +1,23 @@
+/* How far ahead of its consumer a tool may write. A line in the pipe, or in the consumer's buffer,
+ * dies with the consumer. So the consumer gets single lines at first, and then as many at a time
+ * as it has lately taken in about 10 ms. Unless the output is paced, nothing here sets a limit. */
+#ifndef TOOLS_OUTPUT_PACE_H
+#define TOOLS_OUTPUT_PACE_H
+
+#include "tools/output/unread.h"
+
+/* The most lines that may be unread, from 1 to UNREAD_MAX. */
+size_t pace_window(void);
+
+/* How many lines may be written now. Pass those that are to unread_add(). */
+size_t pace_room(void);
+
+/* Whether the consumer kept the tool waiting for longer than this, the last time. */
+bool pace_last_wait_exceeded(int wait_ms);
+
+/* These wait until the next line may be written, or until every line is read. They also return
+ * true if the consumer has gone, and false after `wait_ms` or a signal. */
+bool pace_await_room(int wait_ms);
+bool pace_await_empty(int wait_ms);
+
+#endif
