@@ -102,6 +102,8 @@ int evb_tiers_make_room(struct evb_contents *contents, const evb_digest *digests
     return (int)MIN(count, evb_room_now(stack, now));
 }
 
+/* Staging has searched the closed tiers for these keys. Searching them again, as an ordinary add
+ * would, made bloom-dedup about a fifth slower on 20 million URLs. */
 int evb_tiers_add_absent(struct evb_contents *contents, const evb_digest *digests, size_t count,
                          int64_t now)
 {
@@ -113,6 +115,8 @@ int evb_tiers_add_absent(struct evb_contents *contents, const evb_digest *digest
     return 0;
 }
 
+/* Hashing a whole block first made adds of 8-byte keys 16 to 26% slower, and their lookups 5 to
+ * 43%. With URLs, whose hashing takes most of the time, it made little difference. */
 int evb_tiers_apply_unhashed(struct evb_contents *contents, enum evb_operation operation,
                              const struct evb_unhashed *keys, uint8_t *results)
 {
