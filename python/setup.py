@@ -13,6 +13,9 @@ HERE = Path(__file__).resolve().parent
 ROOT = HERE / "library" if (HERE / "library").is_dir() else HERE.parent
 FOLDERS = ("core", "variants", "storage", "filter", "include")
 LIBRARY = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[ch]"))
+# The tools' reader of records, without the files that print and exit.
+LIBRARY += sorted(path for path in (ROOT / "tools" / "input").glob("*.[ch]")
+                  if path.stem not in ("batch", "feed", "options"))
 HEADER = (ROOT / "include" / "everbloom.h").read_text()
 
 
@@ -53,7 +56,7 @@ setup(
         sources=sorted(str(path.relative_to(HERE)) for path in HERE.glob("extension/*.c")),
         include_dirs=[str(ROOT), str(ROOT / "include")],
         define_macros=[("_GNU_SOURCE", "1")],
-        libraries=["lmdb", "m"],
+        libraries=["lmdb", "m", "dl"],
         extra_compile_args=["-std=c11", "-pthread", "-g0", "-fvisibility=hidden",
                             "-fno-semantic-interposition"],
         # Calls into the library bind directly, even in a process that has loaded another copy.

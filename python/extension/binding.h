@@ -103,4 +103,12 @@ PyObject *filter_remove_many(PyObject *self, PyObject *keys);
 PyObject *filter_count_many(PyObject *self, PyObject *keys);
 PyObject *filter_update(PyObject *self, PyObject *keys);
 
+/* ---- records.c: the keys in a file ---- */
+
+PyObject *records_open(PyObject *module, PyObject *arguments);
+
+/* None at the end; else the next keys, how many records beside them had none, and why the file's
+ * first such record had none. One thread at a time. */
+PyObject *records_read(PyObject *module, PyObject *capsule);
+
 #endif

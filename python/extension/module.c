@@ -165,6 +165,8 @@ static PyMethodDef functions[] = {
     {"from_bytes", from_bytes, METH_O, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
+    {"open_records", records_open, METH_VARARGS, NULL},
+    {"read_records", records_read, METH_O, NULL},
     {0},
 };
 

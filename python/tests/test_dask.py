@@ -61,10 +61,10 @@ def test_files_as_people_save_them():
     assert union.stats()["keys"] == 6
 
 
-def bloom_add(path):
+def bloom_add(*arguments):
     if not shutil.which("bloom-add"):
         pytest.skip("the tools are not on PATH")
-    return subprocess.run(["bloom-add", "tool.bloom", path], capture_output=True, text=True)
+    return subprocess.run(["bloom-add", "tool.bloom", *arguments], capture_output=True, text=True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16le", "utf-16be", "utf-32le", "utf-32be"])
@@ -77,10 +77,8 @@ def test_text_gives_the_keys_of_bloom_add(encoding):
 
 
 REFUSED = {
-    "gzip": gzip.compress(b"a\n"),
-    "zstd": bytes.fromhex("28b52ffd0458110000610a55c8cc1e"),
-    "xz": lzma.compress(b"a\n"),
-    "bzip2": bz2.compress(b"a\n"),
+    "gzip": gzip.compress(b"a\n")[:-1],
+    "zstd": bytes.fromhex("28b52ffd0458110000610a55c8cc"),
     "zip": b"PK\3\4\x14\0\0\0\0\0urls.txta\n",
     "a filter": everbloom.open(capacity=10).to_bytes(),
     "truncated": "a\nb\n".encode("utf-32")[:-1],
@@ -95,8 +93,27 @@ def test_refuses_what_bloom_add_refuses(cause):
     assert cause in bloom_add("input").stderr
 
 
-@pytest.mark.parametrize("data", [b"a\rb\r", b"a\rb\rc\r\n"])
-def test_lines_that_end_in_cr_are_not_one_key(data):
+TABLE = b'Links\n\nn;URL\n1;"/a"\n"2\n";/b \n'
+RECORDS = {
+    "gzip": (gzip.compress(b"/a\n") + gzip.compress(b"/b\n"), [], {}),
+    "xz": (lzma.compress(TABLE), ["-f", "url"], {"fields": "url"}),
+    "bzip2": (bz2.compress(b'{"r":{"url":"\\/a"}}\n{"r":{"url":"/b"}}'), ["-f", "r.url"],
+              {"fields": "r.url"}),
+    "cr": (b"/a\r/b\r", [], {}),
+    "tuple": (TABLE, ["-f", "url,n"], {"fields": ["url", "n"]}),
+    "header": (TABLE, ["-f2", "-d;", "--header"], {"fields": 2, "delimiter": ";", "header": True}),
+    "plain": (b'"a,b"\n1,b\n', ["-f2", "-d,", "--plain-split"],
+              {"fields": 2, "delimiter": ",", "plain_split": True}),
+    "raw": (b"a \na\n", ["--raw"], {"raw": True}),
+    "zero": (b"a\nb\nc\0d", ["-z"], {"zero_terminated": True}),
+}
+
+
+@pytest.mark.parametrize("name", RECORDS)
+def test_records_give_the_keys_of_bloom_add(name):
+    data, arguments, options = RECORDS[name]
     Path("input").write_bytes(data)
-    with pytest.raises(ValueError, match="CR-only"):
-        from_files(["input"])
+    assert bloom_add("input", *arguments).returncode == 0
+    ours, tools = from_files(["input"], **options), everbloom.open("tool.bloom")
+    both = everbloom.merge([ours, tools])
+    assert [seen.stats()["keys"] for seen in (ours, tools, both)] == [2, 2, 2]
