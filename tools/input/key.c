@@ -31,13 +31,8 @@ static size_t escape_in_place(char *part, size_t size)
     return size + added;
 }
 
-size_t key_from_values(const struct value *values, size_t count, bool raw, char **room,
-                       evb_key *key)
+size_t key_build(const struct value *values, size_t count, bool raw, char **room, evb_key *key)
 {
-    if (count == 1 && !values->decode) {
-        *key = (evb_key){values->text, raw ? values->size : trimmed(values->text, values->size)};
-        return key->size > 0;
-    }
     char *end = *room;
     for (size_t i = 0; i < count; i++) {
         if (i > 0)

@@ -15,16 +15,6 @@ struct dialect dialect_of(const struct key_rules *rules, char separator)
                             .spans = quotes && separator != '\t' && separator != '|'};
 }
 
-struct row row_at(const struct dialect *dialect, const struct lines *lines, size_t i, size_t most)
-{
-    const char *start = line_text(lines, i), *end = line_end(lines, i);
-    if (!dialect->spans || (size_t)(end - start) >= most)
-        return (struct row){start, end, end, false};
-    const char *all = line_end(lines, lines->count - 1);
-    return (size_t)(all - start) >= most ? (struct row){start, end, start + most, false}
-                                         : (struct row){start, end, all, !lines->last};
-}
-
 static size_t undouble_quotes(const char *text, size_t size, char *to)
 {
     size_t count = 0;
@@ -73,22 +63,41 @@ ALWAYS_INLINE enum row_status quoted_cell(const struct dialect *dialect, struct 
     return end_cell(row, after);
 }
 
-static const char *find_blank(const char *text, const char *end)
+/* The separators among 64 bytes, a bit for each. Several cells are found in one window, and none
+ * has to wait for a search of the text that starts where the last one ended. */
+struct window {
+    const char *start;
+    uint64_t separators;
+};
+
+ALWAYS_INLINE struct window window_at(const struct dialect *dialect, const char *start)
 {
-    for (; text < end; text += 16) {
-        uint64_t found = matches16(text, ' ') | matches16(text, '\t');
-        if (found) {
-            text += __builtin_ctzll(found);
-            break;
-        }
+    return (struct window){start, matches64(start, dialect->separator) |
+                                      (dialect->blanks ? matches64(start, '\t') : 0)};
+}
+
+/* The first separator from `at` on, or else `end`. */
+ALWAYS_INLINE const char *find_separator(const struct dialect *dialect, struct window *window,
+                                         const char *at, const char *end)
+{
+    if (at - window->start >= 64)
+        *window = window_at(dialect, at);
+    uint64_t found = window->separators >> (at - window->start);
+    while (!found) {
+        at = window->start + 64;
+        if (at >= end)
+            return end;
+        *window = window_at(dialect, at);
+        found = window->separators;
     }
-    return text < end ? text : end;
+    at += __builtin_ctzll(found);
+    return at < end ? at : end;
 }
 
 /* A quote in the middle of a cell, as in 5" disk, is an ordinary byte. One that only spaces come
  * before opens the cell, or `1, "Maps, old"` would be cut at its second comma. */
 ALWAYS_INLINE enum row_status next_cell(const struct dialect *dialect, struct row *row,
-                                        struct value *cell)
+                                        struct window *window, struct value *cell)
 {
     const char *start = row->at;
     if (dialect->blanks)
@@ -102,19 +111,20 @@ ALWAYS_INLINE enum row_status next_cell(const struct dialect *dialect, struct ro
             return quoted_cell(dialect, row, first + 1, cell);
         start = dialect->padded ? first : start;
     }
-    const char *end = dialect->blanks ? find_blank(start, row->end)
-                                      : find_byte(start, row->end, dialect->separator);
+    const char *end = find_separator(dialect, window, start, row->end);
     *cell = (struct value){start, end - start, NULL};
     return end_cell(row, end);
 }
 
 enum row_status row_next_cell(const struct dialect *dialect, struct row *row, struct value *cell)
 {
-    return next_cell(dialect, row, cell);
+    struct window window = window_at(dialect, row->at);
+    return next_cell(dialect, row, &window, cell);
 }
 
 /* After the key, only the cells with a quote matter: they decide where the row ends. */
-ALWAYS_INLINE enum row_status skip_rest(const struct dialect *dialect, struct row *row)
+ALWAYS_INLINE enum row_status skip_rest(const struct dialect *dialect, struct row *row,
+                                        struct window *window)
 {
     enum row_status status = ROW_GOES_ON;
     while (status == ROW_GOES_ON) {
@@ -124,22 +134,24 @@ ALWAYS_INLINE enum row_status skip_rest(const struct dialect *dialect, struct ro
         while (start > row->at && !separates(dialect, start[-1]))
             start--;
         row->at = start;
-        status = next_cell(dialect, row, &(struct value){0});
+        status = next_cell(dialect, row, window, &(struct value){0});
     }
     return status;
 }
 
-enum row_status table_values(const struct table *table, struct row *row, struct value *values)
+__attribute__((noinline)) static enum row_status any_values(const struct table *table,
+                                                            struct row *row, struct value *values)
 {
     /* Copies, which the compiler can keep in registers while `values` is written. */
     const struct dialect dialect = table->dialect;
-    struct row cursor = *row;
+    struct row cursor = {row->at, row->end, row->limit, row->may_grow};
+    struct window window = window_at(&dialect, cursor.at);
 
     enum row_status status = ROW_GOES_ON;
     uint32_t column = 0;
     while (status == ROW_GOES_ON && column++ < table->last_column) {
         struct value cell = {0};
-        status = next_cell(&dialect, &cursor, &cell);
+        status = next_cell(&dialect, &cursor, &window, &cell);
         for (size_t i = 0; i < table->field_count; i++)
             if (table->columns[i] == column)
                 values[i] = cell;
@@ -149,7 +161,29 @@ enum row_status table_values(const struct table *table, struct row *row, struct 
             if (table->columns[i] > column)
                 values[i] = (struct value){0};
     if (status == ROW_GOES_ON)
-        status = dialect.quotes ? skip_rest(&dialect, &cursor) : ROW_ENDED;
-    *row = cursor;
+        status = dialect.quotes ? skip_rest(&dialect, &cursor, &window) : ROW_ENDED;
+    row->at = cursor.at;
+    row->end = cursor.end;
     return status;
+}
+
+/* One field of a row without quotes, as `-f 2` asks for, takes under half the time this way. */
+static struct value plain_value(const struct table *table, const char *at, const char *end)
+{
+    for (uint32_t column = 1;; column++) {
+        const char *stop = memchr(at, table->dialect.separator, end - at);
+        if (column == table->last_column)
+            return (struct value){at, (stop ? stop : end) - at, NULL};
+        if (!stop)
+            return (struct value){0};
+        at = stop + 1;
+    }
+}
+
+enum row_status table_values(const struct table *table, struct row *row, struct value *values)
+{
+    if (table->dialect.quotes || table->dialect.blanks || table->field_count > 1)
+        return any_values(table, row, values);
+    *values = plain_value(table, row->at, row->end);
+    return ROW_ENDED;
 }

@@ -25,7 +25,16 @@ struct row {
 };
 
 /* The row that starts at line i. Past its first line, it may have `most` bytes in all. */
-struct row row_at(const struct dialect *dialect, const struct lines *lines, size_t i, size_t most);
+static inline struct row row_at(const struct dialect *dialect, const struct lines *lines, size_t i,
+                                size_t most)
+{
+    const char *start = line_text(lines, i), *end = line_end(lines, i);
+    if (!dialect->spans || (size_t)(end - start) >= most)
+        return (struct row){start, end, end, false};
+    const char *all = line_end(lines, lines->count - 1);
+    return (size_t)(all - start) >= most ? (struct row){start, end, start + most, false}
+                                         : (struct row){start, end, all, !lines->last};
+}
 
 enum row_status {
     ROW_GOES_ON,
