@@ -74,7 +74,8 @@ def _dedup(kind: str, path: str) -> str:
 
 def _check(session: Session, command: str, expected: int) -> None:
     printed = int(session.run(f"{FRESH}; {command} | wc -l").output)
-    if not 0 <= expected - printed <= 10:
+    # A filter may hold back a few by chance, and qsv turns JSON into CSV with a header.
+    if not -1 <= expected - printed <= 10:
         raise WrongResult(f"{command} printed {printed:,} lines, not {expected:,}")
 
 
