@@ -8,6 +8,7 @@ _everbloom() {
 
     case $prev in
     --variant) choices='classic counting scalable scalable-counting' ;;
+    -f | --field | -d | --delimiter) return ;;
     --layout) choices='lines textbook' ;;
     *)
         if [[ $cur != -* ]]; then
