@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/bloom/tier.h"
+#include "core/quotient/set.h"
 
 struct evb_kernel {
     const char *name;
@@ -17,6 +18,13 @@ struct evb_kernel {
     /* The union of a and b: OR for bits, the saturating sum for counters. `out` may be either. */
     void (*fold)(unsigned cell_bits, uint64_t *out, const uint64_t *a, const uint64_t *b,
                  uint64_t lines);
+
+    /* As evb_set_apply() and evb_set_apply_one(), once there is room. */
+    void (*set_apply)(struct evb_set *set, const struct evb_set_call *call, uint8_t *outcomes);
+    int (*set_apply_one)(struct evb_set *set, enum evb_set_action action, uint64_t digest,
+                         int64_t now, int64_t expires);
+    /* With plain hashing and no TTL. */
+    int (*set_contains)(struct evb_set *set, const void *key, size_t size);
 };
 
 extern const struct evb_kernel evb_kernel_baseline, evb_kernel_avx2, evb_kernel_avx512;

@@ -3,7 +3,10 @@
  *   KERNEL, KERNEL_NAME  the struct evb_kernel to define, and its name
  *   TARGET               the instruction sets to compile for, if not the compiler's own
  *   LANES                words in a vector
- *   DISJOINT(a, b)       non-zero if a and b share no bit in some lane */
+ *   DISJOINT(a, b)       non-zero if a and b share no bit in some lane
+ *   SPAN                 bytes in a vector of bytes
+ *   SPREAD(word, picks)  a vector of those bytes of a word that the picks, from 0 to 7, name
+ *   SAME_BYTES(a, b)     a bit for each byte in which two vectors are the same */
 #pragma once
 
 #include "core/kernel.h"
@@ -32,5 +35,6 @@ PRAGMA(GCC target(TARGET))
 #define UNROLLED _Pragma("GCC unroll 8")
 
 typedef uint64_t vector __attribute__((vector_size(LANES * 8), may_alias));
+typedef uint8_t byte_vector __attribute__((vector_size(SPAN), may_alias));
 
 enum { VECTORS = EVB_LINE_WORDS / LANES }; /* in a line */

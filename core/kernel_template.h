@@ -1,5 +1,6 @@
 /* The one source of every kernel. kernel_target.h says what the including file must define. */
 #include "core/bloom/kernel.h"
+#include "core/quotient/kernel.h"
 
 const struct evb_kernel KERNEL = {
     .name = KERNEL_NAME,
@@ -10,6 +11,9 @@ const struct evb_kernel KERNEL = {
     .checksum = checksum,
     .measure = measure,
     .fold = fold,
+    .set_apply = set_apply,
+    .set_apply_one = set_apply_one,
+    .set_contains = set_contains,
 };
 
 #if defined TARGET && defined __clang__

@@ -16,4 +16,9 @@ libinternal_la_SOURCES += \
 	core/bloom/kernel_scan.h \
 	core/bloom/sizing.c core/bloom/sizing.h \
 	core/bloom/textbook.c \
-	core/bloom/tier.c core/bloom/tier.h
+	core/bloom/tier.c core/bloom/tier.h \
+	core/quotient/arena.c \
+	core/quotient/kernel.h \
+	core/quotient/line.c core/quotient/line.h \
+	core/quotient/part.c \
+	core/quotient/set.c core/quotient/set.h

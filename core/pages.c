@@ -55,6 +55,20 @@ int evb_pages_use(void *pages, uint64_t bytes)
     return mprotect(pages, bytes, PROT_READ | PROT_WRITE) < 0 ? evb_no_memory() : 0;
 }
 
+/* The kernel moves page tables, and copies nothing. From Linux 6.7 it also keeps them aligned for
+ * huge pages; before that, a move may split those until the kernel gathers them again. */
+void *evb_pages_resize(void *pages, uint64_t bytes, uint64_t new_bytes)
+{
+    if (!pages)
+        return evb_pages_allocate(new_bytes);
+    pages = mremap(pages, evb_pages_size(bytes), evb_pages_size(new_bytes), MREMAP_MAYMOVE);
+    if (pages == MAP_FAILED)
+        return NULL;
+    if (page_for(new_bytes) == EVB_HUGE_PAGE)
+        madvise(pages, evb_pages_size(new_bytes), MADV_HUGEPAGE);
+    return pages;
+}
+
 uint64_t evb_pages_size(uint64_t bytes)
 {
     return roundup(bytes, page_for(bytes));

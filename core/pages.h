@@ -14,6 +14,10 @@ void *evb_pages_allocate(uint64_t bytes);
 void *evb_pages_reserve(uint64_t bytes);
 int evb_pages_use(void *pages, uint64_t bytes);
 
+/* Moves pages, or NULL for none, to a mapping of another size. NULL if that fails; they then stay.
+ */
+void *evb_pages_resize(void *pages, uint64_t bytes, uint64_t new_bytes);
+
 /* What an allocation of so many bytes is rounded up to. */
 uint64_t evb_pages_size(uint64_t bytes);
 void evb_pages_free(void *pages, uint64_t bytes);

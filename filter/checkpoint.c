@@ -7,19 +7,14 @@
  * busy, and when it rests. A reader passes over the second in about a millisecond. */
 enum { BUSY_FLOOR = 64 << 10, RESTING_FLOOR = 4 << 20 };
 
-static evb_info describe(const evb_filter *filter)
-{
-    evb_info info = {0};
-    filter->contents->variant->describe(filter->contents, &info);
-    return info;
-}
-
-/* Replaying a journal of twice the cells' size takes about as long as writing them does. LMDB
+/* How many bytes besides its cells the filter may keep in its store.
+ *
+ * Replaying a journal of twice the cells' size takes about as long as writing them does. LMDB
  * holds the old image, the journal and the new image at once, and never shrinks. A filter with a
  * TTL is meant to stay level. One whose writer rests should answer its first key at once. */
-uint64_t evb_waste_allowed(const evb_filter *filter, bool resting)
+static uint64_t waste_allowed(const evb_filter *filter, bool resting)
 {
-    uint64_t cells = describe(filter).bytes;
+    uint64_t cells = evb_describe(filter->contents).bytes;
     uint64_t allowed = filter->contents->config.ttl   ? cells / 4
                        : evb_store_of(filter)->atomic ? cells / 2
                                                       : 2 * cells;
@@ -40,14 +35,15 @@ bool evb_checkpoint_due(const evb_filter *filter, bool resting)
     uint64_t pending = filter->contents->changes.size;
     bool put_off = filter->retry.nonce == stored->header.nonce &&
                    stored->mark.offset + pending < filter->retry.offset;
-    return !put_off && waste(filter) + pending > evb_waste_allowed(filter, resting);
+    return !put_off && waste(filter) + pending > waste_allowed(filter, resting);
 }
 
 /* A commit is weighed before the records that end it are added, so allow for those. */
 bool evb_checkpoint_overdue(const evb_filter *filter)
 {
-    uint64_t ending = (describe(filter).tiers + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);
-    return !evb_has_changes(filter) && waste(filter) > evb_waste_allowed(filter, false) + ending;
+    uint64_t ending =
+        (evb_describe(filter->contents).tiers + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);
+    return !evb_has_changes(filter) && waste(filter) > waste_allowed(filter, false) + ending;
 }
 
 int evb_make_checkpoint(evb_filter *filter)

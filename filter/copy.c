@@ -43,7 +43,7 @@ int evb_import(const void *bytes, size_t size, const evb_options *options, evb_f
     made->position.stored.store = &memory.store;
     int result = evb_reload(made);
     if (result == 0)
-        result = evb_load_begin(made, NULL, 0);
+        result = evb_load(made, NULL, 0);
     made->position.stored.store = NULL;
     if (result < 0) {
         evb_filter_free(made);

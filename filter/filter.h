@@ -115,6 +115,8 @@ int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count);
 void evb_load_end(evb_filter *filter, int held);
 /* If everything is loaded, tells the store, so that an idle handle keeps no old image in use. */
 void evb_let_go(const evb_filter *filter);
+/* Both, for a caller that has the handle to itself. */
+int evb_load(evb_filter *filter, const evb_digest *digests, size_t count);
 /* The contents have been replaced or added to, so some may need loading again. */
 void evb_load_again(evb_filter *filter);
 
@@ -135,8 +137,6 @@ int evb_check_readable(const evb_filter *filter);
 
 /* ---- checkpoint.c ---- */
 
-/* How many bytes besides its cells the filter may keep in its store. */
-uint64_t evb_waste_allowed(const evb_filter *filter, bool resting);
 bool evb_checkpoint_due(const evb_filter *filter, bool resting);
 bool evb_checkpoint_overdue(const evb_filter *filter);
 /* Replaces the image and the journal by an image of the contents, changes and all. */
@@ -163,6 +163,11 @@ int evb_store_changes(evb_filter *filter, bool resting);
 int evb_undo(evb_filter *filter);
 /* What closing does to the store. */
 int evb_finish(evb_filter *filter);
+
+/* ---- pour.c ---- */
+
+/* A merge whose result is a Bloom filter, though its first `exact` inputs are quotient filters. */
+int evb_pour(const struct evb_merging *merging, size_t exact, struct evb_output *output);
 
 /* ---- open.c ---- */
 

@@ -64,7 +64,7 @@ static int read_image(evb_filter *filter, const struct evb_header *header)
          contents->variant->counts != old->variant->counts)) {
         evb_contents_free(contents);
         return evb_fail(EVB_EREPLACED, "replaced, while open, by a filter with another seed, "
-                                       "digest width or cell width");
+                                       "digest width or way of counting");
     }
     if (!old)
         filter->hashing = (struct evb_hashing){header->config.seed, header->config.wide};

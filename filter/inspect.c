@@ -23,6 +23,8 @@ int evb_get_info(evb_filter *filter, evb_info *info)
     const struct evb_stored *stored = &position->stored;
     const struct evb_header *header = &stored->header;
     evb_info own = describe(filter->contents);
+    if (own.ttl && filter->contents->variant->expiry)
+        own.expiry = filter->contents->variant->expiry(filter->contents, evb_now(filter));
     if (stored->store) {
         uint64_t durable = stored->store->atomic ? stored->mark.offset : position->durable;
         own.format = header->format;
@@ -56,8 +58,10 @@ int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier)
     TRY(evb_options_read(options, &own));
     int64_t now = own.ttl ? evb_clock(&own) : EVB_TIMELESS;
     int result = evb_contents_create(&own, now, &(struct evb_stored){0}, &contents);
-    if (result == 0 && (whole = describe(contents)).tiers)
+    if (result == 0) {
+        whole = describe(contents);
         result = contents->variant->get_tier(contents, 0, EVB_EXPECTED, NULL, now, &first);
+    }
     evb_contents_free(contents);
     TRY(result);
     if (info)
@@ -118,4 +122,28 @@ int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells)
         held < 0 ? held : filter->contents->variant->tier_cells(filter->contents, index, cells);
     evb_load_end(filter, held);
     return evb_from(filter, result);
+}
+
+/* ---- Parts ---- */
+
+int evb_visit_parts(evb_filter *filter, evb_part_fn *visit, void *context)
+{
+    struct evb_contents *contents = filter->contents;
+    TRY(evb_check_readable(filter));
+    return contents->variant->visit_parts
+               ? evb_from(filter, contents->variant->visit_parts(contents, visit, context))
+               : 0;
+}
+
+int evb_locate_key(evb_filter *filter, const void *key, size_t size, evb_key_info *place)
+{
+    struct evb_contents *contents = filter->contents;
+    evb_digest digest = filter->kernel->hash_one(filter->hashing, key, size);
+    evb_key_info own;
+    TRY(evb_check_readable(filter));
+    int result =
+        contents->variant->key_place
+            ? contents->variant->key_place(contents, digest, evb_now(filter), &own)
+            : evb_fail(EVB_EMISUSE, "a %s filter has tiers, and no parts", contents->variant->name);
+    return evb_from(filter, result < 0 ? result : evb_sized_write(place, &own, sizeof own));
 }

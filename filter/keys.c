@@ -17,12 +17,16 @@ static int start(evb_filter *filter, enum evb_operation operation, int64_t *now)
         *now = evb_now(filter);
         return 0;
     }
+    /* Taking the lock may bring in another variant, which has replaced this one. */
+    if (operation != EVB_OP_REMOVE || filter->contents->variant->removes)
+        TRY(evb_start_change(filter, now));
     if (operation == EVB_OP_REMOVE && !filter->contents->variant->removes)
-        return evb_fail(EVB_EMISUSE,
-                        "keys cannot be removed from a %s filter, only from a counting or "
-                        "scalable-counting one",
-                        filter->contents->variant->name);
-    return evb_start_change(filter, now);
+        return evb_fail(
+            EVB_EMISUSE,
+            "keys cannot be removed from a %s filter, only from a quotient, counting or "
+            "scalable-counting one",
+            filter->contents->variant->name);
+    return 0;
 }
 
 /* Does the first so many of the digests, or else of the keys, and returns how many. */
@@ -104,6 +108,25 @@ int evb_add_new_batch(evb_filter *filter, const evb_key *keys, size_t count, uin
 int evb_remove_batch(evb_filter *filter, const evb_key *keys, size_t count, uint8_t *results)
 {
     return run(filter, EVB_OP_REMOVE, NULL, keys, count, results);
+}
+
+static int take_back(evb_filter *filter, const evb_digest *digests, size_t count, int64_t expiry)
+{
+    int64_t now;
+    TRY(evb_start_change(filter, &now));
+    struct evb_contents *contents = filter->contents;
+    if (!contents->variant->take_back)
+        return evb_fail(EVB_EMISUSE, "only a quotient filter can take keys back");
+    TRY(evb_load(filter, digests, count));
+    return contents->variant->take_back(contents, digests, count, expiry);
+}
+
+int evb_take_back(evb_filter *filter, const evb_digest *digests, size_t count, int64_t expiry)
+{
+    for (size_t done = 0; done < count; done += EVB_BLOCK)
+        TRY(evb_from(filter,
+                     take_back(filter, digests + done, MIN(count - done, EVB_BLOCK), expiry)));
+    return 0;
 }
 
 /* ---- One key ---- */

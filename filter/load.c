@@ -30,6 +30,13 @@ void evb_let_go(const evb_filter *filter)
         store->ops->let_go(store);
 }
 
+int evb_load(evb_filter *filter, const evb_digest *digests, size_t count)
+{
+    int held = evb_load_begin(filter, digests, count);
+    evb_load_end(filter, held);
+    return MIN(held, 0);
+}
+
 void evb_load_again(evb_filter *filter)
 {
     filter->loading.loaded = EVB_PARTLY;

@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	filter/merge.c \
 	filter/open.c \
 	filter/options.c \
+	filter/pour.c \
 	filter/staging.c \
 	filter/verify.c \
 	filter/writing.c

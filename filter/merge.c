@@ -5,7 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int check_pair(const struct evb_contents *first, const struct evb_contents *other)
+enum { EXACT_ONLY = EVB_INTERSECT | EVB_SUBTRACT | EVB_SET_TTL | EVB_CONVERT };
+
+static int check_pair(const struct evb_contents *first, const struct evb_contents *other,
+                      const evb_options *options)
 {
     const struct evb_config *a = &first->config, *b = &other->config;
 #define DIFFER(format, ...)                                                                        \
@@ -14,37 +17,63 @@ static int check_pair(const struct evb_contents *first, const struct evb_content
     if (a->seed != b->seed)
         return DIFFER("their seeds differ, %" PRIu64 " and %" PRIu64, a->seed, b->seed);
     if (first->variant->counts != other->variant->counts)
-        return DIFFER("their cell widths differ, %d-bit (%s) and %d-bit (%s)",
-                      first->variant->counts ? 4 : 1, first->variant->name,
-                      other->variant->counts ? 4 : 1, other->variant->name);
+        return DIFFER("one counts repeats and the other does not, as they are %s and %s",
+                      first->variant->name, other->variant->name);
     if (a->wide != b->wide)
         return DIFFER("their digest widths differ, %d and %d bits (a rate below 1e-8, or none, "
                       "takes 128)",
                       64 << a->wide, 64 << b->wide);
-    if (a->ttl != b->ttl)
+    if (a->ttl != b->ttl && !(options->flags & EVB_SET_TTL))
         return DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
                       evb_ttl_words(b->ttl).text);
 #undef DIFFER
     return 0;
 }
 
+static int check_inputs(evb_filter *const *filters, size_t count, const evb_options *options)
+{
+    for (size_t i = 0; i < count; i++) {
+        const struct evb_contents *contents = filters[i]->contents;
+        TRY(evb_check_readable(filters[i]));
+        if (options->flags & EXACT_ONLY && !contents->variant->list)
+            return evb_fail(EVB_EMISMATCH,
+                            "%s is a %s filter, whose cells do not tell its keys apart; only "
+                            "quotient filters can be %s",
+                            evb_contents_name(contents), contents->variant->name,
+                            options->flags & EVB_INTERSECT  ? "intersected"
+                            : options->flags & EVB_SUBTRACT ? "subtracted"
+                            : options->flags & EVB_CONVERT  ? "converted"
+                                                            : "given a new TTL");
+        TRY(check_pair(filters[0]->contents, contents, options));
+    }
+    return 0;
+}
+
+static bool converts(const evb_options *options)
+{
+    return options->flags & EVB_CONVERT && options->variant != EVB_QUOTIENT;
+}
+
+/* Exact inputs go first, each kind keeping its order. */
 static int merge_filters(evb_filter *const *filters, size_t count, const evb_options *options,
                          struct evb_output *output, evb_merge_report *report)
 {
-    for (size_t i = 0; i < count; i++) {
-        TRY(evb_check_readable(filters[i]));
-        TRY(check_pair(filters[0]->contents, filters[i]->contents));
-    }
+    TRY(check_inputs(filters, count, options));
     struct evb_contents **inputs = calloc(count, sizeof(void *));
     if (!inputs)
         return evb_no_memory();
+    size_t exact = 0;
     for (size_t i = 0; i < count; i++)
-        inputs[i] = filters[i]->contents;
-    evb_merge_report own = {0};
-    int64_t now = inputs[0]->config.ttl ? evb_clock(options) : EVB_TIMELESS;
-    int result = inputs[0]->variant->merge(inputs, count, options, now, output, &own);
-    if (report && (result == 0 || result == EVB_ERATE || result == EVB_EMISMATCH))
-        evb_sized_write(report, &own, sizeof own);
+        exact += filters[i]->contents->variant->list != NULL;
+    for (size_t i = 0, exacts = 0, blooms = exact; i < count; i++)
+        inputs[filters[i]->contents->variant->list ? exacts++ : blooms++] = filters[i]->contents;
+    bool timed = inputs[0]->config.ttl || options->flags & (EVB_SET_TTL | EVB_CONVERT);
+    struct evb_merging merging = {inputs, count, options, timed ? evb_clock(options) : EVB_TIMELESS,
+                                  report};
+    *report = (evb_merge_report){0};
+    int result = exact && (exact < count || converts(options))
+                     ? evb_pour(&merging, exact, output)
+                     : inputs[0]->variant->merge(&merging, output);
     free(inputs);
     return result;
 }
@@ -56,13 +85,26 @@ static int check_arguments(size_t count, const evb_options *given, evb_options *
         return evb_fail(EVB_EOPTION, "there is no filter to merge");
     if (report)
         TRY(evb_sized_write(report, &(evb_merge_report){0}, sizeof *report));
-    return evb_options_read(given, options);
+    TRY(evb_options_read(given, options));
+    if (options->flags & EVB_INTERSECT && options->flags & EVB_SUBTRACT)
+        return evb_fail(EVB_EOPTION, "a merge can intersect or subtract, but not both");
+    if (options->flags & EVB_CONVERT && !options->variant)
+        return evb_fail(EVB_EOPTION, "a conversion needs a variant");
+    return 0;
+}
+
+static int give_report(int result, const evb_merge_report *own, evb_merge_report *report)
+{
+    if (report && (result == 0 || result == EVB_ERATE || result == EVB_EMISMATCH))
+        evb_sized_write(report, own, sizeof *own);
+    return result;
 }
 
 int evb_union(evb_filter *const *inputs, size_t count, const evb_options *options,
               evb_merge_report *report, evb_filter **filter)
 {
     evb_options own;
+    evb_merge_report made = {0};
     struct evb_memory_store memory = evb_memory_store(NULL, 0);
     struct evb_output output = {.store = &memory.store};
     *filter = NULL;
@@ -71,44 +113,122 @@ int evb_union(evb_filter *const *inputs, size_t count, const evb_options *option
         own.clock = inputs[0]->options.clock;
         own.context = inputs[0]->options.context;
     }
-    if (own.flags & EVB_DRY_RUN)
-        return merge_filters(inputs, count, &own, NULL, report);
-    TRY(merge_filters(inputs, count, &own, &output, report));
+    bool dry = own.flags & EVB_DRY_RUN;
+    int result =
+        give_report(merge_filters(inputs, count, &own, dry ? NULL : &output, &made), &made, report);
     own.size = sizeof own;
-    int result = evb_import(memory.bytes, memory.size, &own, filter);
+    if (result == 0 && !dry)
+        result = evb_import(memory.bytes, memory.size, &own, filter);
     free(memory.bytes);
     return result;
 }
 
+/* ---- Stored filters ---- */
+
+struct job {
+    const char *location; /* of the output */
+    evb_filter **filters;
+    size_t count;
+    evb_options options;
+    evb_merge_report report;
+};
+
 /* The inputs are brought up to date once the output is locked, so if it is one of them no commit
  * can come in between. */
-static int merge_latest(evb_filter *const *filters, size_t count, const evb_options *options,
-                        struct evb_output *output, evb_merge_report *report)
+static int merge_latest(struct job *job, struct evb_output *output)
 {
-    for (size_t i = 0; i < count; i++)
-        TRY(evb_refresh(filters[i]));
-    return merge_filters(filters, count, options, output, report);
+    for (size_t i = 0; i < job->count; i++)
+        TRY(evb_refresh(job->filters[i]));
+    return merge_filters(job->filters, job->count, &job->options, output, &job->report);
 }
 
-static int merge_to(const char *location, evb_filter *const *filters, size_t count,
-                    const evb_options *options, evb_merge_report *report)
+static int absorb_into(evb_filter *total, struct job *job, struct evb_contents **others)
 {
-    bool dry = options->flags & EVB_DRY_RUN, replace = options->flags & EVB_REPLACE;
+    struct evb_merging merging = {others, 0, &job->options, 0, &job->report};
+    TRY(evb_start_change(total, &merging.now));
+    for (size_t i = 0; i < job->count; i++) {
+        struct evb_contents *contents = job->filters[i]->contents;
+        if (!contents->variant->absorb || !total->contents->variant->absorb)
+            return 0;
+        TRY(check_pair(total->contents, contents, &job->options));
+        if (!evb_same_store(evb_store_of(job->filters[i]), evb_store_of(total)))
+            others[merging.count++] = contents;
+    }
+    return merging.count ? total->contents->variant->absorb(total->contents, &merging) : 0;
+}
+
+/* A few keys for a large filter that is also the output go in as one commit, like any writer's.
+ * Returns 1 if they did. */
+static int absorb(struct job *job)
+{
+    evb_filter *total;
+    evb_options writing = {.size = sizeof writing,
+                           .flags = job->options.flags & EVB_NO_SYNC,
+                           .clock = job->options.clock,
+                           .context = job->options.context,
+                           .warn = job->options.warn};
+    TRY(evb_open(job->location, &writing, &total));
+    struct evb_contents **others = calloc(job->count, sizeof(void *));
+    int result = others ? absorb_into(total, job, others) : evb_no_memory();
+    free(others);
+    if (result == 1)
+        return (result = evb_close(total)) < 0 ? result : 1;
+    evb_filter_free(total);
+    return result;
+}
+
+/* Returns the input that is also the output, if any, in *own. */
+static int check_in_place(const struct job *job, const struct evb_store *store,
+                          const evb_filter **own)
+{
+    bool blooms = false;
+    for (size_t i = 0; i < job->count; i++) {
+        blooms |= !job->filters[i]->contents->variant->list;
+        if (evb_same_store(evb_store_of(job->filters[i]), store))
+            *own = job->filters[i];
+    }
+    if (*own && (*own)->contents->variant->list &&
+        (converts(&job->options) ? !(job->options.flags & EVB_REPLACE)
+                                 : blooms && !(job->options.flags & EXACT_ONLY)))
+        return evb_fail(EVB_EMISMATCH, "this would turn a quotient filter into a Bloom filter for "
+                                       "good; write the result to another name");
+    return 0;
+}
+
+static int merge_to(struct job *job, struct evb_output *output)
+{
+    const evb_filter *own = NULL;
+    uint32_t flags = job->options.flags;
+    TRY(check_in_place(job, output->store, &own));
+    bool replace = own || flags & EVB_REPLACE;
+    if (flags & EVB_DRY_RUN) {
+        TRY(evb_output_check(output, replace));
+        return merge_latest(job, NULL);
+    }
+    if (own && own->contents->variant->absorb && !(flags & EXACT_ONLY) && job->options.fpr == 0) {
+        int absorbed = absorb(job);
+        if (absorbed)
+            return MIN(absorbed, 0);
+    }
+    TRY(evb_output_claim(output, &job->options, replace));
+    return evb_output_release(output, merge_latest(job, output));
+}
+
+static int open_and_merge(struct job *job, const char *const *inputs)
+{
+    evb_options reading = {.size = sizeof reading, .flags = EVB_READ_ONLY};
+    for (size_t i = 0; i < job->count; i++)
+        TRY(evb_open(inputs[i], &reading, &job->filters[i]));
+    bool dry = job->options.flags & EVB_DRY_RUN;
     struct evb_output output = {0};
-    int result = dry && !location
-                     ? -ENOENT
-                     : evb_store_open(location, dry ? EVB_TO_READ : EVB_TO_CREATE, &output.store);
+    int result =
+        dry && !job->location
+            ? -ENOENT
+            : evb_store_open(job->location, dry ? EVB_TO_READ : EVB_TO_CREATE, &output.store);
     if (dry && result == -ENOENT)
-        return merge_latest(filters, count, options, NULL, report);
+        return merge_latest(job, NULL);
     TRY(result);
-    for (size_t i = 0; i < count; i++)
-        replace |= evb_same_store(evb_store_of(filters[i]), output.store);
-    result = dry ? evb_output_check(&output, replace) : evb_output_claim(&output, options, replace);
-    if (result == 0 && dry)
-        result = merge_latest(filters, count, options, NULL, report);
-    else if (result == 0)
-        result =
-            evb_output_release(&output, merge_latest(filters, count, options, &output, report));
+    result = merge_to(job, &output);
     output.store->ops->close(output.store, false);
     return result;
 }
@@ -116,19 +236,12 @@ static int merge_to(const char *location, evb_filter *const *filters, size_t cou
 int evb_merge(const char *output, const char *const *inputs, size_t count,
               const evb_options *options, evb_merge_report *report)
 {
-    evb_options own;
-    TRY(evb_at(output, check_arguments(count, options, &own, report)));
-    evb_filter **filters = calloc(count, sizeof(evb_filter *));
-    if (!filters)
-        return evb_at(output, evb_no_memory());
-    evb_options reading = {.size = sizeof reading, .flags = EVB_READ_ONLY};
-    int result = 0;
-    for (size_t i = 0; i < count && result == 0; i++)
-        result = evb_open(inputs[i], &reading, &filters[i]);
-    if (result == 0)
-        result = merge_to(output, filters, count, &own, report);
-    for (size_t i = 0; i < count; i++)
-        evb_filter_free(filters[i]);
-    free(filters);
-    return evb_at(output, result);
+    struct job job = {.location = output, .count = count};
+    TRY(evb_at(output, check_arguments(count, options, &job.options, report)));
+    job.filters = calloc(count, sizeof(void *));
+    int result = job.filters ? open_and_merge(&job, inputs) : evb_no_memory();
+    for (size_t i = 0; job.filters && i < count; i++)
+        evb_filter_free(job.filters[i]);
+    free(job.filters);
+    return evb_at(output, give_report(result, &job.report, report));
 }

@@ -20,12 +20,13 @@ int evb_filter_new(const char *location, const evb_options *options, evb_filter 
         free(name);
         return evb_no_memory();
     }
-    *filter =
-        (evb_filter){.position.stored = {.location = name, .read_only = read.flags & EVB_READ_ONLY},
-                     .loading.mutex = PTHREAD_MUTEX_INITIALIZER,
-                     .kernel = evb_kernel(),
-                     .options = read,
-                     .process = getpid()};
+    *filter = (evb_filter){.position.stored = {.location = name,
+                                               .read_only = read.flags & EVB_READ_ONLY,
+                                               .capacity = read.capacity},
+                           .loading.mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .kernel = evb_kernel(),
+                           .options = read,
+                           .process = getpid()};
     *made = filter;
     return 0;
 }
@@ -45,11 +46,9 @@ void evb_filter_free(evb_filter *filter)
 
 static int make_contents(evb_filter *filter, struct evb_contents **contents)
 {
-    evb_info info = {0};
     TRY(evb_contents_create(&filter->options, evb_clock(&filter->options), &filter->position.stored,
                             contents));
-    (*contents)->variant->describe(*contents, &info);
-    return evb_machine_holds(info.bytes);
+    return evb_machine_holds(evb_describe(*contents).bytes);
 }
 
 static int create_in_memory(evb_filter *filter)
@@ -58,7 +57,7 @@ static int create_in_memory(evb_filter *filter)
     filter->hashing =
         (struct evb_hashing){filter->contents->config.seed, filter->contents->config.wide};
     filter->contents->changes.state = EVB_UNSTORED;
-    return evb_load_begin(filter, NULL, 0);
+    return evb_load(filter, NULL, 0);
 }
 
 static int open_store(evb_filter *filter, struct MDB_env *env, enum evb_access access)

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <time.h>
 
-enum { KNOWN_FLAGS = 2 * EVB_DRY_RUN - 1 };
+enum { KNOWN_FLAGS = 2 * EVB_CONVERT - 1 };
 
 static int check_size(size_t size)
 {
@@ -47,7 +47,7 @@ int evb_options_read(const evb_options *given, evb_options *options)
         return evb_fail(EVB_EOPTION, "an option is set that everbloom " EVB_VERSION " lacks");
     if (options->fpr != 0 && !(options->fpr >= EVB_RATE_MIN && options->fpr <= EVB_RATE_MAX))
         return evb_fail(EVB_EOPTION, "the rate must be from 1e-15 to 0.5, not %g", options->fpr);
-    TRY(at_most("the variant", options->variant, EVB_SCALABLE_COUNTING));
+    TRY(at_most("the variant", options->variant, EVB_QUOTIENT));
     TRY(at_most("the layout", options->layout, EVB_TEXTBOOK));
     TRY(at_most("shards", options->shards, EVB_SHARDS_MAX));
     TRY(at_most("the capacity", options->capacity, EVB_CAPACITY_MAX));
@@ -95,17 +95,16 @@ int evb_options_agree(const evb_options *options, struct evb_contents *contents)
         return conflict("TTL", evb_ttl_words(config->ttl).text, evb_ttl_words(options->ttl).text);
     if (options->fpr != 0)
         TRY(same_rate(config->target, options->fpr));
-    if (options->capacity)
+    if (options->capacity && !contents->variant->grows)
         TRY(same_number("capacity", config->capacity, options->capacity));
-    if (options->shards)
+    if (options->shards && !contents->variant->list) /* any number of exact sets merge */
         TRY(same_number("shards", config->shards, options->shards));
     if (options->seed || options->flags & EVB_HAS_SEED)
         TRY(same_number("seed", config->seed, options->seed));
     if (!options->cells && !options->hashes)
         return 0;
-    evb_info info = {0};
+    evb_info info = evb_describe(contents);
     evb_tier_info last;
-    contents->variant->describe(contents, &info);
     if (config->target != 0 || !info.tiers)
         return evb_fail(EVB_ECONFLICT,
                         "the filter exists with rate %.12g, not with %" PRIu64 " cells and %" PRIu64

@@ -53,17 +53,15 @@ static int stage(evb_filter *filter, const evb_digest *digests, size_t count, ui
     struct evb_staging *staging = filter->staging;
     TRY(evb_start_change(filter, &staging->now));
     struct evb_contents *contents = filter->contents;
-    int held = evb_load_begin(filter, digests, count);
-    evb_load_end(filter, held); /* no other thread has the handle */
-    TRY(held);
+    TRY(evb_load(filter, digests, count));
     for (size_t done = 0; done < count; done += EVB_BLOCK)
         TRY(contents->variant->apply(contents, EVB_OP_CONTAINS, digests + done,
                                      MIN(count - done, EVB_BLOCK), results + done, staging->now));
     size_t fresh = keep_new(staging, digests, count, results);
     int fit = contents->variant->make_room(contents, staging->digests, fresh, staging->now);
-    /* A filter that is full still decides the keys before its first new one. */
+    /* A filter that cannot grow still decides the keys before its first new one. */
     if (fit < 0)
-        return fit == EVB_EFULL && fresh && staging->places[0] ? staging->places[0] : fit;
+        return fresh && staging->places[0] ? staging->places[0] : fit;
     evb_set_staged(filter, (size_t)fit);
     return (size_t)fit < fresh ? staging->places[fit] : (int)count;
 }

@@ -55,17 +55,17 @@ void evb_unlock(evb_filter *filter, bool committed)
         (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
 }
 
-/* A bulk load would keep more records in memory than the filter has cells, only for the commit to
- * make a checkpoint instead. So they are dropped, once a trial draft shows that one is allowed. */
+/* A bulk load would keep all its records in memory, only for a checkpoint to follow soon. So once
+ * they are an eighth of the cells they are dropped, if a trial draft shows that a checkpoint is
+ * allowed. */
 static void consider_bulk(evb_filter *filter)
 {
     struct evb_store *store = evb_store_of(filter);
     struct evb_contents *contents = filter->contents;
-    evb_info info = {0};
-    contents->variant->describe(contents, &info);
+    uint64_t cells = evb_describe(contents).bytes;
     filter->writing.bulk_bytes = contents->changes.size + contents->changes.size / 4;
-    if (store->borrowed || contents->changes.size <= evb_waste_allowed(filter, false) ||
-        evb_load_begin(filter, NULL, 0) < 0 || store->ops->draft(store, info.bytes, true) < 0)
+    if (store->borrowed || contents->changes.size <= cells / 8 || evb_load(filter, NULL, 0) < 0 ||
+        store->ops->draft(store, cells, true) < 0)
         return;
     store->ops->discard(store);
     evb_changes_clear(&contents->changes, EVB_TOO_MANY);

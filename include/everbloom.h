@@ -1,4 +1,4 @@
-/* everbloom: Bloom filters that grow, delete, merge, expire and persist.
+/* everbloom: filters that grow, delete, merge, expire and persist.
  *
  * Read these rules first.
  *
@@ -17,8 +17,8 @@
  * it survives power loss too. A signal handler installed without SA_RESTART ends the wait for
  * the lock with -EINTR.
  *
- * Readers. Queries take no lock. They see the filter as of the handle's last open, refresh or
- * change; evb_refresh() brings in what others have committed since.
+ * Readers. Queries take no writer lock. They see the filter as of the handle's last open, refresh
+ * or change; evb_refresh() brings in what others have committed since.
  *
  * Threads. Any number of threads may call the functions marked "Shared" on one handle at once.
  * Every other function needs the handle to itself, but any thread may be the one. Separate
@@ -94,10 +94,12 @@ const char *evb_kernel_name(void);
 typedef struct evb_filter evb_filter;
 
 enum evb_variant {
-    EVB_CLASSIC = 1,          /* bits; refuses new keys when full */
-    EVB_COUNTING = 2,         /* 4-bit counters, so keys can be removed; refuses when full */
-    EVB_SCALABLE = 3,         /* bits; grows */
-    EVB_SCALABLE_COUNTING = 4 /* counters; grows */
+    EVB_CLASSIC = 1,           /* bits; refuses new keys when full */
+    EVB_COUNTING = 2,          /* 4-bit counters, so keys can be removed; refuses when full */
+    EVB_SCALABLE = 3,          /* bits; grows */
+    EVB_SCALABLE_COUNTING = 4, /* counters; grows */
+    EVB_QUOTIENT = 5 /* no Bloom filter but an exact set of 64-bit digests: grows, shrinks, removes,
+                        expires and merges, at about 9 bytes a key */
 };
 
 enum evb_layout {
@@ -117,25 +119,37 @@ enum evb_flags {
     EVB_SALVAGE = 1 << 4,   /* open: to inspect, as far as it can be read; see evb_verify() */
     EVB_HAS_SEED = 1 << 5,  /* `seed` is given even though it may be 0 */
     EVB_GROW = 1 << 6,      /* merge: make the result scalable */
-    EVB_DRY_RUN = 1 << 7    /* merge: fill the report, and write nothing */
+    EVB_DRY_RUN = 1 << 7,   /* merge: fill the report, and write nothing */
+    /* For merges of quotient filters alone. */
+    EVB_INTERSECT = 1 << 8, /* keep the keys that all inputs hold, each with its earliest expiry */
+    EVB_SUBTRACT = 1 << 9,  /* keep the keys of the first input that no other holds */
+    EVB_SET_TTL =
+        1 << 10, /* give the result `ttl`, or none for 0, counted from each key's last add */
+    EVB_CONVERT = 1 << 11 /* make the result a new filter of these options; `capacity` defaults to
+                             the number of keys */
 };
 
 /* A field left at 0 takes its default in a new filter, and accepts whatever an existing filter
  * has. NULL in place of the options leaves them all at 0. */
 typedef struct evb_options {
     size_t size;
-    uint32_t flags;    /* enum evb_flags */
-    uint32_t variant;  /* default EVB_SCALABLE, or EVB_CLASSIC if `cells` is given */
-    uint32_t layout;   /* default EVB_LINES */
-    uint32_t shards;   /* how many such filters must merge within the rate, at most 65536;
-                          default 8 if the filter grows, else 1 */
-    uint64_t capacity; /* keys, at most 1e15; required if the filter cannot grow, else the keys
-                          before it first grows (with `ttl`, per TTL), default 1000000 */
-    double fpr;        /* ceiling on the false-positive rate, 1e-15 to 0.5; default 1e-6 */
-    uint64_t ttl;      /* seconds after which keys expire, at most 100 years; EVB_SCALABLE only */
-    uint64_t seed;     /* of the hash; filters merge only if they share it */
-    uint64_t cells;    /* m and k of a textbook filter that has no target rate and never */
-    uint64_t hashes;   /* refuses a key; give both or neither; k is at most 64 */
+    uint32_t flags;   /* enum evb_flags */
+    uint32_t variant; /* default EVB_QUOTIENT; but EVB_SCALABLE if `fpr` or `layout` is given, and
+                         EVB_CLASSIC if `cells` is */
+    uint32_t layout;  /* default EVB_LINES */
+    uint32_t
+        shards; /* how many such filters must merge within the rate, at most 65536;
+                   default 8 if a Bloom filter grows, else 1; any number of quotient filters do */
+    uint64_t
+        capacity; /* keys, at most 1e15; required if the filter cannot grow. A scalable one
+                     first grows after so many (with `ttl`, per TTL), default 1000000, and a
+                     quotient one grows in longer steps until then. Neither must match later. */
+    double fpr;   /* ceiling on the false-positive rate, 1e-15 to 0.5; default 1e-6 */
+    uint64_t
+        ttl; /* seconds after which keys expire, at most 100 years; quotient and scalable only */
+    uint64_t seed;   /* of the hash; filters merge only if they share it */
+    uint64_t cells;  /* m and k of a textbook filter that has no target rate and never */
+    uint64_t hashes; /* refuses a key; give both or neither; k is at most 64 */
     /* Milliseconds since 1970, for expiry; default the system's clock. Queries call it too. */
     int64_t (*clock)(void *context);
     /* Called now and then during a merge, a save, a measurement or a verification, with the bytes
@@ -181,17 +195,18 @@ int evb_add_new(evb_filter *filter, const void *key, size_t size);
 
 enum evb_removal {
     EVB_ABSENT = 0,    /* the key was not there */
-    EVB_REMOVED = 1,   /* one count was taken away */
+    EVB_REMOVED = 1,   /* the key, or one count of it, was taken away */
     EVB_AMBIGUOUS = 2, /* left in: two merged tiers claim it, and either may be mistaken */
     EVB_STUCK = 3      /* left in: all its counters have reached 15, where they stay */
 };
 
-/* Takes one count of the key from a counting filter, and returns an enum evb_removal. Remove only
- * keys that were added: removing a false positive takes counts that belong to other keys. */
+/* Returns an enum evb_removal. A quotient filter forgets the key, and removing one that is not
+ * there harms none. A counting filter takes one count away. There, remove only keys that were
+ * added: removing a false positive takes counts that belong to other keys. */
 int evb_remove(evb_filter *filter, const void *key, size_t size);
 
 /* Shared. How often the key is in a counting filter, up to 15: never too low, sometimes too high.
- * On a bit filter, 1 or 0. */
+ * On any other filter, 1 or 0. */
 #define EVB_COUNT_MAX 15
 int evb_count(evb_filter *filter, const void *key, size_t size);
 
@@ -243,6 +258,10 @@ int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest
 int evb_stage(evb_filter *filter, const evb_digest *digests, size_t count, uint8_t *results);
 int evb_add_staged(evb_filter *filter, size_t count);
 
+/* Removes from a quotient filter keys that turned out not to be done with. `expiry` is what
+ * evb_info gave when they were added: a key that has been renewed past it is left. */
+int evb_take_back(evb_filter *filter, const evb_digest *digests, size_t count, int64_t expiry);
+
 /* ---- Commits ----
  *
  * On a filter in memory alone, all but evb_abort() succeed and do nothing. */
@@ -276,7 +295,11 @@ int evb_tidy(evb_filter *filter);
 /* ---- Copying and merging ----
  *
  * Of the options, these use flags, the callbacks and, in a merge, `fpr`: the result's target,
- * which is otherwise the strictest among the inputs. */
+ * which is otherwise the strictest among the inputs. EVB_SET_TTL and EVB_CONVERT bring in others.
+ *
+ * Quotient filters merge exactly. If there are Bloom filters among the inputs, the result is one
+ * too, and the quotient filters' digests are added to its cells; it must have bits and 64-bit
+ * digests. */
 
 /* Writes the filter, as the handle sees it, to another location. */
 int evb_save(evb_filter *filter, const char *location, const evb_options *options);
@@ -324,7 +347,7 @@ typedef struct evb_info {
     double fpr_target; /* 0 if none */
     uint64_t ttl;      /* seconds; 0 if none */
     uint64_t tiers;    /* expired tiers that no writer has dropped yet included */
-    uint64_t bytes;    /* of their cells */
+    uint64_t bytes;    /* of their cells, or about that of a quotient filter's parts */
     uint64_t origins;  /* independently fed counting filters that went into this one */
     /* The rest is 0 for a filter in memory alone. */
     uint64_t format;        /* version of the stored format */
@@ -336,12 +359,25 @@ typedef struct evb_info {
     uint64_t torn_bytes;         /* an unfinished commit after the journal, which is ignored */
     uint64_t checkpoint_overdue; /* 1 if the journal is longer than even a busy writer allows */
     uint64_t commits_wait;       /* 1 if each commit waits for the disk, as in LMDB */
+    /* For a quotient filter, stored or not. It has parts, and no tiers. */
+    uint64_t parts;
+    int64_t
+        expiry; /* of a key that is added now, in milliseconds since 1970; 0 if there is no TTL */
 } evb_info;
 
 /* Shared. */
 int evb_get_info(evb_filter *filter, evb_info *info);
 
-/* A filter's health, measured from the cells of the tiers that have not expired. */
+/* So many keys go at this time, in milliseconds since 1970. */
+typedef struct evb_expiry {
+    int64_t expires;
+    uint64_t keys;
+} evb_expiry;
+
+#define EVB_EXPIRIES_MAX 32
+
+/* A filter's health, measured from the cells of the tiers that have not expired. A quotient
+ * filter's keys are counted exactly; its cells are its slots, and it has no tiers. */
 typedef struct evb_stats {
     size_t size;
     double keys;               /* estimated distinct keys */
@@ -355,6 +391,9 @@ typedef struct evb_stats {
     uint64_t stuck;            /* counters at 15 */
     uint64_t tiers;
     uint64_t bytes; /* of cells */
+    /* The soonest first, and then zeros. If there are more times, the last has all the later keys.
+     */
+    evb_expiry expiring[EVB_EXPIRIES_MAX];
 } evb_stats;
 
 /* Reads and verifies every cell. */
@@ -392,7 +431,8 @@ int evb_get_tier(evb_filter *filter, size_t index, evb_tier_info *tier);
 int evb_measure_tier(evb_filter *filter, size_t index, evb_tier_info *tier);
 
 /* What evb_create() would make, whether or not this machine could hold it: the filter, and its
- * first tier with the keys, rate and fill expected at capacity. */
+ * first tier with the keys, rate and fill expected at capacity. A quotient filter has no tier, so
+ * that has only the capacity, and the bytes, keys and rate expected there. */
 int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier);
 
 typedef struct evb_cell {
@@ -408,6 +448,33 @@ int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size
 /* Shared. Loads a whole tier and points at its cells, until the next call that is not Shared.
  * Cell i takes `cell_bits` bits from bit i * cell_bits, counting each byte from its low bit. */
 int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells);
+
+/* A quotient filter's digests are in parts, by their top byte. A part is lines of slots, and a
+ * spill for the keys whose line was full. */
+#define EVB_PART_SAMPLES 512
+typedef struct evb_part_info {
+    size_t size;
+    uint64_t keys, spilled; /* expired ones included */
+    uint64_t lines, bytes;
+    uint32_t line_slots;
+    uint32_t kept_bytes;               /* of each digest; a key's line tells the others */
+    uint8_t samples[EVB_PART_SAMPLES]; /* the keys in lines at even steps */
+} evb_part_info;
+
+/* Reads and verifies each part in turn, and calls `visit` with it. A Bloom filter has none. */
+typedef void evb_part_fn(void *context, size_t index, const evb_part_info *part);
+int evb_visit_parts(evb_filter *filter, evb_part_fn *visit, void *context);
+
+typedef struct evb_key_info {
+    size_t size;
+    uint64_t digest, part, line;
+    uint32_t present;
+    uint32_t spilled; /* 1 if it is held, but not in that line */
+    int64_t expires;  /* if it is held, and there is a TTL */
+} evb_key_info;
+
+/* Where a key lies, or would lie, in a quotient filter. */
+int evb_locate_key(evb_filter *filter, const void *key, size_t size, evb_key_info *place);
 
 /* Checks every checksum of a stored filter. Calls `report`, unless NULL, for each damaged part
  * with its place in the file and a description, and returns EVB_EDAMAGED if there was any.

@@ -36,7 +36,7 @@ static void require_counters(evb_filter *filter, const char *location)
 {
     evb_info info = EVB_INIT(evb_info);
     cli_check(evb_get_info(filter, &info));
-    if (info.variant != EVB_COUNTING && info.variant != EVB_SCALABLE_COUNTING)
+    if (info.variant == EVB_CLASSIC || info.variant == EVB_SCALABLE)
         cli_fail("%s: a %s filter cannot remove keys; "
                  "create one with --variant scalable-counting or counting",
                  location, evb_variant_name(info.variant));

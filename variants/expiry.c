@@ -48,6 +48,18 @@ bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int
     return slice <= now && (steady || evb_slice_at(calendar->ttl, slice) <= calendar->trusted);
 }
 
+void evb_count_expiring(evb_expiry list[EVB_EXPIRIES_MAX], int64_t expires, uint64_t keys)
+{
+    evb_expiry coming = {expires, keys}, *place = list, *last = list + EVB_EXPIRIES_MAX - 1;
+    for (; keys && place < last && place->keys && place->expires != coming.expires; place++) {
+        evb_expiry there = *place;
+        if (there.expires > coming.expires)
+            *place = coming, coming = there;
+    }
+    if (keys)
+        *place = (evb_expiry){MAX(place->expires, coming.expires), place->keys + coming.keys};
+}
+
 struct evb_words evb_ttl_words(uint64_t ttl)
 {
     static const struct {

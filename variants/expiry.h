@@ -9,6 +9,7 @@
  * it is the end of the era before, plus the length of this one. */
 #pragma once
 
+#include <everbloom.h>
 #include <stdbool.h>
 #include <stdint.h>
 
@@ -40,6 +41,9 @@ int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now);
 
 /* Whether a slice has expired by the clock, and trusted time bears that out. */
 bool evb_calendar_erases(const struct evb_calendar *calendar, int64_t slice, int64_t now);
+
+/* Adds keys to a list like that of evb_stats. */
+void evb_count_expiring(evb_expiry list[EVB_EXPIRIES_MAX], int64_t expires, uint64_t keys);
 
 /* A TTL as people write it: "30d", "90m", "none". */
 struct evb_words {

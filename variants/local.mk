@@ -2,9 +2,17 @@ libinternal_la_SOURCES += \
 	variants/classic.c \
 	variants/counting.c \
 	variants/expiry.c variants/expiry.h \
+	variants/quotient.c \
 	variants/registry.c variants/registry.h \
 	variants/scalable.c \
 	variants/variant.h \
+	variants/quotient/combine.c \
+	variants/quotient/contents.h \
+	variants/quotient/members.c \
+	variants/quotient/parts.c \
+	variants/quotient/pass.c \
+	variants/quotient/recall.c \
+	variants/quotient/times.c \
 	variants/tiers/bits.c \
 	variants/tiers/chunks.c variants/tiers/chunks.h \
 	variants/tiers/config.c variants/tiers/config.h \

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-static const struct evb_variant_ops *const variants[] = {NULL, &evb_classic, &evb_counting,
-                                                         &evb_scalable, &evb_scalable_counting};
+static const struct evb_variant_ops *const variants[] = {
+    NULL, &evb_classic, &evb_counting, &evb_scalable, &evb_scalable_counting, &evb_quotient};
 
 const char *evb_variant_name(uint32_t variant)
 {
@@ -29,7 +29,9 @@ static int allocate(struct evb_config config, const struct evb_stored *stored,
 int evb_contents_create(const evb_options *options, int64_t now, const struct evb_stored *stored,
                         struct evb_contents **contents)
 {
-    uint32_t usual = options->cells || options->hashes ? EVB_CLASSIC : EVB_SCALABLE;
+    uint32_t usual = options->cells || options->hashes      ? EVB_CLASSIC
+                     : options->fpr != 0 || options->layout ? EVB_SCALABLE
+                                                            : EVB_QUOTIENT;
     TRY(allocate((struct evb_config){.variant = options->variant ? options->variant : usual,
                                      .seed = options->seed,
                                      .capacity = options->capacity,

@@ -30,6 +30,17 @@ struct evb_contents {
 /* Is told the result of checking some stored bytes. Returns it, unless it is damage. */
 typedef int evb_check_fn(void *context, uint64_t offset, uint64_t size, int result);
 
+struct evb_merging {
+    struct evb_contents *const *inputs; /* they hash and count alike */
+    size_t count;
+    const evb_options *options;
+    int64_t now;
+    evb_merge_report *report;
+};
+
+/* Is given digests that all expire at one time, or at 0 if there is no TTL. */
+typedef int evb_digests_fn(void *context, const uint64_t *digests, size_t count, int64_t expires);
+
 enum evb_figures { EVB_NO_FIGURES, EVB_MEASURED, EVB_EXPECTED };
 
 struct evb_variant_ops {
@@ -85,9 +96,8 @@ struct evb_variant_ops {
     int (*write)(struct evb_contents *contents, struct evb_output *output);
     /* Bytes of the image that a new one would leave out. */
     uint64_t (*obsolete)(const struct evb_contents *contents);
-    /* Writes the union to `output`, unless NULL. The inputs hash, count and expire alike. */
-    int (*merge)(struct evb_contents *const *inputs, size_t count, const evb_options *options,
-                 int64_t now, struct evb_output *output, evb_merge_report *report);
+    /* Writes the result to `output`, unless NULL. */
+    int (*merge)(const struct evb_merging *merging, struct evb_output *output);
 
     /* ---- Looking inside, as everbloom.h describes ---- */
 
@@ -95,15 +105,40 @@ struct evb_variant_ops {
     int (*measure)(struct evb_contents *contents, const evb_options *options, int64_t now,
                    evb_stats *stats);
     int (*verify)(const struct evb_contents *contents, evb_check_fn *check, void *context);
-    /* These get only an index below evb_info.tiers. */
+    /* These get only an index below evb_info.tiers, except that evb_plan() always asks for tier 0.
+     */
     int (*get_tier)(struct evb_contents *contents, size_t index, enum evb_figures figures,
                     const evb_options *options, int64_t now, evb_tier_info *tier);
     int (*key_cells)(struct evb_contents *contents, size_t index, evb_digest digest,
                      evb_cell *cells);
     int (*tier_cells)(struct evb_contents *contents, size_t index, const uint8_t **cells);
+
+    /* ---- Only where the digests themselves are kept; else NULL ---- */
+
+    /* Gives `each` the digests of what merge() would write. */
+    int (*list)(const struct evb_merging *merging, evb_digests_fn *each, void *context);
+    /* Adds the inputs' keys as changes and returns 1, if that is cheaper than merge(); else 0. */
+    int (*absorb)(struct evb_contents *contents, const struct evb_merging *merging);
+    int (*take_back)(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                     int64_t expiry);
+    int64_t (*expiry)(const struct evb_contents *contents, int64_t now);
+    int (*visit_parts)(struct evb_contents *contents, evb_part_fn *visit, void *context);
+    int (*key_place)(struct evb_contents *contents, evb_digest digest, int64_t now,
+                     evb_key_info *place);
 };
 
-extern const struct evb_variant_ops evb_classic, evb_counting, evb_scalable, evb_scalable_counting;
+/* Declares a function that fills one of those fields. */
+#define EVB_OP(field, name) __typeof__(*((struct evb_variant_ops *)0)->field) name
+
+extern const struct evb_variant_ops evb_quotient, evb_classic, evb_counting, evb_scalable,
+    evb_scalable_counting;
+
+static inline evb_info evb_describe(const struct evb_contents *contents)
+{
+    evb_info info = {0};
+    contents->variant->describe(contents, &info);
+    return info;
+}
 
 static inline const char *evb_contents_name(const struct evb_contents *contents)
 {

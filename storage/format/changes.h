@@ -10,7 +10,9 @@ enum evb_record_kind {
     EVB_RECORD_TIER,    /* a new tier, or a tier's new ledger */
     EVB_RECORD_DROP,    /* nothing */
     EVB_RECORD_ORIGIN,  /* a 64-bit id */
-    EVB_RECORD_COMMIT   /* nothing */
+    EVB_RECORD_COMMIT,  /* nothing */
+    EVB_RECORD_TIME,    /* when the keys of the add records after it expire */
+    EVB_RECORD_ERASE    /* a time: keys that expire by then are gone */
 };
 
 enum { EVB_RECORD_MAX = 256 << 10, EVB_NOTE_MAX = 64 }; /* bytes of digests, and of anything else */
@@ -65,29 +67,35 @@ static inline int evb_changes_reserve(struct evb_changes *changes, size_t digest
 void evb_changes_note(struct evb_changes *changes, enum evb_record_kind kind, uint32_t tier,
                       const void *payload, size_t size);
 
-/* Digests join the last record if they can. */
-EVB_INLINE void evb_changes_note_digests(struct evb_changes *changes, enum evb_record_kind kind,
-                                         uint32_t tier, bool wide, const evb_digest *digests,
-                                         const uint16_t *index, size_t count)
+/* Where to put so many bytes of digests, or NULL if no records are kept. They join the last record
+ * if they can. */
+EVB_INLINE uint64_t *evb_changes_note_space(struct evb_changes *changes, enum evb_record_kind kind,
+                                            uint32_t tier, size_t size)
 {
     if (!evb_changes_mark(changes))
-        return;
-    size_t size = count * (wide ? 16 : 8);
+        return NULL;
     struct evb_record *record = (struct evb_record *)(changes->bytes + changes->last);
     if (!changes->size || record->kind != kind || record->tier != tier ||
         record->size + size > EVB_RECORD_MAX) {
         evb_changes_note(changes, kind, tier, NULL, 0);
         record = (struct evb_record *)(changes->bytes + changes->last);
     }
-    uint64_t *packed = (uint64_t *)(changes->bytes + changes->size);
-    for (size_t i = 0; i < count; i++) {
+    record->size += size;
+    changes->size += size;
+    return (uint64_t *)(changes->bytes + changes->size - size);
+}
+
+EVB_INLINE void evb_changes_note_digests(struct evb_changes *changes, enum evb_record_kind kind,
+                                         uint32_t tier, bool wide, const evb_digest *digests,
+                                         const uint16_t *index, size_t count)
+{
+    uint64_t *packed = evb_changes_note_space(changes, kind, tier, count * (wide ? 16 : 8));
+    for (size_t i = 0; packed && i < count; i++) {
         /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.*): it loses count of the picks */
         *packed++ = digests[index[i]].low;
         if (wide)
             *packed++ = digests[index[i]].high;
     }
-    record->size += size;
-    changes->size += size;
 }
 
 /* Forgets the records, and gives their memory back unless it is little. */

@@ -56,7 +56,7 @@ static int check_header(const struct evb_header *header)
 {
     if (header->checksum != evb_header_checksum(header))
         return evb_fail(EVB_EDAMAGED, "damaged: the header fails its checksum");
-    if (header->format != EVB_FORMAT || header->flags)
+    if (!header->format || header->format > EVB_FORMAT || header->flags)
         return evb_fail(EVB_EVERSION,
                         "written in format %" PRIu32 " with flags %#" PRIx32
                         ", which needs a later everbloom than " EVB_VERSION,
@@ -95,7 +95,7 @@ int evb_table_read(struct evb_store *store, uint64_t size, const struct evb_head
                    void **table)
 {
     if (size < EVB_TABLE_OFFSET + header->table_bytes)
-        return evb_fail(EVB_EDAMAGED, "damaged: cut short within the tier table, at byte %" PRIu64,
+        return evb_fail(EVB_EDAMAGED, "damaged: cut short within the table, at byte %" PRIu64,
                         size);
     /* Only the file's length vouches for a large table. A small one is worth reading to salvage. */
     if (size < header->image_bytes && header->table_bytes > 16 << 20)
@@ -106,7 +106,7 @@ int evb_table_read(struct evb_store *store, uint64_t size, const struct evb_head
                        : evb_no_memory();
     if (result == 0 &&
         evb_kernel()->checksum(0, bytes, header->table_bytes) != header->table_checksum)
-        result = evb_fail(EVB_EDAMAGED, "damaged: the tier table fails its checksum");
+        result = evb_fail(EVB_EDAMAGED, "damaged: the table fails its checksum");
     if (result < 0)
         free(bytes);
     *table = result < 0 ? NULL : bytes;

@@ -9,7 +9,7 @@
 #include "storage/stores/store.h"
 
 #define EVB_MAGIC "\211EVB\r\n\032\n"
-enum { EVB_FORMAT = 1, EVB_PAGE = 4096, EVB_TABLE_OFFSET = 3 * EVB_PAGE };
+enum { EVB_FORMAT = 2 /* the latest */, EVB_PAGE = 4096, EVB_TABLE_OFFSET = 3 * EVB_PAGE };
 #define EVB_IMAGE_BYTES_MAX (UINT64_C(1) << 62)
 
 /* A filter's fixed properties. */

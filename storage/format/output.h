@@ -17,7 +17,8 @@ int evb_output_claim(struct evb_output *output, const evb_options *options, bool
 /* Makes what was published durable, unless `result` is a failure, and unlocks. */
 int evb_output_release(struct evb_output *output, int result);
 
-/* Starts a draft of the size that the header gives. The cells then go to the store directly. */
+/* Starts a draft of about the size that the header gives. The cells then go to the store directly.
+ */
 int evb_output_begin(struct evb_output *output);
 /* If `result`, the outcome so far, is a failure, discards the draft and returns that. Otherwise
  * publishes it with the header and this table. */

@@ -25,6 +25,18 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
     return (ssize_t)size;
 }
 
+static int resize(struct evb_memory_store *memory, uint64_t size)
+{
+    char *bytes = realloc(memory->bytes, size);
+    if (!bytes)
+        return evb_no_memory();
+    if (size > memory->size)
+        memset(bytes + memory->size, 0, size - memory->size);
+    memory->bytes = bytes;
+    memory->size = size;
+    return 0;
+}
+
 static int draft(struct evb_store *store, uint64_t size, bool replace)
 {
     (void)replace;
@@ -35,14 +47,16 @@ static int draft(struct evb_store *store, uint64_t size, bool replace)
 
 static int draft_write(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
 {
+    if (offset + size > self(store)->size)
+        TRY(resize(self(store), offset + size));
     memcpy(self(store)->bytes + offset, bytes, size);
     return 0;
 }
 
-static int publish(struct evb_store *store, bool sync)
+static int publish(struct evb_store *store, uint64_t size, bool sync)
 {
-    (void)store, (void)sync;
-    return 0;
+    (void)sync;
+    return resize(self(store), size);
 }
 
 static void discard(struct evb_store *store)

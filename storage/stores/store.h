@@ -42,12 +42,13 @@ struct evb_store_ops {
     void (*sweep)(struct evb_store *store);
     int (*drop)(struct evb_store *store);
 
-    /* Starts a draft of `size` zero bytes. To replace the run, hold the lock; otherwise publish()
-     * fails with -EEXIST if there is one. Every draft ends in discard() or a publish() that
-     * succeeds. A draft published with `sync` can be lost only in favour of the run it replaced. */
+    /* Starts a draft of zeros, of about `size` bytes. To replace the run, hold the lock; otherwise
+     * publish() fails with -EEXIST if there is one. Every draft ends in discard() or a publish()
+     * that succeeds. A draft published with `sync` can be lost only in favour of the run it
+     * replaced. */
     int (*draft)(struct evb_store *store, uint64_t size, bool replace);
     int (*draft_write)(struct evb_store *store, uint64_t offset, const void *bytes, size_t size);
-    int (*publish)(struct evb_store *store, bool sync);
+    int (*publish)(struct evb_store *store, uint64_t size, bool sync);
     void (*discard)(struct evb_store *store);
 
     /* In a forked child, `inherited` leaves the parent's locks alone. */

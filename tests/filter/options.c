@@ -17,7 +17,7 @@ START_TEST(defaults_are_as_documented)
     OK(evb_close(filter));
 
     OK(evb_create(NULL, NULL, &filter));
-    ck_assert_uint_eq(info_of(filter).variant, EVB_SCALABLE);
+    ck_assert_uint_eq(info_of(filter).variant, EVB_QUOTIENT);
     OK(evb_close(filter));
 
     OK(evb_plan(OPTIONS(.variant = EVB_COUNTING, .capacity = 10, .fpr = 1e-9), &info, NULL));
@@ -55,7 +55,10 @@ static const struct {
     {{.capacity = 1000000000000001}, "capacity"},
     {{.variant = EVB_CLASSIC}, "capacity"},
     {{.variant = EVB_COUNTING}, "capacity"},
-    {{.variant = 5}, "variant"},
+    {{.variant = 6}, "variant"},
+    {{.variant = EVB_QUOTIENT, .layout = EVB_TEXTBOOK}, "textbook"},
+    {{.variant = EVB_QUOTIENT, .cells = 100, .hashes = 2}, "no cells"},
+    {{.variant = EVB_QUOTIENT, .fpr = 1e-15, .capacity = 20000}, "18446 keys"},
     {{.variant = 256 + EVB_SCALABLE}, "variant"},
     {{.layout = 3}, "layout"},
     {{.shards = 65537}, "shards"},
@@ -100,7 +103,6 @@ START_TEST(a_contradicting_option_names_both_values)
         {{.variant = EVB_COUNTING}, "scalable", "counting"},
         {{.layout = EVB_TEXTBOOK}, "lines", "textbook"},
         {{.shards = 13}, "12", "13"},
-        {{.capacity = 4321}, "1234", "4321"},
         {{.fpr = 0.002}, "0.001", "0.002"},
         {{.ttl = 90}, "2h", "90s"},
         {{.seed = 78}, "77", "78"},
@@ -120,6 +122,7 @@ START_TEST(a_contradicting_option_names_both_values)
                 cases[i].asked);
         ck_assert_ptr_null(filter);
     }
+    made->capacity = 4321; /* it grows, so any will do */
     made->fpr = nextafter(made->fpr, 1);
     filter = reopen(location, made);
     require_range(filter, 0, 10);
@@ -129,7 +132,8 @@ START_TEST(a_contradicting_option_names_both_values)
 START_TEST(cells_and_hashes_can_be_contradicted_too)
 {
     evb_filter *filter;
-    create_with_range("filter", OPTIONS(.cells = 555, .hashes = 3), 0, 0);
+    create_with_range("filter", OPTIONS(.cells = 555, .hashes = 3, .capacity = 12), 0, 0);
+    REFUSED(evb_open("filter", OPTIONS(.capacity = 13), &filter), EVB_ECONFLICT, "12", "13");
     REFUSED(evb_open("filter", OPTIONS(.cells = 556), &filter), EVB_ECONFLICT, "555", "556");
     REFUSED(evb_open("filter", OPTIONS(.hashes = 4), &filter), EVB_ECONFLICT, "3", "4");
     REFUSED(evb_open("filter", OPTIONS(.fpr = 0.1), &filter), EVB_ECONFLICT, "no target", "0.1");
@@ -229,7 +233,7 @@ START_TEST(codes_and_numbers_have_names)
     ck_assert_str_eq(evb_strerror(-ENOSPC), strerror(ENOSPC));
     ck_assert_str_eq(evb_variant_name(EVB_SCALABLE_COUNTING), "scalable-counting");
     ck_assert_str_eq(evb_layout_name(EVB_TEXTBOOK), "textbook");
-    ck_assert(!evb_variant_name(0) && !evb_variant_name(5));
+    ck_assert(!evb_variant_name(0) && !evb_variant_name(6));
     ck_assert(!evb_layout_name(0) && !evb_layout_name(3));
     ck_assert_str_eq(evb_version(), EVB_VERSION);
 }

@@ -58,7 +58,7 @@ static void start_sound(void)
 {
     *header = (struct evb_header){
         .magic = EVB_MAGIC,
-        .format = EVB_FORMAT,
+        .format = 1,
         .config = {EVB_SCALABLE, EVB_LINES, .shards = 1, .capacity = 10, .target = 0.01},
         .tiers = 1,
         .next_id = 1};

@@ -96,8 +96,8 @@ stores_each_repeat_counts_and_a_skipped_key_exits_1() {
 stores_remove_applies_nothing_if_its_input_is_faulty() {
     keys 1 20000 >list
     bloom-add "$F" --variant scalable-counting -n 20k list
-    gzip -k list
-    refuses gzip bloom-remove "$F" list list.gz
+    gzip <list | head -c 5000 >list.gz
+    refuses list.gz bloom-remove "$F" list list.gz
     equal "$(bloom-check -c "$F" list)" 20000
 }
 

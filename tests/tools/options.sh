@@ -141,7 +141,6 @@ stores_an_option_that_contradicts_the_filter_names_both_values() {
         equal "$(cat out)" ''
     done <<'END'
 --variant scalable-counting scalable[^-] scalable-counting
--n 3000 2,?000 3,?000
 -p 0.02 0\.01 0\.02
 --shards 5 \<4\> \<5\>
 --seed 0 \<77\> \<0\>

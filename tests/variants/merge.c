@@ -214,7 +214,7 @@ START_TEST(mismatches_name_the_files_and_the_difference)
     REFUSED(evb_merge("all", INPUTS("plain", "tight"), NULL, NULL), EVB_EMISMATCH,
             "plain and tight", "digest widths", "64 and 128");
     REFUSED(evb_merge("all", INPUTS("plain", "other"), NULL, NULL), EVB_EMISMATCH,
-            "plain and other", "cell widths", "counting");
+            "plain and other", "counts repeats", "counting");
     REFUSED(evb_merge("all", INPUTS("plain", "missing"), NULL, NULL), -ENOENT, "missing");
     REFUSED(evb_merge("all", INPUTS("plain"), OPTIONS(.fpr = 1e-12), NULL), EVB_EOPTION, "64-bit");
     ck_assert(access("all", F_OK) != 0);

@@ -15,7 +15,7 @@ bool take_creation_option(int option, evb_options *options)
     switch (option) {
     case OPTION_VARIANT:
         options->variant = named("--variant", evb_variant_name,
-                                 "classic, counting, scalable or scalable-counting");
+                                 "quotient, classic, counting, scalable or scalable-counting");
         return true;
     case 'n':
         options->capacity = cli_count("--capacity", optarg, 1, 1000000000000000);

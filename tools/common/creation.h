@@ -30,19 +30,20 @@ enum {
 /* clang-format on */
 
 #define HELP_CREATION                                                                              \
-    "      --variant NAME     scalable (the default) grows; scalable-counting grows\n"             \
-    "                           and can remove keys; classic and counting are their\n"             \
-    "                           fixed-size forms, which refuse new keys when full\n"               \
+    "      --variant NAME     quotient (the default) is an exact set of hashes: it\n"              \
+    "                           grows, removes, expires and merges. The others are\n"              \
+    "                           Bloom filters: scalable grows, scalable-counting also\n"           \
+    "                           removes, and classic and counting have a fixed size\n"             \
     "  -n, --capacity N       keys to make room for, like 5000000, 5e6 or 5M; a fixed\n"           \
-    "                           variant needs it, the others start from 1M\n"                      \
+    "                           variant needs it, and the others grow past it\n"                   \
     "  -p, --fpr RATE         ceiling on the false-positive rate, from 1e-15 to 0.5,\n"            \
-    "                           like 1e-3 or 0.1% (default 1e-6)\n"                                \
+    "                           like 1e-3 or 0.1% (default 1e-6); implies scalable\n"              \
     "      --ttl TIME         forget keys after TIME, like 90s, 15m, 12h or 30d;\n"                \
-    "                           for the scalable variant\n"                                        \
-    "      --shards N         keep room to merge N such filters within the rate\n"                 \
+    "                           for the quotient and scalable variants\n"                          \
+    "      --shards N         keep room to merge N Bloom filters within the rate\n"                \
     "                           (default 8 if the filter grows, else 1)\n"                         \
     "      --seed N           seed of the hash; filters must share it to merge\n"                  \
-    "      --layout NAME      lines (the default), or textbook: smaller and slower\n"              \
+    "      --layout NAME      lines, or textbook: smaller, slower; implies scalable\n"             \
     "      --bits M           a textbook filter of exactly M cells, with no target\n"              \
     "      --hashes K         cells per key in that filter\n"
 #define HELP_NO_SYNC                                                                               \

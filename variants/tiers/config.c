@@ -45,7 +45,8 @@ int evb_stack_configure(struct evb_stack *stack, const evb_options *options)
     const struct evb_variant_ops *variant = stack->base.variant;
     struct evb_config *config = &stack->base.config;
     if (config->ttl && !variant->expires)
-        return evb_fail(EVB_EOPTION, "only the scalable variant can have a TTL, not %s: %s",
+        return evb_fail(EVB_EOPTION,
+                        "only the quotient and scalable variants can have a TTL, not %s: %s",
                         variant->name,
                         variant->grows ? "a renewed key would be counted in two tiers"
                                        : "keys expire a tier at a time, and it adds no tiers");

@@ -2,6 +2,7 @@
 
 #include "core/bloom/sizing.h"
 #include "core/pages.h"
+#include "variants/expiry.h"
 #include "variants/tiers/growth.h"
 
 #include <math.h>
@@ -90,6 +91,9 @@ int evb_summarise(const struct evb_survey *survey, const struct evb_tally *talli
         stats->capacity += tier->ledger.capacity;
         stats->bytes += evb_shape_bytes(&tier->shape);
         stats->tiers++;
+        if (tier->ledger.expires)
+            evb_count_expiring(stats->expiring, tier->ledger.expires,
+                               (uint64_t)llround(evb_measured_keys(&tier->shape, &tallies[i])));
         if (tier == evb_current_tier(stack, now))
             stats->room = MAX(evb_measured_room(stack, tier, &tallies[i]), tier->ledger.room);
     }

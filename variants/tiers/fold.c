@@ -67,17 +67,17 @@ static int attempt(struct evb_merge *merge, bool thrifty, const evb_options *opt
 
 /* Folding saves space but can raise the rate. If that is too much, a second plan folds only where
  * it costs nothing. */
-int evb_tiers_merge(struct evb_contents *const *inputs, size_t count, const evb_options *options,
-                    int64_t now, struct evb_output *output, evb_merge_report *report)
+int evb_tiers_merge(const struct evb_merging *merging, struct evb_output *output)
 {
-    struct evb_merge merge = {.inputs = inputs, .input_count = count, .report = report};
-    for (size_t i = 0; i < count; i++)
-        TRY(evb_survey_prepare(evb_stack_of(inputs[i])));
-    int result = evb_merge_start(&merge, options, now);
+    struct evb_merge merge = {
+        .inputs = merging->inputs, .input_count = merging->count, .report = merging->report};
+    for (size_t i = 0; i < merging->count; i++)
+        TRY(evb_survey_prepare(evb_stack_of(merging->inputs[i])));
+    int result = evb_merge_start(&merge, merging->options, merging->now);
     if (result == 0)
-        result = attempt(&merge, false, options, now, output);
+        result = attempt(&merge, false, merging->options, merging->now, output);
     if (result == EVB_ERATE && merge.result.count < merge.piece_count)
-        result = attempt(&merge, true, options, now, output);
+        result = attempt(&merge, true, merging->options, merging->now, output);
     free(merge.pieces);
     evb_tiers_clear(&merge.result.base);
     return result;

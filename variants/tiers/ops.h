@@ -3,8 +3,6 @@
 
 #include "variants/tiers/stack.h"
 
-#define EVB_OP(field, name) __typeof__(*((struct evb_variant_ops *)0)->field) name
-
 EVB_OP(create, evb_tiers_create); /* growth.c */
 EVB_OP(expire, evb_tiers_expire);
 EVB_OP(admits, evb_tiers_admit); /* replay.c */

@@ -283,7 +283,7 @@ static int prepare_draft(struct file_store *file, uint64_t size)
         TRY(check_replaceable(file));
         TRY(evb_copy_access(file->store.identity, file->fd, file->draft_fd));
     }
-    return ftruncate(file->draft_fd, (off_t)size) < 0 ? evb_fail_errno("write") : 0;
+    return 0;
 }
 
 static int draft(struct evb_store *store, uint64_t size, bool replace)
@@ -310,9 +310,11 @@ static int name_draft(struct file_store *file)
 }
 
 /* The folder is synced by the next sync(): until then, the old file holds all that was synced. */
-static int publish(struct evb_store *store, bool sync)
+static int publish(struct evb_store *store, uint64_t size, bool sync)
 {
     struct file_store *file = self(store);
+    if (ftruncate(file->draft_fd, (off_t)size) < 0)
+        return evb_fail_errno("write");
     /* A large draft takes a while to write, and a chmod in that time must not be undone. */
     if (file->replacing)
         TRY(evb_copy_access(store->identity, file->fd, file->draft_fd));

@@ -411,11 +411,12 @@ static int draft_write(struct evb_store *store, uint64_t offset, const void *byt
     return 0;
 }
 
-static int publish(struct evb_store *store, bool sync)
+static int publish(struct evb_store *store, uint64_t size, bool sync)
 {
     (void)sync; /* the draft's pages always are */
     struct lmdb_store *lmdb = self(store);
     MDB_txn *txn;
+    lmdb->draft.size = size;
     TRY(end_draft_txn(lmdb, 0));
     TRY(evb_env_write(lmdb->env, 0, &txn));
     TRY(evb_env_end(lmdb->env, txn,

@@ -1,0 +1,246 @@
+/* When a set's parts are rebuilt, and at what size. */
+#include "core/quotient/set.h"
+
+#include "core/error.h"
+#include "core/kernel.h"
+#include "core/pages.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+
+/* Each size of a part is this much more than the last. A key is moved 3.5 times on average, and
+ * takes 69 bits; at 1.5 it would be moved 2.5 times, and take 74. */
+#define GROWTH (4.0 / 3)
+/* A rebuilt part has this many slots a key at least, or it could be due again at once. */
+#define HEADROOM 1.03
+enum {
+    /* Up to this many keys, and towards a capacity that was given, a part grows in long steps. */
+    SMALL_PART = 600,
+    LONG_STEP = 4,
+    /* Twice and a half what a key usually takes. Below it, a part is not worth shrinking. */
+    LOOSE_BYTES_PER_KEY = 22
+};
+
+int evb_set_new(bool timed, uint64_t salt, struct evb_set **made)
+{
+    struct evb_set *set = evb_pages_allocate(sizeof *set);
+    void *labels = timed ? calloc(EVB_PARTS, sizeof *set->labels) : NULL;
+    if (!set || (timed && !labels)) {
+        evb_pages_free(set, sizeof *set);
+        free(labels);
+        return evb_no_memory();
+    }
+    set->kernel = evb_kernel();
+    set->timed = timed;
+    set->labels = labels;
+    set->salt = salt;
+    set->spill_slots = evb_slots_for(1, timed);
+    for (unsigned index = 0; index < EVB_PARTS; index++)
+        evb_part_clear(set, index);
+    *made = set;
+    return 0;
+}
+
+void evb_set_free(struct evb_set *set)
+{
+    if (!set)
+        return;
+    evb_pages_free(set->arena.base, set->arena.size);
+    evb_pages_free(set->scratch, set->scratch_bytes);
+    free(set->labels);
+    evb_pages_free(set, sizeof *set);
+}
+
+/* Each part climbs a ladder of sizes of its own, a 256th of a step above the last part's. So they
+ * grow in turn and not all at once, and the space per key stays level. */
+uint64_t evb_part_lines_for(const struct evb_set *set, unsigned index, uint64_t keys)
+{
+    double slots = 1 + (GROWTH - 1) * index / EVB_PARTS;
+    while (slots < (double)keys * HEADROOM)
+        slots *= GROWTH;
+    return evb_lines_for((uint64_t)slots, set->timed);
+}
+
+uint64_t evb_part_erasable(const struct evb_set *set, unsigned index)
+{
+    uint64_t keys = 0;
+    for (unsigned label = 1; set->timed && label < EVB_LABELS; label++)
+        if (set->labels[index][label].expires <= set->erasable)
+            keys += set->labels[index][label].keys;
+    return keys;
+}
+
+static bool is_sparse(const struct evb_part *part, uint64_t keys)
+{
+    return evb_part_bytes(part) > keys * LOOSE_BYTES_PER_KEY + 3 * EVB_LINE_BYTES;
+}
+
+bool evb_part_is_loose(const struct evb_set *set, unsigned index)
+{
+    const struct evb_part *part = &set->parts[index];
+    return is_sparse(part, part->keys * 2 / 3) || evb_part_erasable(set, index);
+}
+
+/* Gives the keys of one label to the label that is nearest after it in time, where that is least
+ * far. They live a little longer, and none goes early. */
+static void fold_nearest(struct evb_label *labels, uint8_t *relabel)
+{
+    unsigned earlier = 0, later = 0;
+    int64_t least = INT64_MAX;
+    for (unsigned i = 1; i < EVB_LABELS; i++) {
+        for (unsigned j = 1; j < EVB_LABELS; j++) {
+            int64_t gap = labels[j].expires - labels[i].expires;
+            if (i != j && gap >= 0 && gap < least)
+                least = gap, earlier = i, later = j;
+        }
+    }
+    relabel[earlier] = (uint8_t)later;
+    labels[later].keys += labels[earlier].keys;
+    labels[earlier] = (struct evb_label){0};
+}
+
+/* Leaves out the erasable items, and with `frees` makes sure that some label is free. */
+static uint64_t sweep(uint64_t *items, uint64_t count, struct evb_label *labels, int64_t erasable,
+                      bool frees)
+{
+    uint8_t relabel[EVB_LABELS] = {0};
+    for (unsigned label = 1; label < EVB_LABELS; label++) {
+        if (labels[label].expires > erasable && labels[label].keys)
+            relabel[label] = (uint8_t)label;
+        else
+            labels[label] = (struct evb_label){0};
+    }
+    if (frees && !memchr(relabel + 1, 0, EVB_LABELS - 1))
+        fold_nearest(labels, relabel);
+    uint64_t kept = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        uint8_t label = relabel[evb_item_label(items[i])];
+        items[kept] = evb_item(items[i] >> 8, label);
+        kept += label != 0;
+    }
+    return kept;
+}
+
+/* With `incoming`, the part is growing: it gets room for so many, and a label for them. */
+static int rebuild(struct evb_set *into, const struct evb_set *from, unsigned index,
+                   uint64_t incoming)
+{
+    uint64_t *items;
+    int64_t found = evb_part_items(from, index, into, &items);
+    TRY((int)MIN(found, 0));
+    uint64_t count = (uint64_t)found;
+    struct evb_label labels[EVB_LABELS];
+    if (from->timed) {
+        memcpy(labels, from->labels[index], sizeof labels);
+        count = sweep(items, count, labels, from->erasable, incoming);
+    }
+    uint64_t share = into->capacity / EVB_PARTS;
+    uint64_t ahead = MIN(count * LONG_STEP, MAX(share + share / 32, SMALL_PART));
+    ahead = incoming ? MAX(ahead, into->expected) : 0;
+    if (count || incoming)
+        TRY(evb_part_build(into, index, count, evb_part_lines_for(into, index, MAX(count, ahead)),
+                           incoming));
+    else
+        evb_part_clear(into, index);
+    if (from->timed)
+        memcpy(into->labels[index], labels, sizeof labels);
+    return 0;
+}
+
+int evb_part_copy(struct evb_set *into, const struct evb_set *from, unsigned index)
+{
+    return rebuild(into, from, index, 0);
+}
+
+int evb_part_expect(struct evb_set *set, unsigned index, uint64_t more)
+{
+    const struct evb_part *part = &set->parts[index];
+    uint64_t keys = part->keys + more;
+    if (!more || (part->spill_count && keys <= (uint64_t)part->line_count * part->slots->count))
+        return 0;
+    set->expected = keys + part->keys / 2; /* so that many small additions make few rebuilds */
+    return rebuild(set, set, index, MIN(more, EVB_BLOCK));
+}
+
+/* The label for a time: the one that has it, or else one that no key has; 0 if there is none. */
+static unsigned find_label(const struct evb_label *labels, int64_t expires)
+{
+    unsigned found = 0;
+    for (unsigned label = EVB_LABELS; --label;) {
+        if (labels[label].expires == expires)
+            return label;
+        found = labels[label].keys ? found : label;
+    }
+    return found;
+}
+
+EVB_INLINE bool is_ready(const struct evb_set *set, unsigned index, uint64_t incoming,
+                         int64_t expires)
+{
+    const struct evb_part *part = &set->parts[index];
+    return part->room >= incoming &&
+           (!set->timed || set->labels[index][part->label].expires == expires);
+}
+
+/* A new slice of time is also when a part whose traffic has ebbed gives back its space. */
+static int make_ready(struct evb_set *set, unsigned index, uint64_t incoming, int64_t expires)
+{
+    struct evb_part *part = &set->parts[index];
+    if (part->room < incoming || (set->timed && (!find_label(set->labels[index], expires) ||
+                                                 evb_part_erasable(set, index) > part->keys / 4)))
+        TRY(rebuild(set, set, index, incoming));
+    if (set->timed) {
+        part->label = (uint8_t)find_label(set->labels[index], expires);
+        set->labels[index][part->label].expires = expires;
+    }
+    return 0;
+}
+
+/* Every digest might go to the spill, so each part must have room for all that come to it. */
+int evb_set_make_room(struct evb_set *set, const struct evb_set_call *call)
+{
+    uint32_t incoming[EVB_PARTS] = {0};
+    for (size_t i = 0; i < call->count; i++)
+        incoming[evb_part_of(call->digests[i * call->stride])]++;
+    for (unsigned index = 0; index < EVB_PARTS; index++)
+        if (!is_ready(set, index, incoming[index], call->expires) && incoming[index])
+            TRY(make_ready(set, index, incoming[index], call->expires));
+    return 0;
+}
+
+/* A part that cannot be rebuilt for lack of memory stays right, and only stays large. */
+EVB_INLINE void shrink_if_sparse(struct evb_set *set, unsigned index)
+{
+    if (is_sparse(&set->parts[index], set->parts[index].keys))
+        rebuild(set, set, index, 0);
+}
+
+EVB_INLINE bool adds(enum evb_set_action action)
+{
+    return action == EVB_SET_ADD || action == EVB_SET_RENEW;
+}
+
+int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t *outcomes)
+{
+    if (adds(call->action))
+        TRY(evb_set_make_room(set, call));
+    set->kernel->set_apply(set, call, outcomes);
+    for (size_t i = 0; call->action == EVB_SET_REMOVE && i < call->count; i++)
+        if (outcomes[i])
+            shrink_if_sparse(set, evb_part_of(call->digests[i * call->stride]));
+    return 0;
+}
+
+int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t digest, int64_t now,
+                      int64_t expires)
+{
+    unsigned index = evb_part_of(digest);
+    if (adds(action) && !is_ready(set, index, 1, expires))
+        TRY(make_ready(set, index, 1, expires));
+    int outcome = set->kernel->set_apply_one(set, action, digest, now, expires);
+    if (action == EVB_SET_REMOVE)
+        shrink_if_sparse(set, index);
+    return outcome;
+}
