@@ -55,7 +55,7 @@ test_JSON_that_is_not_in_lines_is_refused_with_the_way_out() {
 test_the_first_record_is_printed_before_the_second_comes() {
     mkfifo pipe
     bloom-dedup -f url - pipe >out &
-    exec 3>pipe
+    exec 3<>pipe
     echo '{"url":"/a"}' >&3
     eventually grep -q /a out
 }

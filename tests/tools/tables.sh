@@ -29,7 +29,7 @@ test_rows_of_many_lines_cross_the_ends_of_reads() {
 test_a_row_is_printed_once_it_is_whole() {
     mkfifo pipe
     bloom-dedup -f url - pipe >out &
-    exec 3>pipe
+    exec 3<>pipe
     printf 'url,text\n/a,x\n/b,"one\n' >&3
     eventually grep -q /a out
     printf 'two"\n' >&3

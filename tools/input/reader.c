@@ -10,7 +10,8 @@ enum { ROW_SIZE_MAX = 1 << 20 };
 
 void reader_init(struct reader *reader, const struct key_rules *rules, size_t read_size)
 {
-    *reader = (struct reader){.rules = *rules, .lines = {&reader->rules, read_size}};
+    *reader = (struct reader){.rules = *rules,
+                              .lines = {.rules = &reader->rules, .read_size = read_size}};
 }
 
 void reader_free(struct reader *reader)
