@@ -8,28 +8,31 @@ from statistics import median
 from session import REPEATS, Cases, Session, WrongResult, within
 from tool_cases import FRESH, LINES, REPEAT_PERCENT
 
-# Each prints how many lines it got.
-CONSUMERS = {
-    "late": ("a consumer that starts after 1 s", LINES, "{ sleep 1; wc -l; }"),
-    "bursts": ("a consumer that pauses 50 ms after each 10,000 lines", 300_000, """
+# Consumers, each of which prints how many lines it got.
+LATE = "{ sleep 1; wc -l; }"
+BURSTS = """
 import sys, time
 for count, line in enumerate(sys.stdin.buffer, 1):
     if count % 10000 == 0:
         time.sleep(0.05)
-print(count)"""),
-    "polling": ("a consumer that reads what there is every 20 ms", 300_000, """
+print(count)"""
+POLLING = """
 import os, time
 count = 0
 while text := os.read(0, 65536):
     count += text.count(b"\\n")
     time.sleep(0.02)
-print(count)"""),
-    "slow": ("a consumer that takes 1 ms a line", 1500, """
+print(count)"""
+SLOW = """
 import sys, time
 for count, line in enumerate(sys.stdin.buffer, 1):
     time.sleep(0.001)
-print(count)"""),
-}
+print(count)"""
+SLOW_LINES = 1500
+
+
+def _python(program: str) -> str:
+    return shlex.join([sys.executable, "-c", program])
 
 
 def _take_turns(session: Session, commands: list[str], turns: int = REPEATS) -> list[float]:
@@ -62,14 +65,20 @@ def pacing(session: Session) -> Cases:
 
     def consumer(name: str, lines: int, program: str) -> None:
         path, distinct = stream(lines)
-        if "import" in program:
-            program = f"{sys.executable} -c {shlex.quote(program)}"
         ours, theirs = _take_turns(session, [f"bloom-dedup {option} seen {path} | {program} >>got"
                                              for option in ("", "--no-pace")], 3)
         got = session.run("cat got; rm got").output.split()
         if any(abs(int(count) - distinct) > 3e-6 * distinct for count in got):
             raise WrongResult(f"the consumer got {got} of {distinct:,} distinct lines")
         session.row(name, ours, "--no-pace", theirs, "s", within(), f"{distinct:,} new lines")
+
+    def writers() -> None:
+        path, program = stream(SLOW_LINES)[0], _python(SLOW)
+        ours, theirs = _take_turns(session, [
+            f"for i in {{1..8}}; do sed s/^/$i/ {path} | bloom-dedup {option} seen | {program} & "
+            "done; for job in $(jobs -p); do wait $job; done" for option in ("", "--no-pace")], 3)
+        session.row("8 writers of one filter, with consumers that take 1 ms a line", ours,
+                    "--no-pace", theirs, "s", within())
 
     def ack() -> None:
         path = stream(LINES)[0]
@@ -80,6 +89,11 @@ def pacing(session: Session) -> Cases:
 
     yield "cat", into_cat
     yield "short", short
-    for key, case in CONSUMERS.items():
-        yield key, partial(consumer, *case)
+    yield "late", partial(consumer, "a consumer that starts after 1 s", LINES, LATE)
+    yield "bursts", partial(consumer, "a consumer that pauses 50 ms after each 10,000 lines",
+                            300_000, _python(BURSTS))
+    yield "polling", partial(consumer, "a consumer that reads what there is every 20 ms", 300_000,
+                             _python(POLLING))
+    yield "slow", partial(consumer, "a consumer that takes 1 ms a line", SLOW_LINES, _python(SLOW))
+    yield "writers", writers
     yield "ack", ack

@@ -10,6 +10,7 @@ _everbloom() {
     --variant) choices='classic counting scalable scalable-counting' ;;
     -f | --field | -d | --delimiter) return ;;
     --layout) choices='lines textbook' ;;
+    --ack-timeout) return ;;
     *)
         if [[ $cur != -* ]]; then
             _filedir

@@ -15,12 +15,13 @@ enum {
      * read, and one that leaves early, as head does, has taken little more than it wanted. */
     MEMORY = 4 * AHEAD,
     /* A pipe wakes its writer when it stops being full, but not when it becomes empty. So the tool
-     * naps, for an eighth of the time that it has waited already, while the consumer is still at
-     * work on what it took last. Making the pipe one page long would do away with the naps, but
-     * would tear the lines of others who write to it. */
+     * naps, for an eighth of the time that it has waited or usually waits, while the consumer is
+     * still at work on what it took last. Making the pipe one page long would do away with the
+     * naps, but would tear the lines of others who write to it. */
     NAP_SHARE = 8,
     NAP_MIN = 10,
     NAP_MAX = 20000,
+    MOMENT = 250,    /* a few times what it takes to wake a consumer and hear back from it */
     STEADY_WAITS = 4 /* see follow_rhythm() */
 };
 
@@ -30,8 +31,9 @@ static struct {
 
     /* The last write. If it filled the window, the wait after it says something of the consumer. */
     uint64_t written;
-    int64_t written_at, waited;
+    int64_t written_at;
     bool filled;
+    int64_t waits[3]; /* how long the consumer was seen to take over it, and over the two before */
 
     unsigned steady; /* waits in a row that were about as long as each other */
     int64_t shortest, longest;
@@ -69,14 +71,16 @@ static void look(void)
         return;
     pace.written = output_bytes_written();
     pace.written_at = now;
-    pace.waited = 0;
+    pace.waits[2] = pace.waits[1];
+    pace.waits[1] = pace.waits[0];
+    pace.waits[0] = 0;
     pace.filled = window_is_full();
 }
 
 /* Some consumers take whatever there is and then pause, for a timer or a commit of their own.
  * Going by speed alone, they would get one line a pause for ever. What tells them from a slow
  * consumer is that twice the lines keep them no longer. So the least window doubles after every few
- * waits of about one length, and falls back further than that at the first wait of another. */
+ * waits of about one length, and halves at each wait of another. */
 static void follow_rhythm(int64_t wait)
 {
     pace.shortest = MIN(pace.shortest, wait);
@@ -86,7 +90,7 @@ static void follow_rhythm(int64_t wait)
         return;
     }
     bool far_off = pace.longest > 3 * pace.shortest;
-    pace.steady -= far_off ? pace.steady : MIN(pace.steady, 2 * STEADY_WAITS);
+    pace.steady -= far_off ? pace.steady : MIN(pace.steady, STEADY_WAITS);
     pace.shortest = pace.longest = wait;
 }
 
@@ -98,19 +102,29 @@ size_t pace_room(void)
     return window_is_full() ? 0 : pace_window() - unread_count();
 }
 
-bool pace_last_wait_exceeded(int wait_ms)
+void pace_stop_clock(void)
 {
-    return pace.waited > wait_ms * (int64_t)1000;
+    look();
+}
+
+void pace_start_clock(void)
+{
+    pace.looked_at = microseconds();
 }
 
 static bool await(bool (*done)(void), int wait_ms)
 {
     look();
-    for (int64_t end = pace.looked_at + wait_ms * (int64_t)1000; !done(); look()) {
+    /* The shorter of two, since one long wait may have been a pause between bursts. */
+    int64_t usual = MIN(pace.waits[1], pace.waits[2]);
+    int64_t end = pace.looked_at + (wait_ms          ? wait_ms * (int64_t)1000
+                                    : usual < MOMENT ? MOMENT
+                                                     : 0);
+    for (; !done(); look()) {
+        pace.waits[0] = pace.looked_at - pace.written_at;
         if (pace.looked_at >= end)
             return false;
-        pace.waited = pace.looked_at - pace.written_at;
-        int64_t nap = MIN(MAX(pace.waited / NAP_SHARE, NAP_MIN), NAP_MAX);
+        int64_t nap = MIN(MAX(MAX(pace.waits[0], usual) / NAP_SHARE, NAP_MIN), NAP_MAX);
         int events = ppoll(&(struct pollfd){.fd = STDOUT_FILENO}, 1,
                            &(struct timespec){.tv_nsec = nap * 1000}, NULL);
         if (events != 0)
@@ -136,7 +150,7 @@ bool pace_await_room(int wait_ms)
     if (!await(has_room, wait_ms))
         return false;
     /* Shorter waits are no hindrance: the window grows by speed in spite of them. */
-    if (pace.filled && pace.waited > AHEAD / 2)
+    if (pace.filled && pace.waits[0] > AHEAD / 2)
         follow_rhythm(pace.looked_at - pace.written_at);
     pace.filled = false;
     return true;

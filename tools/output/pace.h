@@ -12,11 +12,14 @@ size_t pace_window(void);
 /* How many lines may be written now. Pass those that are to unread_add(). */
 size_t pace_room(void);
 
-/* Whether the consumer kept the tool waiting for longer than this, the last time. */
-bool pace_last_wait_exceeded(int wait_ms);
+/* Time between these calls, which the tool spends on the lock or a commit, does not count against
+ * the consumer. Among busy writers the window then grows to last it until this one's next turn. */
+void pace_stop_clock(void);
+void pace_start_clock(void);
 
 /* These wait until the next line may be written, or until every line is read. They also return
- * true if the consumer has gone, and false after `wait_ms` or a signal. */
+ * true if the consumer has gone, and false after `wait_ms` or a signal. A `wait_ms` of 0 is for
+ * a caller that holds the lock, and allows a moment to a consumer that has just been quick. */
 bool pace_await_room(int wait_ms);
 bool pace_await_empty(int wait_ms);
 

@@ -11,7 +11,7 @@
 #include <sys/param.h>
 
 enum {
-    PAUSE_MS = 2,         /* input or output that takes longer than this has paused */
+    PAUSE_MS = 2,         /* input that takes longer than this has paused */
     TURN_MS = 200,        /* how long a busy writer goes without a commit */
     TURN_LINES = 1 << 20, /* bounds the memory that uncommitted keys take */
     /* A turn that another writer is waiting for lasts only so many pauses. That writer may be
@@ -100,7 +100,9 @@ evb_filter *writer_open(const struct settings *settings, unsigned flags)
 
 static int begin(void)
 {
+    pace_stop_clock();
     int result = evb_begin(writer.filter);
+    pace_start_clock();
     if (result < 0 || writer.locked)
         return result;
     writer.locked = true;
@@ -117,7 +119,9 @@ static void commit(void)
     output_settle();
     if (!writer.locked)
         return;
+    pace_stop_clock();
     cli_check(evb_commit(writer.filter));
+    pace_start_clock();
     writer.locked = false;
     writer.committed_at = cli_now();
 }
@@ -259,11 +263,10 @@ bool writer_next(struct batch *batch)
     return status == FEED_BATCH;
 }
 
-/* Many writers with slow consumers would queue for the lock if each kept it for a pause a line. */
 static void await_consumer(bool (*ready)(int wait_ms))
 {
     obey_signal();
-    int wait_ms = pace_last_wait_exceeded(PAUSE_MS) ? 0 : PAUSE_MS;
+    int wait_ms = 0;
     while (!ready(wait_ms))
         wait_ms = may_linger() ? PAUSE_MS : rest();
 }
