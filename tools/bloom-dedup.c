@@ -81,6 +81,16 @@ static size_t stage(const struct batch *batch, uint8_t *results)
     return batch->key_count;
 }
 
+/* Of the keys that have just been marked. */
+static int64_t expiry(void)
+{
+    if (dedup.ack)
+        return UNREAD_UNMARKED;
+    evb_info info = EVB_INIT(evb_info);
+    writer_check(evb_get_info(dedup.filter, &info));
+    return info.expiry;
+}
+
 /* Marks the keys that were found new for the first `count` lines, which are out or held back, and
  * moves on from those lines. */
 static void mark(struct batch *batch, size_t count, const uint8_t *outcomes, unsigned printed)
@@ -93,7 +103,7 @@ static void mark(struct batch *batch, size_t count, const uint8_t *outcomes, uns
     feed_count_passed(passed);
     struct batch lines = batch_head(batch, count);
     if (output_is_paced())
-        unread_add(&lines, outcomes, printed, dedup.ack ? UNREAD_UNMARKED : 0);
+        unread_add(&lines, outcomes, printed, expiry());
     batch_advance(batch, count);
 }
 

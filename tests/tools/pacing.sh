@@ -26,6 +26,88 @@ slow_consumer() {
     done
 }
 
+stores_a_consumer_that_never_reads_leaves_nothing_marked() {
+    keys 1 500 >list
+    env --default-signal bloom-dedup "$F" list | sleep 0.1
+    equal "${PIPESTATUS[0]} $(count_marked)" '141 0'
+    head -1 list | env --ignore-signal=PIPE bloom-dedup "$F" 2>err | sleep 0.1
+    equal "${PIPESTATUS[1]} $(count_marked)" '2 0'
+    equal "$(cat err)" 'bloom-dedup: standard output: Broken pipe'
+}
+
+stores_head_gets_the_next_lines_in_each_run() {
+    keys 1 5000 >list
+    for line in 1 2 3; do
+        equal "$(env --default-signal bloom-dedup "$F" list | head -1)" "$(keys $line $line)"
+    done
+    equal "$(env --default-signal bloom-dedup "$F" list | head -5)" "$(keys 4 8)"
+    holds "$(count_marked) <= 3 + 10"
+}
+
+# The consumer is fast for long enough to earn a large window, and leaves in the middle of a line.
+stores_exactly_the_lines_that_were_read_to_their_ends_stay_marked() {
+    awk 'BEGIN { print "n\turl"; for (i = 0; i < 200000; i++) print i "\t" (i % 7 ? int(i / 2) : "") }' >list
+    start bloom-dedup -f url "$F" list 2>/dev/null
+    dd bs=500003 count=1 iflag=fullblock status=none <&4 >printed
+    exec 4<&-
+    ends_with 141
+    head -n "$(wc -l <printed)" printed >whole
+    bloom-dedup -f url "$F" list 2>/dev/null | tail -n +2 >rest
+    cat whole rest | awk '$2 != ""' | cmp - <(awk '$2 != "" && !seen[$2]++' list)
+}
+
+stores_a_signal_takes_back_what_is_unread() {
+    keys 1 20000 >list
+    for signal in INT TERM HUP; do
+        F=$(filter $signal)
+        start bloom-dedup "$F" list
+        take 1000 >printed
+        eventually marked "$(keys 1001 1001)"
+        kill -$signal "$pid"
+        ends_with $((128 + $(kill -l $signal)))
+        bloom-check "$F" list | cmp - printed
+    done
+}
+
+test_a_consumer_that_goes_is_noticed_while_the_input_is_idle() {
+    start bloom-dedup "$F"
+    answers a a
+    echo b >&3
+    eventually marked b
+    exec 4<&-
+    ends_with 141
+    equal "$(bloom-check "$F" <<<$'a\nb')" a
+}
+
+test_a_key_that_was_renewed_meanwhile_is_not_taken_back() {
+    for renewed in true false; do
+        F=$(filter $renewed)
+        bloom-create --ttl 8h "$F"
+        start bloom-dedup "$F" <(echo a)
+        eventually marked a
+        if $renewed; then at "$(date -ud '+2 hours' '+%F %T')" bloom-add "$F" <<<a; fi
+        exec 4<&-
+        ends_with 141
+        equal "$(marked a && echo true || echo false)" $renewed
+    done
+}
+
+test_an_unread_repeat_takes_nothing_back() {
+    bloom-add "$F" <<<a
+    env --default-signal bloom-dedup --repeats "$F" <<<$'b\na' | sleep 0.1
+    equal "${PIPESTATUS[0]} $(bloom-check -c "$F" <<<$'a\nb')" '141 2'
+}
+
+test_a_line_too_long_for_any_pipe_is_taken_back_too() {
+    printf '%03000000d\n' 1 >list
+    start bloom-dedup "$F" list
+    dd bs=3000000 count=1 iflag=fullblock status=none <&4 >/dev/null
+    eventually bloom-check -q "$F" list
+    exec 4<&-
+    ends_with 141
+    equal "$(count_marked)" 0
+}
+
 stores_a_Bloom_filter_loses_one_line_to_a_consumer_that_never_reads() {
     keys 1 500 >list
     start bloom-dedup --variant scalable "$F" list 2>err

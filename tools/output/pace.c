@@ -117,9 +117,8 @@ static bool await(bool (*done)(void), int wait_ms)
     look();
     /* The shorter of two, since one long wait may have been a pause between bursts. */
     int64_t usual = MIN(pace.waits[1], pace.waits[2]);
-    int64_t end = pace.looked_at + (wait_ms          ? wait_ms * (int64_t)1000
-                                    : usual < MOMENT ? MOMENT
-                                                     : 0);
+    int64_t moment = usual < MOMENT ? MOMENT : 0;
+    int64_t end = pace.looked_at + MAX(wait_ms * (int64_t)1000, moment);
     for (; !done(); look()) {
         pace.waits[0] = pace.looked_at - pace.written_at;
         if (pace.looked_at >= end)

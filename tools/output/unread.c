@@ -68,3 +68,14 @@ size_t unread_count_marked(void)
         count += line_at(i)->expiry != UNREAD_UNMARKED;
     return count;
 }
+
+int unread_take_back(evb_filter *filter)
+{
+    int result = 0;
+    for (; unread.first < unread.next && result >= 0; unread.first++) {
+        const struct line *line = line_at(unread.first);
+        if (line->expiry != UNREAD_UNMARKED)
+            result = evb_take_back(filter, &line->digest, 1, line->expiry);
+    }
+    return result;
+}

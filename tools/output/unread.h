@@ -22,4 +22,7 @@ size_t unread_update(void);
 size_t unread_count(void);
 size_t unread_count_marked(void);
 
+/* Takes those keys back from a quotient filter, and returns the library's result. */
+int unread_take_back(evb_filter *filter);
+
 #endif

@@ -28,7 +28,8 @@ enum {
     UPKEEP_MS = 1000,
     /* A tool that must stop gives its consumer this long to empty the pipe. Lines that are taken
      * back and then read after all are repeated by the next run. */
-    GRACE_MS = 100
+    GRACE_MS = 100,
+    INSIST_MS = 1000
 };
 
 static volatile sig_atomic_t stop_signal;
@@ -144,10 +145,21 @@ static int take_back_unread(void)
     pace_await_empty(GRACE_MS);
     unread_update();
     size_t count = unread_count_marked();
-    if (count > 0 && output_is_deserted())
-        cli_note("%zu unread line%s marked, as a %s filter cannot take keys back", count,
-                 count == 1 ? " stays" : "s stay", evb_variant_name(filter_info().variant));
-    return 0;
+    if (count == 0)
+        return 0;
+    uint32_t variant = filter_info().variant;
+    if (variant != EVB_QUOTIENT) {
+        if (output_is_deserted())
+            cli_note("%zu unread line%s marked, as a %s filter cannot take keys back", count,
+                     count == 1 ? " stays" : "s stay", evb_variant_name(variant));
+        return 0;
+    }
+    /* One stop may bring two signals at once, as timeout(1) sends to the tool and to its group.
+     * A later one means that the user will not wait for the lock. */
+    int result;
+    for (int64_t start = cli_now(); (result = begin()) == -EINTR && cli_now() - start < INSIST_MS;)
+        continue;
+    return result < 0 ? result : unread_take_back(writer.filter);
 }
 
 static void wind_up(void)
