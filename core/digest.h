@@ -60,6 +60,16 @@ EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)
     return product.low ^ product.high;
 }
 
+/* Where a key of a column starts in its data. The buffers need not be aligned. */
+EVB_INLINE int64_t evb_column_offset(const evb_column *keys, size_t index)
+{
+    typedef int32_t __attribute__((aligned(1))) narrow;
+    typedef int64_t __attribute__((aligned(1))) wide;
+    return !keys->offsets     ? (int64_t)(index * keys->width)
+           : keys->width == 4 ? ((const narrow *)keys->offsets)[index]
+                              : ((const wide *)keys->offsets)[index];
+}
+
 /* The journal packs digests, leaving out the high half unless they are wide. */
 EVB_INLINE evb_digest evb_unpack_digest(const uint64_t *packed, size_t index, bool wide)
 {

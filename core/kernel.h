@@ -11,6 +11,9 @@ struct evb_kernel {
     evb_digest (*hash_one)(struct evb_hashing hashing, const void *key, size_t size);
     void (*hash)(struct evb_hashing hashing, const evb_key *keys, size_t count,
                  evb_digest *digests);
+    /* For `count` keys from number `first`. */
+    void (*hash_column)(struct evb_hashing hashing, const evb_column *keys, size_t first,
+                        size_t count, evb_digest *digests);
     uint64_t (*checksum)(uint64_t seed, const void *bytes, size_t size);
     /* Adds to the tally. */
     void (*measure)(unsigned cell_bits, const uint64_t *words, uint64_t lines,

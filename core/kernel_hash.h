@@ -54,6 +54,39 @@ FLATTEN static void hash(struct evb_hashing hashing, const evb_key *keys, size_t
         digests[i] = digest_next(hashing, plain, keys + i, i + KEYS_AHEAD < count ? KEYS_AHEAD : 0);
 }
 
+/* With the size known, XXH3 has no branch, and a loop of a fixed length becomes vector code. */
+EVB_INLINE size_t hash_fixed(const char *restrict data, size_t size, size_t count,
+                             evb_digest *restrict digests)
+{
+    enum { STEP = 8 };
+    size_t done = 0;
+    for (; done + STEP <= count; done += STEP) {
+        uint64_t lows[STEP];
+        for (size_t i = 0; i < STEP; i++)
+            lows[i] = XXH3_64bits(data + (done + i) * size, size);
+        for (size_t i = 0; i < STEP; i++)
+            digests[done + i] = (evb_digest){lows[i], 0};
+    }
+    return done;
+}
+
+/* Integers, and then 16 bytes as of a UUID or an IPv6 address, get code of their own. */
+FLATTEN static void hash_column(struct evb_hashing hashing, const evb_column *given, size_t first,
+                                size_t count, evb_digest *digests)
+{
+    const evb_column keys = *given;
+    const char *data = keys.data;
+    bool plain = evb_is_plain(hashing), fixed = plain && !keys.offsets;
+    size_t i = fixed && keys.width == 8    ? hash_fixed(data + first * 8, 8, count, digests)
+               : fixed && keys.width == 16 ? hash_fixed(data + first * 16, 16, count, digests)
+                                           : 0;
+    for (int64_t start = evb_column_offset(&keys, first + i), end; i < count; i++, start = end) {
+        end = evb_column_offset(&keys, first + i + 1);
+        __builtin_prefetch(data + end + KEYS_AHEAD * EVB_LINE_BYTES);
+        digests[i] = digest_key(hashing, plain, data + start, (size_t)(end - start));
+    }
+}
+
 static uint64_t checksum(uint64_t seed, const void *bytes, size_t size)
 {
     return digest_of_any(seed, false, bytes, size).low;

@@ -8,6 +8,7 @@ const struct evb_kernel KERNEL = {
     .counters = {OPS(counters), .remove_one = counters_remove_one, .remove = counters_remove},
     .hash_one = hash_one,
     .hash = hash,
+    .hash_column = hash_column,
     .checksum = checksum,
     .measure = measure,
     .fold = fold,

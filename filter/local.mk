@@ -1,5 +1,6 @@
 libinternal_la_SOURCES += \
 	filter/checkpoint.c \
+	filter/columns.c \
 	filter/commit.c \
 	filter/copy.c \
 	filter/filter.h \

@@ -247,6 +247,22 @@ enum evb_operation { EVB_OP_CONTAINS, EVB_OP_COUNT, EVB_OP_ADD, EVB_OP_ADD_NEW, 
 int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,
               size_t count, uint8_t *results);
 
+/* Keys in one buffer, as NumPy and Arrow hold them. They need no pointer each, so short ones are
+ * much faster, and they are the same keys as in any other call. */
+typedef struct evb_column {
+    size_t size;
+    const void *data;
+    size_t count;
+    size_t width; /* bytes of each key; or with `offsets`, of each offset: 4 or 8 */
+    /* NULL, or count + 1 rising signed integers: key i is data[offsets[i]] up to offsets[i + 1]. */
+    const void *offsets;
+} evb_column;
+
+/* evb_hash() and evb_apply() for a column. */
+int evb_hash_column(const evb_filter *filter, const evb_column *keys, evb_digest *digests);
+int evb_apply_column(evb_filter *filter, enum evb_operation operation, const evb_column *keys,
+                     uint8_t *results);
+
 /* evb_add_new_batch() in two steps, for a caller who must act on a key before it is marked.
  *
  * evb_stage() takes the writer lock and sets results[i] to 1 for each key that is new, counting a

@@ -4,6 +4,7 @@ C_TESTS = \
 	tests/core/kernels \
 	tests/core/sizing \
 	tests/filter/calls \
+	tests/filter/columns \
 	tests/filter/copies \
 	tests/filter/loading \
 	tests/filter/merge_memory \
