@@ -26,11 +26,15 @@ slow_consumer() {
     done
 }
 
+never_reads() {
+    sleep 0.1
+}
+
 stores_a_consumer_that_never_reads_leaves_nothing_marked() {
     keys 1 500 >list
-    env --default-signal bloom-dedup "$F" list | sleep 0.1
+    env --default-signal bloom-dedup "$F" list | never_reads
     equal "${PIPESTATUS[0]} $(count_marked)" '141 0'
-    head -1 list | env --ignore-signal=PIPE bloom-dedup "$F" 2>err | sleep 0.1
+    head -1 list | env --ignore-signal=PIPE bloom-dedup "$F" 2>err | never_reads
     equal "${PIPESTATUS[1]} $(count_marked)" '2 0'
     equal "$(cat err)" 'bloom-dedup: standard output: Broken pipe'
 }
@@ -94,7 +98,7 @@ test_a_key_that_was_renewed_meanwhile_is_not_taken_back() {
 
 test_an_unread_repeat_takes_nothing_back() {
     bloom-add "$F" <<<a
-    env --default-signal bloom-dedup --repeats "$F" <<<$'b\na' | sleep 0.1
+    env --default-signal bloom-dedup --repeats "$F" <<<$'b\na' | never_reads
     equal "${PIPESTATUS[0]} $(bloom-check -c "$F" <<<$'a\nb')" '141 2'
 }
 
