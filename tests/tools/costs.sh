@@ -119,17 +119,19 @@ test_a_trickle_into_LMDB_does_not_cost_a_commit_a_line() {
     holds "$(health "$F" .commit) <= 3 + $((${EPOCHREALTIME/./} - start)) / 190000"
 }
 
-# With the clock all but stopped, the first writer's turn would never end of itself.
+# The first writer's clock is slowed, so that its turn of 200 ms would outlast the second's timeout.
 test_a_trickle_into_LMDB_gives_way_to_another_writer() {
     [[ -z ${EVB_OTHER_LIBC:-} ]] || skip "faketime is built for this machine's own C library"
     F=lmdb:env#seen
-    start env ASAN_OPTIONS=verify_asan_link_order=0 faketime -f '+0 i0.000001' bloom-dedup "$F"
-    answers a a
+    bloom-create "$F"
+    start env ASAN_OPTIONS=verify_asan_link_order=0 faketime -f '+0 x0.005' bloom-add "$F"
+    echo a >&3
     eventually marked a
-    answers b b
+    echo b >&3
+    sleep 0.5
     exits 1 marked b
     timeout 20 bloom-add "$F" <<<c
-    marked b
+    eventually marked b
     exec 3>&-
     ends_with 0
 }
