@@ -25,7 +25,7 @@ ends_with() {
 }
 
 marked() {
-    bloom-check -q "$F" <<<"$1"
+    bloom-check "$F" <<<"$1" >/dev/null
 }
 
 # has_lines FILE COUNT: at least so many.
