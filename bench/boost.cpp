@@ -1,4 +1,4 @@
-// Times Boost.Bloom's bulk calls on one case. For example: boost -n 5e7 -p 1e-3 -b 17.3 xxh3
+// Times Boost.Bloom's bulk calls on one case. For example: echo | boost -p 1e-3 -b 17.3 xxh3
 //
 // Unless a configuration is named, all that reach the rate within the limit of bits per key have
 // a trial, and the fastest at adding and looking up together is measured.
@@ -115,12 +115,12 @@ template <class Key, class Hash> std::vector<configuration> configurations()
 }
 
 // Nanoseconds to add and look up a sample, in a filter of full size. Random cells stand for the
-// rest of the keys, which fill about half of them. Absent keys go first, since adding the sample
+// rest of the keys, which fill about half of them. Lookups go first, since adding the sample
 // overfills the filter, and that would slow a configuration that stops at the first clear bit.
 double trial(const configuration &candidate, const workload &work)
 {
-    key_set hits = work.hits, misses = work.misses;
-    hits.count = misses.count = std::min<std::size_t>(hits.count, 1000000);
+    key_set hits = work.hits, lookups = work.lookups;
+    hits.count = lookups.count = std::min<std::size_t>(hits.count, 1000000);
     std::vector<std::uint8_t> results(hits.count);
     void *self = candidate.calls.create(&work);
     auto cells = candidate.cells(self);
@@ -137,11 +137,11 @@ double trial(const configuration &candidate, const workload &work)
         }
         return best;
     };
-    double miss = best_of_three([&] { candidate.calls.contains(self, &misses, results.data()); });
+    double lookup =
+        best_of_three([&] { candidate.calls.contains(self, &lookups, results.data()); });
     double add = best_of_three([&] { candidate.calls.add(self, &hits); });
-    double hit = best_of_three([&] { candidate.calls.contains(self, &hits, results.data()); });
     candidate.calls.destroy(self);
-    return add + (hit + miss) / 2;
+    return add + lookup;
 }
 
 } // namespace

@@ -1,4 +1,4 @@
-/* Times everbloom or libbloom on one case. For example: filters -k url -n 5e7 classic batch */
+/* Times everbloom or libbloom on one case. For example: echo | filters -n 5e7 classic batch */
 #include "measure.h"
 
 #include <bloom.h>
@@ -11,6 +11,7 @@
 #define SHARDS 8
 
 static evb_options options = EVB_INIT(evb_options);
+static struct workload work;
 
 static int must(int result)
 {
@@ -23,27 +24,44 @@ static int must(int result)
 
 static void *create(const struct workload *workload)
 {
-    bool grows = options.variant == EVB_SCALABLE || options.variant == EVB_SCALABLE_COUNTING;
+    bool fixed = options.variant == EVB_CLASSIC || options.variant == EVB_COUNTING;
     evb_filter *filter;
-    options.capacity = grows ? workload->capacity : workload->count;
+    options.capacity = fixed ? workload->count : workload->capacity;
     options.fpr = workload->fpr;
     must(evb_create(NULL, &options, &filter));
     return filter;
 }
 
+/* Each kind of key goes through the call that is made for it. */
+static void apply(void *filter, enum evb_operation operation, const struct key_set *set,
+                  uint8_t *results)
+{
+    evb_column column = {sizeof column, set->bytes, set->count, sizeof(uint64_t), NULL};
+    if (work.kind == KEY_DIGEST || work.kind == KEY_CROWDED)
+        must(evb_apply(filter, operation, (const void *)set->bytes, set->count, results));
+    else if (work.kind == KEY_INTEGER)
+        must(evb_apply_column(filter, operation, &column, results));
+    else if (operation == EVB_OP_ADD)
+        must(evb_add_batch(filter, set->keys, set->count, results));
+    else if (operation == EVB_OP_REMOVE)
+        must(evb_remove_batch(filter, set->keys, set->count, results));
+    else
+        must(evb_contains_batch(filter, set->keys, set->count, results));
+}
+
 static void add_batch(void *filter, const struct key_set *set)
 {
-    must(evb_add_batch(filter, set->keys, set->count, NULL));
+    apply(filter, EVB_OP_ADD, set, NULL);
 }
 
 static void contains_batch(void *filter, const struct key_set *set, uint8_t *results)
 {
-    must(evb_contains_batch(filter, set->keys, set->count, results));
+    apply(filter, EVB_OP_CONTAINS, set, results);
 }
 
 static void remove_batch(void *filter, const struct key_set *set)
 {
-    must(evb_remove_batch(filter, set->keys, set->count, NULL));
+    apply(filter, EVB_OP_REMOVE, set, NULL);
 }
 
 static void add_singly(void *filter, const struct key_set *set)
@@ -155,7 +173,7 @@ static struct subject choose(const char *name, const char *calls)
             options.variant = variant;
     if (!options.variant)
         errx(2, "%s: no such filter", name);
-    if (options.variant != EVB_COUNTING && options.variant != EVB_SCALABLE_COUNTING)
+    if (options.variant == EVB_CLASSIC || options.variant == EVB_SCALABLE)
         subject.remove = NULL;
     return subject;
 }
@@ -166,11 +184,10 @@ int main(int argc, char **argv)
         printf("everbloom %s, %s kernel\n", evb_version(), evb_kernel_name());
         return 0;
     }
-    static struct workload workload;
     char **names =
-        read_options(argc, argv, 1, "VARIANT|textbook|merged|libbloom [batch|single]", &workload);
+        read_options(argc, argv, 1, "VARIANT|textbook|merged|libbloom [batch|single]", &work);
     struct subject subject = choose(names[0], names[1] ? names[1] : "batch");
-    generate_keys(&workload);
-    measure(&subject, &workload, names[0]);
+    generate_keys(&work);
+    measure(&subject, &work, names[0]);
     return 0;
 }

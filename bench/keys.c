@@ -1,5 +1,6 @@
 #include "keys.h"
 
+#include <everbloom.h>
 #include <string.h>
 
 static const char letters[] = "abcdefghijklmnopqrstuvwxyz012345";
@@ -51,6 +52,11 @@ size_t write_key(enum key_kind kind, uint64_t number, char *key)
         return sizeof number;
     }
     uint64_t bits = scramble(number);
+    if (kind == KEY_DIGEST || kind == KEY_CROWDED) {
+        evb_digest digest = {kind == KEY_DIGEST ? bits : scramble(0) << 32 | bits >> 32, 0};
+        memcpy(key, &digest, sizeof digest);
+        return sizeof digest;
+    }
     if (kind == KEY_URL)
         return (size_t)(put_url(key, number, bits) - key);
     char *at = put_identity(put_letters(key, bits, (bits >> 40) % 7), number);

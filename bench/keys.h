@@ -6,9 +6,11 @@
 #include <stdint.h>
 
 enum key_kind {
-    KEY_URL,    /* 34 to 141 bytes, about 60 on average */
-    KEY_DOMAIN, /* 10 to 19 bytes */
-    KEY_INTEGER /* 8 bytes */
+    KEY_URL,     /* 34 to 141 bytes, about 60 on average */
+    KEY_DOMAIN,  /* 10 to 19 bytes */
+    KEY_INTEGER, /* 8 bytes */
+    KEY_DIGEST,  /* an evb_digest of 64 random bits */
+    KEY_CROWDED  /* the same, but all share their top 32 bits, so a few in a million are equal */
 };
 
 /* Room that write_key() needs. */

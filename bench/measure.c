@@ -2,6 +2,7 @@
 
 #include <err.h>
 #include <math.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,34 +22,33 @@ static void *allocate(size_t size)
 
 static enum key_kind kind_named(const char *name)
 {
-    static const char *const names[] = {"url", "domain", "integer"};
-    for (enum key_kind kind = KEY_URL; kind <= KEY_INTEGER; kind++)
+    static const char *const names[] = {"url", "domain", "integer", "digest", "crowded"};
+    for (enum key_kind kind = KEY_URL; kind <= KEY_CROWDED; kind++)
         if (strcmp(name, names[kind]) == 0)
             return kind;
-    errx(2, "-k takes url, domain or integer");
+    errx(2, "-k takes url, domain, integer, digest or crowded");
 }
 
 char **read_options(int argc, char **argv, int least, const char *usage, struct workload *workload)
 {
-    double values[128] = {['n'] = 1e6, ['p'] = 1e-6, ['r'] = 3, ['b'] = INFINITY};
+    double values[128] = {['n'] = 1e6, ['p'] = 1e-6, ['b'] = INFINITY};
     *workload = (struct workload){0};
-    for (int option; (option = getopt(argc, argv, "k:n:p:c:a:b:r:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "k:n:p:c:a:b:")) != -1;) {
         if (option == 'k')
             workload->kind = kind_named(optarg);
         else
             values[option] = option == '?' ? 1 : strtod(optarg, NULL);
     }
-    if (values['?'] || argc - optind < least || !(values['n'] >= 1000 && values['r'] >= 1))
+    if (values['?'] || argc - optind < least || !(values['n'] >= 1000))
         errx(2,
-             "usage: [-k url|domain|integer] [-n KEYS, from 1000] [-p RATE] [-c CAPACITY] "
-             "[-a ABSENT_KEYS] [-r REPEATS] %s",
+             "usage: [-k KIND] [-n KEYS, from 1000] [-p RATE] [-c CAPACITY] "
+             "[-a ABSENT_KEYS] %s",
              usage);
     workload->count = (size_t)values['n'];
     workload->fpr = values['p'];
-    workload->capacity = values['c'] ? (size_t)values['c'] : workload->count / 100;
+    workload->capacity = (size_t)values['c'];
     workload->probes = (size_t)values['a'];
     workload->bits_limit = values['b'];
-    workload->repeats = (int)values['r'];
     return argv + optind;
 }
 
@@ -57,11 +57,20 @@ static struct key_set room_for(size_t count)
     return (struct key_set){allocate(count * sizeof(evb_key)), allocate(count * KEY_ROOM), count};
 }
 
-static struct key_set fill(struct key_set set, enum key_kind kind, uint64_t first, uint64_t step)
+/* A processor cannot foresee this, as it could if all the added keys came first. */
+static bool is_added(size_t lookup)
+{
+    return scramble(~lookup) & 1;
+}
+
+/* Keys numbered from `first`. If `mixed`, about half of them give way to absent ones. */
+static struct key_set fill(struct key_set set, enum key_kind kind, uint64_t first, uint64_t step,
+                           bool mixed)
 {
     char *at = set.bytes;
     for (size_t i = 0; i < set.count; i++) {
-        set.keys[i] = (evb_key){at, write_key(kind, first + i * step, at)};
+        uint64_t number = mixed && !is_added(i) ? FIRST_ABSENT_KEY + i : first + i * step;
+        set.keys[i] = (evb_key){at, write_key(kind, number, at)};
         at += set.keys[i].size;
     }
     return set;
@@ -70,9 +79,9 @@ static struct key_set fill(struct key_set set, enum key_kind kind, uint64_t firs
 void generate_keys(struct workload *workload)
 {
     size_t count = workload->count, lookups = count < MOST_LOOKUPS ? count : MOST_LOOKUPS;
-    workload->added = fill(room_for(count), workload->kind, 0, 1);
-    workload->hits = fill(room_for(lookups), workload->kind, 0, count / lookups);
-    workload->misses = fill(room_for(lookups), workload->kind, FIRST_ABSENT_KEY, 1);
+    workload->added = fill(room_for(count), workload->kind, 0, 1, false);
+    workload->hits = fill(room_for(lookups), workload->kind, 0, count / lookups, false);
+    workload->lookups = fill(room_for(lookups), workload->kind, 0, count / lookups, true);
 }
 
 double nanoseconds(void)
@@ -82,67 +91,63 @@ double nanoseconds(void)
     return (double)now.tv_sec * 1e9 + (double)now.tv_nsec;
 }
 
-static void keep_best(double *best, double start, size_t keys)
+static double per_key(double start, size_t keys)
 {
-    *best = fmin(*best, (nanoseconds() - start) / (double)keys);
+    return (nanoseconds() - start) / (double)keys;
 }
 
-/* Returns how many of the keys test present. */
-static size_t look_up(const struct subject *subject, void *filter, const struct key_set *keys,
-                      double *best)
-{
-    static uint8_t results[MOST_LOOKUPS];
-    explicit_bzero(results, keys->count);
-    double start = nanoseconds();
-    subject->contains(filter, keys, results);
-    keep_best(best, start, keys->count);
-    size_t present = 0;
-    for (size_t i = 0; i < keys->count; i++)
-        present += results[i];
-    return present;
-}
+static uint8_t results[MOST_LOOKUPS];
 
-/* Goes on from the `*probes` absent keys tried so far, and returns the new false positives. */
-static size_t probe_further(const struct subject *subject, void *filter,
-                            const struct workload *workload, size_t *probes)
+/* Checks the results of the lookups, and goes on with as many more absent keys as -a asks for. */
+static void print_rate(const struct subject *subject, void *filter, const struct workload *workload)
 {
+    size_t present = 0, probes = 0;
+    for (size_t i = 0; i < workload->lookups.count; i++) {
+        if (!is_added(i))
+            probes++, present += results[i];
+        else if (!results[i])
+            errx(2, "a key that was added tests absent");
+    }
     struct key_set set = room_for(PROBE_BATCH);
-    size_t present = 0;
-    for (double unused = 0; *probes < workload->probes; *probes += set.count) {
-        fill(set, workload->kind, FIRST_ABSENT_KEY + *probes, 1);
-        present += look_up(subject, filter, &set, &unused);
+    for (; probes < workload->probes; probes += set.count) {
+        fill(set, workload->kind, FIRST_ABSENT_KEY + MOST_LOOKUPS + probes, 1, false);
+        subject->contains(filter, &set, results);
+        for (size_t i = 0; i < set.count; i++)
+            present += results[i];
     }
     free(set.keys);
     free(set.bytes);
-    return present;
+    printf(", \"false_positives\": %zu, \"probes\": %zu", present, probes);
+}
+
+static void take_turn(const struct subject *subject, const struct workload *workload)
+{
+    double start = nanoseconds();
+    void *filter = subject->create(workload);
+    subject->add(filter, &workload->added);
+    printf(", \"add\": %.2f", per_key(start, workload->count));
+
+    explicit_bzero(results, workload->lookups.count);
+    start = nanoseconds();
+    subject->contains(filter, &workload->lookups, results);
+    printf(", \"lookup\": %.2f", per_key(start, workload->lookups.count));
+    print_rate(subject, filter, workload);
+    printf(", \"bits_per_key\": %.2f", subject->bits(filter) / (double)workload->count);
+
+    if (subject->remove) {
+        start = nanoseconds();
+        subject->remove(filter, &workload->hits);
+        printf(", \"remove\": %.2f", per_key(start, workload->hits.count));
+    }
+    subject->destroy(filter);
 }
 
 void measure(const struct subject *subject, const struct workload *workload, const char *name)
 {
-    double add = INFINITY, hit = INFINITY, miss = INFINITY, removal = INFINITY, bits = 0;
-    size_t false_positives = 0, probes = workload->misses.count;
-    for (int left = workload->repeats; left > 0; left--) {
-        double start = nanoseconds();
-        void *filter = subject->create(workload);
-        subject->add(filter, &workload->added);
-        keep_best(&add, start, workload->count);
-        if (look_up(subject, filter, &workload->hits, &hit) != workload->hits.count)
-            errx(2, "%s gave a false negative", name);
-        false_positives = look_up(subject, filter, &workload->misses, &miss);
-        if (left == 1)
-            false_positives += probe_further(subject, filter, workload, &probes);
-        bits = subject->bits(filter);
-        if (subject->remove) {
-            start = nanoseconds();
-            subject->remove(filter, &workload->hits);
-            keep_best(&removal, start, workload->hits.count);
-        }
-        subject->destroy(filter);
+    for (char line[2]; fgets(line, sizeof line, stdin);) {
+        printf("{\"name\": \"%s\"", name);
+        take_turn(subject, workload);
+        puts("}");
+        fflush(stdout);
     }
-    printf("{\"name\": \"%s\", \"add\": %.2f, \"hit\": %.2f, \"miss\": %.2f, ", name, add, hit,
-           miss);
-    if (subject->remove)
-        printf("\"remove\": %.2f, ", removal);
-    printf("\"bits_per_key\": %.2f, \"false_positives\": %zu, \"probes\": %zu}\n",
-           bits / (double)workload->count, false_positives, probes);
 }

@@ -6,7 +6,7 @@
 
 #include <everbloom.h>
 
-/* Keys lie end to end in `bytes`, so integers can be read there as an array. */
+/* Keys lie end to end in `bytes`, so integers and digests can be read there as an array. */
 struct key_set {
     evb_key *keys;
     char *bytes;
@@ -14,16 +14,15 @@ struct key_set {
 };
 
 struct workload {
-    enum key_kind kind;    /* -k url|domain|integer */
-    size_t count;          /* -n: keys to add */
-    double fpr;            /* -p */
-    size_t capacity;       /* -c: where a filter that grows starts; default count / 100 */
-    size_t probes;         /* -a: absent keys, at least, for the measured rate */
-    double bits_limit;     /* -b: bits per key that a peer may choose to use */
-    int repeats;           /* -r: each time is the best of so many */
-    struct key_set added;  /* filled by generate_keys(), like the next two */
-    struct key_set hits;   /* an even sample of the added keys */
-    struct key_set misses; /* as many absent keys */
+    enum key_kind kind;     /* -k url|domain|integer|digest|crowded */
+    size_t count;           /* -n: keys to add */
+    double fpr;             /* -p */
+    size_t capacity;        /* -c: where a Bloom filter that grows starts; 0 for its default */
+    size_t probes;          /* -a: absent keys, at least, for the measured rate */
+    double bits_limit;      /* -b: bits per key that a peer may choose to use */
+    struct key_set added;   /* filled by generate_keys(), like the next two */
+    struct key_set hits;    /* an even sample of the added keys, to remove */
+    struct key_set lookups; /* as many keys, each added or absent by the toss of a coin */
 };
 
 struct subject {
@@ -40,8 +39,10 @@ char **read_options(int argc, char **argv, int least, const char *usage, struct 
 void generate_keys(struct workload *workload);
 double nanoseconds(void);
 
-/* Prints one JSON object: nanoseconds per key, bits per key and the measured rate. Adding includes
- * making the filter, since some fault their memory in then and others on first use. */
+/* For each line of standard input, makes a new filter and prints a JSON object: nanoseconds per
+ * key, bits per key and the measured rate. So several programs can keep their keys in memory and
+ * take turns. Adding includes making the filter, since some fault their memory in then and others
+ * on first use. */
 void measure(const struct subject *subject, const struct workload *workload, const char *name);
 
 #endif

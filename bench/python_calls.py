@@ -1,17 +1,18 @@
-"""python_calls.py set|single|batch PRESENT_FILE ABSENT_FILE REPEATS [FILTER]
+"""python_calls.py PRESENT_FILE ABSENT_FILE set|single|batch|column [FILTER]
 
-Prints nanoseconds per key. FILTER is a new file to use in place of memory.
+Takes a turn for each line of standard input, as measure.h describes, and prints nanoseconds per
+key. FILTER is a new file to use in place of memory. `column` takes as many integers as lines.
 """
 
 import json
+import random
 import sys
 import time
 from pathlib import Path
 from typing import Any, Callable
 
 import everbloom
-
-MOST_LOOKUPS = 5_000_000
+import numpy
 
 
 def add_singly(seen: Any, keys: list[str]) -> None:
@@ -25,31 +26,33 @@ def look_up_singly(seen: Any, keys: list[str]) -> None:
             pass
 
 
-def timed(call: Callable[[Any, list[str]], object], seen: Any, lines: list[bytes]) -> float:
-    keys = [line.decode() for line in lines]  # fresh, as from a parser: str caches its hash
+def timed(call: Callable[[Any, Any], object], seen: Any, keys: Any) -> float:
+    if isinstance(keys, list):
+        keys = [line.decode() for line in keys]  # fresh, as from a parser: str caches its hash
     start = time.perf_counter_ns()
     call(seen, keys)
     return (time.perf_counter_ns() - start) / len(keys)
 
 
-def main(subject: str, present_file: str, absent_file: str, repeats: str,
-         location: str | None = None) -> None:
-    present = Path(present_file).read_bytes().splitlines()
-    step = max(1, len(present) // MOST_LOOKUPS)
-    absent = Path(absent_file).read_bytes().splitlines()[::step]
-    calls: list[Callable[[Any, list[str]], object]] = [add_singly, look_up_singly]
-    if subject == "batch":
+def main(present_file: str, absent_file: str, subject: str, location: str | None = None) -> None:
+    present: Any = Path(present_file).read_bytes().splitlines()
+    absent = Path(absent_file).read_bytes().splitlines()
+    random.seed(1)
+    lookups: Any = [random.choice(pair) for pair in zip(present, absent)]
+    if subject == "column":
+        present = numpy.arange(len(present))
+        lookups = present + [random.choice((0, len(present))) for _ in present]
+    calls: list[Callable[[Any, Any], object]] = [add_singly, look_up_singly]
+    if subject in ("batch", "column"):
         calls = [everbloom.Filter.add_many, everbloom.Filter.contains_many]
-    rounds = []
-    for _ in range(int(repeats)):
-        seen: Any = set() if subject == "set" else everbloom.open(location, variant="scalable")
-        rounds.append([timed(calls[0], seen, present), timed(calls[1], seen, present[::step]),
-                       timed(calls[1], seen, absent)])
+    for _ in sys.stdin:
+        seen: Any = set() if subject == "set" else everbloom.open(location)
+        times = {"add": timed(calls[0], seen, present), "lookup": timed(calls[1], seen, lookups)}
         if location:
             seen.close()
             Path(location).unlink()
-    print(json.dumps({name: min(times[i] for times in rounds)
-                      for i, name in enumerate(("add", "hit", "miss"))}))
+        del seen
+        print(json.dumps(times), flush=True)
 
 
 if __name__ == "__main__":

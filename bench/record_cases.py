@@ -1,10 +1,9 @@
 """Cases that time bloom-dedup on CSV, JSON Lines and compressed files."""
 
 import shlex
-import statistics
 from functools import partial
 
-from session import Cases, Session, Target, WrongResult, faster, within
+from session import Cases, Session, Side, Target, WrongResult, faster, within
 
 RECORDS = 3_000_000
 REPEAT_PERCENT = 30
@@ -81,14 +80,11 @@ def _check(session: Session, command: str, expected: int) -> None:
 
 def _compare(session: Session, case: str, ours: str, peers: dict[str, str], target: Target) -> None:
     """One row, beside the fastest peer."""
-    times: dict[str, list[float]] = {command: [] for command in [ours, *peers.values()]}
-    for _ in range(TURNS):
-        for command, seconds in times.items():
-            session.run(FRESH)
-            seconds.append(session.run(f"{command} >/dev/null").seconds)
-    medians = {name: statistics.median(times[command]) for name, command in peers.items()}
+    runs = session.take_turns({name: Side(f"{command} >/dev/null", FRESH)
+                               for name, command in {"ours": ours, **peers}.items()}, TURNS)
+    medians = {name: runs[name].seconds for name in peers}
     best, *others = sorted(medians, key=lambda name: medians[name])
-    session.row(case, statistics.median(times[ours]), best, medians[best], "s", target,
+    session.row(case, runs["ours"].seconds, best, medians[best], "s", target,
                 ", ".join(f"{name} {medians[name]:.3g} s" for name in others))
 
 

@@ -16,30 +16,32 @@ from typing import Callable
 
 import library_cases as library
 import pacing_cases
+import python_cases
 import record_cases
+import space_cases
 import tool_cases as tools
 from session import HEADING, SOURCE, Cases, Session, WrongResult
 
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
-DEFAULT_GROUPS: dict[str, Callable[[Session], Cases]] = {
-    "dedup": tools.dedup, "tools": tools.add_check_merge, "open": tools.big_file,
-    "other": tools.other, "classic": library.classic, "single": library.single,
-    "merged": library.merged, "space": library.space, "rates": library.rates,
-    "python": library.python, "records": record_cases.records, "pacing": pacing_cases.pacing,
+GROUPS: dict[str, Callable[[Session], Cases]] = {
+    "tools": tools.tools, "large": tools.large, "options": tools.options,
+    "records": record_cases.records, "pacing": pacing_cases.pacing,
+    "sets": library.sets, "boost": library.boost, "libbloom": library.libbloom,
+    "merged": library.merged, "space": space_cases.space, "rates": space_cases.rates,
+    "python": python_cases.python,
 }
-GROUPS = {**DEFAULT_GROUPS, "large": tools.large, "single-rest": library.single_rest}
+# What docs/performance.md is made from.
+DEFAULT = ["tools", "large", "sets", "boost:(url|integer)-(1M|50M-1e-6)", "space", "python"]
 
 
 def read_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("groups", nargs="*", metavar="GROUP[:PATTERN]", default=[*DEFAULT_GROUPS],
-                        help=f"{', '.join(GROUPS)} or all; the default leaves out large and "
-                        "single-rest. PATTERN is a regular expression that picks cases by name")
+    parser.add_argument("groups", nargs="*", metavar="GROUP[:PATTERN]", default=DEFAULT,
+                        help=f"{', '.join(GROUPS)} or all; PATTERN is a regular expression that "
+                        f"picks cases by name. The default is {' '.join(DEFAULT)}")
     parser.add_argument("--list", action="store_true", help="name the cases, and run none")
     parser.add_argument("--scale", type=float, default=1,
                         help="multiply every size by this; 0.002 makes a quick trial")
-    parser.add_argument("--reuse-peers", action="store_true",
-                        help="take the peers' figures from the last run that measured them")
     arguments = parser.parse_args()
     if "all" in arguments.groups:
         arguments.groups = [*GROUPS]
@@ -72,15 +74,14 @@ def describe(session: Session) -> None:
     if HUGE_PAGES.exists():
         print(f"Transparent huge pages: {HUGE_PAGES.read_text().strip()}. everbloom asks for them.")
     describe_software(session)
+    print("The sides of a ratio take turns and run equally often. Times are medians.")
     if session.scale != 1:
         print(f"Every size is {session.scale:g} times what its row says; the targets do not apply.")
-    if session.reuse_peers:
-        print("The peers' figures may come from an earlier run.")
 
 
 def main() -> int:
     arguments = read_arguments()
-    session = Session(Path.cwd(), arguments.scale, arguments.reuse_peers)
+    session = Session(Path.cwd(), arguments.scale)
     started, failures = time.monotonic(), 0
     describe(session)
     for choice in arguments.groups:
@@ -103,6 +104,7 @@ def main() -> int:
                 print(f"{name}:{case} FAILED: {error}", file=sys.stderr)
                 failures += 1
         session.clear()
+        print(f"\n{time.monotonic() - started:.0f} s so far.", flush=True)
     if not arguments.list:
         print(f"\n{sum(session.verdicts)} of {len(session.verdicts)} targets met, and {failures} "
               f"cases failed to run, in {time.monotonic() - started:.0f} s.")

@@ -5,17 +5,19 @@ import os
 import shutil
 import subprocess
 import time
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Callable, Iterator, NamedTuple, TypeVar
+from statistics import median
+from typing import Any, Callable, Iterator, Mapping, NamedTuple, TypeVar
 
 Result = TypeVar("Result")
+Report = dict[str, Any]
 Cases = Iterator[tuple[str, Callable[[], None]]]
 
 SOURCE = Path(__file__).resolve().parent
 FIRST_ABSENT_KEY = 2**34  # as in keys.h
 REPEATS = 7
-SLOW_SECONDS = 3
 HEADING = ("| case | everbloom | beside | its figure | ratio | target | met | details |\n"
            "|---|--:|---|--:|--:|--:|---|---|")
 
@@ -27,16 +29,15 @@ class WrongResult(Exception):
 class Run(NamedTuple):
     seconds: float
     cpu_seconds: float
-    peak_bytes: int
+    peak_bytes: float
     output: str
 
 
-class Timing(NamedTuple):
-    """A peer's fastest run, of `runs`."""
+class Side(NamedTuple):
+    """A command to time, and one that prepares each of its runs."""
 
-    seconds: float
-    cpu_seconds: float
-    runs: int
+    command: str
+    setup: str = ""
 
 
 @dataclass(frozen=True)
@@ -73,26 +74,26 @@ def _figure(value: float, unit: str) -> str:
     return f"{value:.{3 if value < 1000 else 4}g} {unit}".strip()
 
 
-def effort(ours: Run, theirs: Timing) -> str:
-    return (f"CPU {_figure(ours.cpu_seconds, 's')} against {_figure(theirs.cpu_seconds, 's')}; "
-            f"best of {REPEATS} against {'one run' if theirs.runs == 1 else 'as many'}")
+def effort(ours: Run, theirs: Run) -> str:
+    return f"CPU {_figure(ours.cpu_seconds, 's')} against {_figure(theirs.cpu_seconds, 's')}"
+
+
+def _medians(reports: list[Report]) -> Report:
+    return {field: value if isinstance(value, str) else median(each[field] for each in reports)
+            for field, value in reports[0].items()}
 
 
 class Session:
     """Commands run in a scratch folder beside the inputs, with our tools and the peers on PATH."""
 
-    def __init__(self, build: Path, scale: float, reuse_peers: bool) -> None:
+    def __init__(self, build: Path, scale: float) -> None:
         self.build = build
         self.scale = scale
-        self.reuse_peers = reuse_peers
         self.work = build / "bench" / "work"
         self.scratch = self.work / "scratch"
         self.clear()
         self.verdicts: list[bool] = []
         self._results: dict[str, Any] = {}
-        self._saved_path = self.work / "saved.json"
-        self.saved: dict[str, Any] = (
-            json.loads(self._saved_path.read_text()) if self._saved_path.exists() else {})
         folders = [build / "tools", build / "bench", build / "bench" / "peers" / "bin"]
         os.environ["PATH"] = os.pathsep.join([*map(str, folders), os.environ["PATH"]])
 
@@ -103,25 +104,12 @@ class Session:
     def scaled(self, count: float) -> int:
         return max(1000, round(count * self.scale))
 
-    def save(self, key: str, value: Result) -> Result:
-        """Keeps a value for later runs."""
-        self.saved[key] = value
-        self._saved_path.write_text(json.dumps(self.saved, indent=1))
-        return value
-
     def once(self, key: str, work: Callable[[], Result]) -> Result:
         """Does work that several cases share, once in this run."""
         if key not in self._results:
             self._results[key] = work()
         result: Result = self._results[key]
         return result
-
-    def peer(self, key: str, work: Callable[[], Result]) -> Result:
-        """once() for a peer's measurement, which --reuse-peers takes from an earlier run."""
-        key = f"{key} at scale {self.scale}"
-        if self.reuse_peers and key in self.saved:
-            self._results.setdefault(key, self.saved[key])
-        return self.once(key, lambda: self.save(key, work()))
 
     def start(self, command: str, feed: bool = False) -> "subprocess.Popen[bytes]":
         return subprocess.Popen(["bash", "-eo", "pipefail", "-c", command], cwd=self.scratch,
@@ -140,27 +128,41 @@ class Session:
             raise subprocess.CalledProcessError(process.returncode, command, output)
         return Run(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024, output)
 
-    def best(self, command: str, setup: str = "", repeats: int = REPEATS) -> Run:
-        """The fastest of some runs, each after `setup`, with the highest peak of memory."""
-        runs = []
-        for _ in range(repeats):
-            self.run(setup)
-            runs.append(self.run(command))
-        return min(runs)._replace(peak_bytes=max(run.peak_bytes for run in runs))
+    def take_turns(self, sides: Mapping[str, Side], turns: int = REPEATS) -> dict[str, Run]:
+        """Runs each side once in each turn, so that a slow spell of the machine falls on all of
+        them. Gives the medians of each, with its last output."""
+        runs: dict[str, list[Run]] = {name: [] for name in sides}
+        for _ in range(turns):
+            for name, side in sides.items():
+                self.run(side.setup)
+                runs[name].append(self.run(side.command))
+        return {name: Run(**_medians([run._asdict() for run in reversed(each)]))
+                for name, each in runs.items()}
 
-    def time_peer(self, command: str, setup: str = "") -> Timing:
-        """best() for a peer, which runs only once if it is slow."""
-        def work() -> Timing:
-            first = self.best(command, setup, 1)
-            if first.seconds >= SLOW_SECONDS:
-                return Timing(first.seconds, first.cpu_seconds, 1)
-            fastest = min(first, self.best(command, setup, REPEATS - 1))
-            return Timing(fastest.seconds, fastest.cpu_seconds, REPEATS)
-        return Timing(*self.peer(command, work))
+    def take_turns_in_memory(self, commands: Mapping[str, str],
+                             turns: int = REPEATS) -> dict[str, Report]:
+        """The same for programs that time their own calls, as measure.h describes. All stay alive,
+        on one processor, and each has a first turn that does not count."""
+        def turn(name: str) -> Report:
+            process = processes[name]
+            assert process.stdin and process.stdout
+            os.write(process.stdin.fileno(), b"\n")
+            line = process.stdout.readline()
+            if not line.startswith(b"{"):
+                raise WrongResult(f"{commands[name]}: {(line + process.stdout.read()).decode()}")
+            return dict(json.loads(line))
 
-    def report(self, command: str) -> dict[str, Any]:
-        result: dict[str, Any] = json.loads(self.run(command).output)
-        return result
+        processes = {}
+        with ExitStack() as stack:
+            for name, command in commands.items():
+                processes[name] = stack.enter_context(self.start(
+                    f"exec taskset -c {max(os.sched_getaffinity(0))} env {command}", feed=True))
+                turn(name)
+            rounds = [{name: turn(name) for name in commands} for _ in range(turns)]
+        return {name: _medians([each[name] for each in rounds]) for name in commands}
+
+    def report(self, command: str) -> Report:
+        return dict(json.loads(self.run(command).output))
 
     def input(self, name: str, command: str) -> str:
         """A file that `command` prints, made once and then only read into the page cache."""

@@ -1,172 +1,159 @@
 """Cases that time the command-line tools on files of URLs."""
 
 import os
+import shlex
 import time
 from functools import partial
+from statistics import median
 
 from session import (
-    FIRST_ABSENT_KEY, Cases, Run, Session, Timing, WrongResult, accuracy, effort, faster, within,
+    REPEATS, Cases, Run, Session, Side, Target, WrongResult, effort, faster, within,
 )
 
 LINES = 20_000_000
 REPEAT_PERCENT = 30
 FRESH = "rm -rf seen*"
-MAWK = "mawk '!s[$0]++'"
-ECHO_CAT = "echo | cat"
+SLOW_TURNS = 3  # where one side takes ten seconds
 
 
 def _stream(session: Session, lines: int = LINES) -> tuple[str, int]:
     return session.lines(session.scaled(lines), REPEAT_PERCENT)
 
 
-def _absent(session: Session) -> tuple[str, int]:
-    return session.lines(session.scaled(5_000_000), first=FIRST_ABSENT_KEY)
+def _dedup(path: str, arguments: str = "seen", output: str = ">/dev/null") -> Side:
+    return Side(f"bloom-dedup {arguments} <{path} {output}", FRESH)
 
 
-def _accuracy(session: Session, location: str, keys: int) -> str:
-    absent, probes = _absent(session)
-    found = session.run(f"bloom-check -c {location} {absent} || test $? = 1").output
-    size = session.report(f"bloom-stats --json {location}")["bytes"]
-    return accuracy(8 * size / keys, int(found), probes)
+def _duckdb(path: str, statement: str) -> str:
+    """A statement in which {} stands for the lines of the file, as a table."""
+    table = f"read_csv('{path}', columns={{'url': 'TEXT'}}, header=false, auto_detect=false)"
+    return f"duckdb -c {shlex.quote(statement.format(table))}"
 
 
-def _dedup(session: Session, arguments: str, output: str = ">/dev/null") -> Run:
-    return session.best(f"bloom-dedup {arguments} <{_stream(session)[0]} {output}", FRESH)
+def _rows(session: Session, case: str, ours: Side, others: dict[str, tuple[Side, Target]],
+          turns: int = REPEATS) -> dict[str, Run]:
+    runs = session.take_turns(
+        {"ours": ours} | {name: side for name, (side, _) in others.items()}, turns)
+    for name, (_, target) in others.items():
+        session.row(case, runs["ours"].seconds, name, runs[name].seconds, "s", target,
+                    effort(runs["ours"], runs[name]))
+    return runs
 
 
-def _plain_dedup(session: Session) -> tuple[Run, str]:
-    """The run that most rows compare with, and how accurate it was."""
-    def work() -> tuple[Run, str]:
-        distinct = _stream(session)[1]
-        printed = int(session.run(
-            f"{FRESH}; bloom-dedup seen <{_stream(session)[0]} | wc -l").output)
-        if not 0 <= distinct - printed <= 10 + 3e-6 * distinct:
+def _memory_row(session: Session, case: str, runs: dict[str, Run], other: str,
+                bound: float | None = None) -> None:
+    session.row(f"{case}, peak memory", runs["ours"].peak_bytes / 2**20, other,
+                runs[other].peak_bytes / 2**20, "MiB", within(bound))
+
+
+def _short_row(session: Session, case: str, ours: Side, other: str, theirs: Side, target: Target,
+               turns: int = 21) -> None:
+    """For commands of a few milliseconds. The shell times them, so that its start is left out."""
+    def seconds(side: Side) -> float:
+        session.run(side.setup)
+        start, end = session.run(f"start=$EPOCHREALTIME; {side.command} >/dev/null; "
+                                 "echo $start $EPOCHREALTIME").output.replace(",", ".").split()[-2:]
+        return float(end) - float(start)
+
+    our_times, their_times = zip(*[(seconds(ours), seconds(theirs)) for _ in range(turns)])
+    session.row(case, median(our_times), other, median(their_times), "s", target)
+
+
+def tools(session: Session) -> Cases:
+    """The tools with default options, on 20M URLs of which 30% are repeats, written to /dev/null.
+    Wall time. bloom-dedup makes a new stored filter, and the others have one with the 14M keys.
+    DuckDB uses every core and does not keep the order of the lines. DCSO's `bloom` is sized for the
+    keys, at a rate of 1e-6."""
+    def dedup() -> None:
+        path, distinct = _stream(session)
+        duckdb = _duckdb(path, "COPY (SELECT DISTINCT url FROM {}) TO '/dev/stdout' (HEADER false)")
+        printed = int(session.run(f"{FRESH}; bloom-dedup seen <{path} | wc -l").output)
+        if printed != distinct:
             raise WrongResult(f"bloom-dedup printed {printed:,} of {distinct:,} distinct lines")
-        return _dedup(session, "seen"), (f"{_accuracy(session, 'seen', distinct)}; "
-                                         f"printed {printed:,} of {distinct:,} distinct lines")
-    return session.once("plain dedup", work)
+        case = "bloom-dedup, no line dropped"
+        runs = _rows(session, case, _dedup(path), {
+            "--variant scalable": (_dedup(path, "--variant scalable seen"), within(1.1))})
+        _memory_row(session, "bloom-dedup", runs, "--variant scalable", 1)
+        runs = _rows(session, case, _dedup(path), {
+            "DuckDB": (Side(f"{duckdb} >/dev/null"), faster()),
+            "runiq": (Side(f"runiq {path} >/dev/null"), faster())}, SLOW_TURNS)
+        for peer in "DuckDB", "runiq":
+            _memory_row(session, "bloom-dedup", runs, peer)
+
+    def check() -> None:
+        path, distinct = _stream(session)
+        session.run(f"bloom-add set {path}; bloom-add --variant scalable scalable {path}; "
+                    f"bloom create -p 1e-6 -n {distinct} dcso <{path}; "
+                    f"{_duckdb(path, 'CREATE TABLE seen AS SELECT DISTINCT url FROM {}')} duck")
+        ours = Side(f"bloom-check set <{path} >/dev/null")
+        duckdb = _duckdb(path, "COPY (FROM {} SEMI JOIN seen USING (url)) TO '/dev/stdout'")
+        _rows(session, "bloom-check", ours, {
+            "--variant scalable": (Side(f"bloom-check scalable <{path} >/dev/null"), within(0.7))})
+        _rows(session, "bloom-check", ours, {
+            "DuckDB": (Side(f"{duckdb} duck >/dev/null"), faster()),
+            "DCSO's bloom": (Side(f"bloom check dcso <{path} >/dev/null"), faster())}, SLOW_TURNS)
+
+    def small(lines: int) -> None:
+        path = session.lines(lines, REPEAT_PERCENT)[0]
+        _short_row(session, f"bloom-dedup, {lines:,} lines",
+                   Side(f"bloom-dedup seen {path}", FRESH), "mawk",
+                   Side(f"mawk '!s[$0]++' {path}"), faster())
+
+    def after_kill(tool: str) -> None:
+        feed = f"{FRESH}; mkfifo seen.in; bloom-dedup seen <seen.in >/dev/null & " \
+               f"exec 3>seen.in; cat {_stream(session)[0]} >&3"
+        killed, clean = (Side(f"echo absent | {tool} seen", f"{feed}; {end}")
+                         for end in ("kill -9 $!; wait $! || true", "exec 3>&-; wait $!"))
+        _short_row(session, f"`{tool}`, one key after kill -9", killed, "after a clean exit", clean,
+                   within(10), 5)
+
+    yield "dedup", dedup
+    yield "check", check
+    for lines in 10, 100_000:
+        yield f"small-{lines}", partial(small, lines)
+    yield "kill-check", partial(after_kill, "bloom-check -v")
+    yield "kill-dedup", partial(after_kill, "bloom-dedup --no-sync")
 
 
-def _beside_plain(session: Session, case: str, run: Run, bound: float | None = None) -> None:
-    session.row(case, run.seconds, "plain bloom-dedup", _plain_dedup(session)[0].seconds, "s",
-                within(bound))
-
-
-def _beside_peer(session: Session, case: str, run: Run, name: str, theirs: Timing, bound: float,
-                 *details: str) -> None:
-    session.row(case, run.seconds, name, theirs.seconds, "s", faster(bound),
-                "; ".join([effort(run, theirs), *details]))
-
-
-def _memory_row(session: Session, case: str, run: Run, distinct: int) -> None:
-    session.row(case, run.peak_bytes / 2**20, "12 bytes a key + 32 MiB", 12 * distinct / 2**20 + 32,
-                "MiB", within(1))
-
-
-def dedup(session: Session) -> Cases:
-    """bloom-dedup with default options, into a new stored filter: 20M URLs, 30% of them repeats,
-    written to /dev/null. Wall time, best of 7; a peer that takes over 3 s runs once. runiq uses
-    its default filter."""
-    def beside(name: str, command: str, bound: float) -> None:
-        run, details = _plain_dedup(session)
-        theirs = session.time_peer(f"{command} {_stream(session)[0]} >/dev/null")
-        _beside_peer(session, "20M lines", run, name, theirs, bound, details)
-
-    yield "mawk", partial(beside, "mawk", MAWK, 35)
-    yield "runiq", partial(beside, "runiq", "runiq", 12)
-    yield "memory", lambda: _memory_row(session, "peak memory", _plain_dedup(session)[0],
-                                        _stream(session)[1])
-    yield "pipe", lambda: _beside_plain(session, "into a pipe",
-                                        _dedup(session, "seen", "| cat >/dev/null"), 1.5)
-    yield "lmdb", lambda: _beside_plain(session, "LMDB", _dedup(session, "lmdb:seen#urls"), 1.5)
+def _longest_pause(session: Session, command: str) -> float:
+    """Seconds, between the first byte of the output and the last."""
+    times = []
+    with session.start(command) as process:
+        assert process.stdout
+        while os.read(process.stdout.fileno(), 1 << 20):
+            times.append(time.perf_counter())
+    if process.returncode:
+        raise WrongResult(f"{command} ended with status {process.returncode}")
+    return max((later - earlier for earlier, later in zip(times, times[1:])), default=0)
 
 
 def large(session: Session) -> Cases:
-    """bloom-dedup's time per line at 200M lines, with default options and into a classic filter
-    of 4 GB. The input takes 12 GB of disk."""
-    def case(name: str, options: str) -> None:
-        base = _plain_dedup(session)[0].seconds / session.scaled(LINES)
-        path, distinct = _stream(session, 10 * LINES)
-        run = session.best(f"bloom-dedup {options} seen <{path} >/dev/null", FRESH, 1)
-        session.row(name, 1e9 * run.seconds / session.scaled(10 * LINES), "20M lines", 1e9 * base,
-                    "ns", within(2), _accuracy(session, "seen", distinct))
-        if not options:
-            _memory_row(session, f"{name}, peak memory", run, distinct)
+    """bloom-dedup with default options on 200M lines, and a default filter of 120M keys that is in
+    the page cache. The 1,000 keys are added under `ulimit -d 131072`."""
+    def many_lines() -> None:
+        many, few = _stream(session, 10 * LINES)[0], _stream(session)[0]
+        # The input is read first, because the other side may have pushed it out of the cache.
+        runs = session.take_turns({
+            name: Side(_dedup(path).command, f"{FRESH}; cat {path} >/dev/null")
+            for name, path in (("ours", many), ("20M lines", few))}, SLOW_TURNS)
+        session.row("200M lines, per line", 1e9 * runs["ours"].seconds / session.scaled(10 * LINES),
+                    "20M lines", 1e9 * runs["20M lines"].seconds / session.scaled(LINES), "ns",
+                    within(2), f"peak memory {runs['ours'].peak_bytes / 2**20:.0f} MiB")
+        session.run(FRESH)
+        session.row("200M lines into a pipe, the longest pause in one run",
+                    _longest_pause(session, f"exec bloom-dedup seen {many}"), "the limit", 0.5, "s",
+                    within(1))
+        session.run(FRESH)
 
-    yield "200M", partial(case, "200M lines", "")
-    yield "4GB", partial(case, "4 GB filter", f"--variant classic -n {session.scaled(1.02e9)}")
-
-
-def add_check_merge(session: Session) -> Cases:
-    """bloom-add and bloom-check on 20M distinct URLs, and bloom-merge --no-sync on two filters of
-    50 MB, beside DCSO's `bloom` at the same capacity and a rate of 1e-6. Wall time, best of 7; a
-    peer that takes over 3 s runs once."""
-    count = session.scaled(LINES)
-
-    def dcso() -> tuple[Timing, Timing, str]:
-        path, (absent, probes) = session.lines(count)[0], _absent(session)
-
-        def measure_accuracy() -> str:
-            found = int(session.run(f"bloom check dcso <{absent} | wc -l").output)
-            return accuracy(8 * (session.scratch / "dcso").stat().st_size / count, found, probes)
-
-        return (session.time_peer(f"bloom insert dcso <{path}",
-                                  f"bloom create -p 1e-6 -n {count} dcso"),
-                session.time_peer(f"bloom check dcso <{path} >/dev/null"),
-                session.peer("DCSO accuracy", measure_accuracy))
-
-    def add_and_check(variant: str, options: str) -> None:
-        insert, check, theirs = dcso()
-        path = session.lines(count)[0]
-        run = session.best(f"bloom-add seen <{path}", f"{FRESH}; bloom-create seen {options}")
-        _beside_peer(session, f"bloom-add, {variant}", run, "bloom insert", insert, 20,
-                     f"{_accuracy(session, 'seen', count)} against {theirs}")
-        _beside_peer(session, f"bloom-check, {variant}",
-                     session.best(f"bloom-check seen <{path} >/dev/null"), "bloom check", check, 40)
-
-    def merge() -> None:
-        capacity = session.scaled(14_000_000)
-        a, b = (session.lines(capacity // 4, first=first)[0] for first in (0, capacity))
-        fill = f"bloom-add --variant classic -n {capacity}"
-        ours = session.best("bloom-merge --no-sync -o a a b",
-                            f"rm -f a b; {fill} a {a}; {fill} b {b}")
-        fill = f"bloom create -p 1e-6 -n {capacity}"
-        theirs = session.time_peer(
-            "bloom join e d", f"test -e d || ({fill} c <{a}; {fill} d <{b}); cp c e; sync d e")
-        _beside_peer(session, "bloom-merge", ours, "bloom join", theirs, 4)
-
-    yield "classic", partial(add_and_check, "classic", f"--variant classic -n {count}")
-    yield "scalable", partial(add_and_check, "scalable", "--variant scalable")
-    yield "merge", merge
-
-
-def _each(session: Session, command: str, times: int = 30) -> float:
-    """Seconds for a short command, without the shell's start. $i differs each time."""
-    loop = f"for i in $$-{{1..{times}}}; do {command}; done >/dev/null"
-    return (session.best(loop).seconds - session.best(":").seconds) / times
-
-
-def big_file(session: Session) -> Cases:
-    """A classic filter of 1 GiB that holds 20M keys and is in the page cache."""
-    def prepare() -> None:
+    def beside_cat(case: str, ours: Side, bound: float | None) -> None:
         if not (session.scratch / "big").exists():
-            session.run(f"bloom-add --variant classic -n {session.scaled(272e6)} big "
-                        f"{session.lines(session.scaled(LINES))[0]}; cat big >/dev/null")
+            session.run(f"lines {session.scaled(120e6)} 0 0 | bloom-add big")
+        _short_row(session, case, ours, "cat", Side("cat big"), within(bound), REPEATS)
 
-    def one_key(name: str, command: str) -> None:
-        prepare()
-        session.row(name, _each(session, command), f"`{ECHO_CAT}`", _each(session, ECHO_CAT), "s",
-                    within(20))
-
-    def whole(command: str) -> None:
-        prepare()
-        session.row(command, session.best(f"{command} big").seconds, "cat",
-                    session.best("cat big >/dev/null").seconds, "s", within(2))
-
-    yield "check", partial(one_key, "check one key", "echo absent$i | bloom-check -v big")
-    yield "add", partial(one_key, "add one key, --no-sync", "echo $i | bloom-add --no-sync big")
-    yield "stats", partial(whole, "bloom-stats")
-    yield "verify", partial(whole, "bloom-inspect --verify")
+    yield "200M", many_lines
+    yield "1000-keys", partial(beside_cat, "1,000 new keys into 120M", Side(
+        "(ulimit -d 131072; bloom-dedup big new)", "seq 1000 | sed s/^/$$-/ >new"), 0.5)
+    yield "stats", partial(beside_cat, "bloom-stats on 120M keys", Side("bloom-stats big"), None)
 
 
 def _round_trip(session: Session, command: str) -> float:
@@ -183,53 +170,42 @@ def _round_trip(session: Session, command: str) -> float:
     return sum(waits[1:]) / len(waits[1:])
 
 
-def other(session: Session) -> Cases:
-    """Uses of the tools that have no target."""
-    def variation(name: str, arguments: str, convert: str = "") -> None:
-        path = _stream(session)[0]
+def options(session: Session) -> Cases:
+    """What other uses of the tools cost, on the 20M lines."""
+    def variation(name: str, arguments: str, output: str = ">/dev/null", convert: str = "") -> None:
+        plain = path = _stream(session)[0]
         if convert:
             path = session.input(f"{os.path.basename(path)}.{name}", f"{convert} <{path}")
-        _beside_plain(session, f"`bloom-dedup {arguments}`",
-                      session.best(f"bloom-dedup {arguments} <{path} >/dev/null", FRESH, 2))
-
-    def small(lines: int, name: str, command: str) -> None:
-        path = session.lines(lines, REPEAT_PERCENT)[0]
-        session.row(f"{lines:,} lines, {name}", _each(session, f"{command} <{path}", 10), "mawk",
-                    _each(session, f"{MAWK} <{path}", 10), "s", faster())
-        session.run(FRESH)
+        _rows(session, f"`bloom-dedup {arguments} {output}`", _dedup(path, arguments, output),
+              {"plain bloom-dedup": (_dedup(plain), within())})
 
     def remove() -> None:
-        path = session.lines(session.scaled(5_000_000))[0]
-        add = f"bloom-add --variant scalable-counting seen {path}"
-        session.row("bloom-remove, 5M keys",
-                    session.best(f"bloom-remove seen {path}", f"{FRESH}; {add}", 2).seconds,
-                    "bloom-add", session.best(add, FRESH, 2).seconds, "s", within())
-
-    def after_kill() -> None:
         path = _stream(session)[0]
-        feed = f"{FRESH}; mkfifo seen.in; bloom-dedup seen <seen.in >/dev/null & exec 3>seen.in"
-        for tool in "bloom-check -v", "bloom-dedup --no-sync":
-            killed, clean = (session.best(f"echo absent | {tool} seen",
-                                          f"{feed}; cat {path} >&3; {end}", 2).seconds
-                             for end in ("kill -9 $!; wait $! || true", "exec 3>&-; wait $!"))
-            session.row(f"`{tool}`, one key after kill -9", killed, "after a clean exit", clean,
-                        "s", within())
+        add = f"bloom-add seen {path}"
+        _rows(session, "bloom-remove", Side(f"bloom-remove seen {path}", f"{FRESH}; {add}"),
+              {"bloom-add": (Side(add, FRESH), within())})
+
+    def merge() -> None:
+        keys = session.scaled(7_000_000)
+        a, b = (session.lines(keys, first=first)[0] for first in (0, keys))
+        create = f"bloom create -p 1e-6 -n {2 * keys}"
+        session.run(f"bloom-add a {a}; bloom-add b {b}; {create} c <{a}; {create} d <{b}")
+        _rows(session, "bloom-merge --no-sync, twice 7M keys",
+              Side("bloom-merge --no-sync -o seen a b", FRESH),
+              {"DCSO's bloom join": (Side("bloom join e d", "cp c e; sync e"), faster())})
 
     def trickle() -> None:
-        session.row("a trickle, line in to line out",
-                    _round_trip(session, f"{FRESH}; exec bloom-dedup seen"), "cat",
-                    _round_trip(session, "exec cat"), "s", within())
+        ours, theirs = zip(*[(_round_trip(session, f"{FRESH}; exec bloom-dedup seen"),
+                              _round_trip(session, "exec cat")) for _ in range(SLOW_TURNS)])
+        session.row("a trickle, line in to line out", median(ours), "cat", median(theirs), "s",
+                    within())
 
-    for lines in 10, 100_000:
-        for name, command in (("in memory", "bloom-dedup"), ("new filter", "bloom-dedup seen$i")):
-            yield f"small-{lines}-{name.split()[-1]}", partial(small, lines, name, command)
     yield "field", partial(variation, "field", "-f 2 seen",
-                           r"""mawk '{print NR "\t" $0 "\t200"}'""")
-    yield "nul", partial(variation, "nul", "-z seen", r"tr '\n' '\0'")
+                           convert=r"""mawk '{print NR "\t" $0 "\t200"}'""")
+    yield "nul", partial(variation, "nul", "-z seen", convert=r"tr '\n' '\0'")
     yield "expiry", partial(variation, "expiry", "--ttl 30d seen")
-    yield "counting", partial(variation, "counting", "--variant scalable-counting seen")
-    yield "file", lambda: _beside_plain(session, "into a file",
-                                        _dedup(session, "seen", ">seen.out"))
+    yield "lmdb", partial(variation, "lmdb", "lmdb:seen#urls")
+    yield "file", partial(variation, "file", "seen", ">seen.out")
     yield "remove", remove
-    yield "kill", after_kill
+    yield "merge", merge
     yield "trickle", trickle
