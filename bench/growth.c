@@ -13,7 +13,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 
 #define BATCH 1000
 #define TTL_SECONDS 86400
@@ -34,11 +33,17 @@ static int64_t read_clock(void *context)
     return now;
 }
 
+/* Not from getrusage(), whose figure starts at the size of the program that started this one. */
 static double peak_bytes(void)
 {
-    struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
-    return 1024.0 * (double)usage.ru_maxrss;
+    FILE *status = fopen("/proc/self/status", "r");
+    char line[256];
+    while (status && fgets(line, sizeof line, status))
+        if (strncmp(line, "VmHWM:", strlen("VmHWM:")) == 0) {
+            fclose(status);
+            return 1024 * strtod(line + strlen("VmHWM:"), NULL);
+        }
+    errx(2, "cannot read the peak of memory from /proc/self/status");
 }
 
 static void apply(enum evb_operation operation, uint64_t first)

@@ -180,9 +180,10 @@ def options(session: Session) -> Cases:
               {"plain bloom-dedup": (_dedup(plain), within())})
 
     def remove() -> None:
-        path = _stream(session)[0]
+        path = session.lines(session.scaled(14_000_000))[0]
         add = f"bloom-add seen {path}"
-        _rows(session, "bloom-remove", Side(f"bloom-remove seen {path}", f"{FRESH}; {add}"),
+        _rows(session, "bloom-remove, 14M keys",
+              Side(f"bloom-remove seen {path}", f"{FRESH}; {add}"),
               {"bloom-add": (Side(add, FRESH), within())})
 
     def merge() -> None:
