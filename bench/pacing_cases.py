@@ -4,6 +4,7 @@ import shlex
 import sys
 from functools import partial
 from statistics import median
+from typing import Callable
 
 from session import REPEATS, Cases, Session, WrongResult, within
 from tool_cases import FRESH, LINES, REPEAT_PERCENT
@@ -63,22 +64,23 @@ def pacing(session: Session) -> Cases:
         session.row("1,000 lines into cat", ours, "--no-pace, + 10 ms", theirs + 0.01, "s",
                     within(1), f"{1e3 * (ours - theirs):.1f} ms more than with --no-pace")
 
-    def consumer(name: str, lines: int, program: str) -> None:
-        path, distinct = stream(lines)
-        ours, theirs = _take_turns(session, [f"bloom-dedup {option} seen {path} | {program} >>got"
-                                             for option in ("", "--no-pace")], 3)
+    def beside_no_pace(name: str, command: Callable[[str], str], distinct: int) -> None:
+        ours, theirs = _take_turns(session, [command(""), command("--no-pace")], 3)
         got = session.run("cat got; rm got").output.split()
-        if any(abs(int(count) - distinct) > 3e-6 * distinct for count in got):
-            raise WrongResult(f"the consumer got {got} of {distinct:,} distinct lines")
+        if {int(count) for count in got} != {distinct}:
+            raise WrongResult(f"the consumers got {got} of {distinct:,} distinct lines")
         session.row(name, ours, "--no-pace", theirs, "s", within(), f"{distinct:,} new lines")
 
+    def consumer(name: str, lines: int, program: str) -> None:
+        path, distinct = stream(lines)
+        beside_no_pace(name, lambda option: f"bloom-dedup {option} seen {path} | {program} >>got",
+                       distinct)
+
     def writers() -> None:
-        path, program = stream(SLOW_LINES)[0], _python(SLOW)
-        ours, theirs = _take_turns(session, [
-            f"for i in {{1..8}}; do sed s/^/$i/ {path} | bloom-dedup {option} seen | {program} & "
-            "done; for job in $(jobs -p); do wait $job; done" for option in ("", "--no-pace")], 3)
-        session.row("8 writers of one filter, with consumers that take 1 ms a line", ours,
-                    "--no-pace", theirs, "s", within())
+        path, distinct = stream(SLOW_LINES)
+        beside_no_pace("8 writers of one filter, with consumers that take 1 ms a line",
+                       lambda option: f"for i in {{1..8}}; do sed s/^/$i/ {path} | bloom-dedup "
+                       f"{option} seen | {_python(SLOW)} >>got & done; wait", distinct)
 
     def ack() -> None:
         path = stream(LINES)[0]
