@@ -10,18 +10,18 @@
 static const char help[] =
     "Usage: bloom-inspect [OPTION]... FILTER\n"
     "  or:  bloom-inspect [--json] lmdb:PATH\n"
-    "Show the header, tiers and journal of a filter, or list an LMDB environment.\n"
+    "Show a filter's header, journal and parts or tiers, or list an LMDB environment.\n"
     "\n" CLI_HELP_FILTER
-    "A tiny filter is drawn cell by cell. A damaged one is shown as far as it can\n"
-    "be read.\n"
+    "A tiny Bloom filter is drawn cell by cell. A damaged filter is shown as far as\n"
+    "it can be read.\n"
     "\n"
     "Options:\n"
     "      --verify           check every checksum, and say where any damage is\n"
-    "      --measure          give each tier's keys, fill and rate even if the\n"
-    "                           filter is over 16 MiB\n"
-    "      --key KEY          show the cells that KEY maps to; may be repeated\n"
+    "      --measure          give the parts' load and spill, or each tier's keys,\n"
+    "                           fill and rate, even if the filter is over 16 MiB\n"
+    "      --key KEY          show where KEY lies, or its cells; may be repeated\n"
     "      --raw              keep trailing CRs and spaces in KEY\n"
-    "      --png FILE         draw the cells; - is standard output\n"
+    "      --png FILE         draw the lines or cells; - is standard output\n"
     "      --json             print JSON\n" CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, and 2 after an error or if damage was found.\n"
     "\n"
@@ -101,11 +101,15 @@ static void inspect(struct request *request)
     struct inspection *inspection = &request->inspection;
     for (size_t i = 0; !request->raw && i < request->key_count; i++)
         trim(request->keys[i]);
+    inspection->draw = request->png != NULL;
     inspection_open(inspection);
 
     bool sound = inspection->damage_count == 0;
-    if (request->png && sound)
-        picture_write(inspection->filter, inspection->tiers, inspection->info.tiers, request->png);
+    if (request->png && sound && inspection->info.parts)
+        picture_write_parts(inspection->parts, inspection->info.parts, request->png);
+    else if (request->png && sound)
+        picture_write_tiers(inspection->filter, inspection->tiers, inspection->info.tiers,
+                            request->png);
     if (!request->png || strcmp(request->png, "-") != 0)
         (request->json ? inspection_print_json : inspection_print)(inspection, request->keys,
                                                                    sound ? request->key_count : 0);

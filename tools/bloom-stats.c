@@ -1,4 +1,4 @@
-/* bloom-stats: measures the health of filters from their cells. */
+/* bloom-stats: measures the health of filters. */
 #include "tools/report/prometheus.h"
 #include "tools/report/report.h"
 
@@ -12,9 +12,8 @@
 static const char help[] =
     "Usage: bloom-stats [OPTION]... FILTER...\n"
     "Show the health of filters: keys, fill, false-positive rate and room left.\n"
-    "\n" CLI_HELP_FILTER
-    "The figures are measured from the cells, so each filter is read in full.\n"
-    "Writers are not held up.\n"
+    "\n" CLI_HELP_FILTER "Each filter is read in full, and writers are not held up. The keys of a\n"
+    "quotient filter are counted exactly, and those of a Bloom filter estimated.\n"
     "\n"
     "Options:\n"
     "      --json             print one JSON object per filter and line\n"
@@ -40,43 +39,14 @@ struct health {
     const char *location;
     evb_info info;
     evb_stats stats;
-    evb_tier_info *expiring; /* one live tier for each date, the soonest first */
-    size_t expiring_count;
 };
 
-static int by_expiry(const void *left, const void *right)
+static size_t expiring_count(const evb_stats *stats)
 {
-    const evb_tier_info *a = left, *b = right;
-    return (a->expires > b->expires) - (a->expires < b->expires);
-}
-
-/* A tier's keys are counted with those of any other that goes at the same time. */
-static void add_expiring(struct health *health, const evb_tier_info *tier)
-{
-    for (size_t i = 0; i < health->expiring_count; i++) {
-        if (health->expiring[i].expires == tier->expires) {
-            health->expiring[i].keys += tier->keys;
-            return;
-        }
-    }
-    health->expiring[health->expiring_count++] = *tier;
-}
-
-static int find_expiring(evb_filter *filter, struct health *health)
-{
-    if (!health->info.ttl)
-        return 0;
-    health->expiring = cli_allocated(calloc(health->info.tiers + 1, sizeof(evb_tier_info)));
-    for (size_t i = 0; i < health->info.tiers; i++) {
-        evb_tier_info tier = EVB_INIT(evb_tier_info);
-        int error = evb_measure_tier(filter, i, &tier);
-        if (error < 0)
-            return error;
-        if (tier.expires && !(tier.flags & EVB_TIER_EXPIRED))
-            add_expiring(health, &tier);
-    }
-    qsort(health->expiring, health->expiring_count, sizeof(evb_tier_info), by_expiry);
-    return 0;
+    size_t count = 0;
+    while (count < EVB_EXPIRIES_MAX && stats->expiring[count].expires)
+        count++;
+    return count;
 }
 
 /* Opens the filter afresh each time, so that --watch also follows one that is replaced. */
@@ -92,8 +62,6 @@ static bool measure(struct health *health)
         error = evb_get_stats(filter, &health->stats);
     if (error >= 0)
         error = evb_get_info(filter, &health->info);
-    if (error >= 0)
-        error = find_expiring(filter, health);
     cli_progress_clear();
     if (error < 0)
         cli_note_filter(error, health->location, NULL);
@@ -124,14 +92,30 @@ static void fill_json(json_object *object, const struct health *health)
     report_flag(object, "checkpoint_overdue", health->info.checkpoint_overdue);
     report_count(object, "commit", health->info.commit);
     report_count_or_null(object, "ttl", health->info.ttl);
-    report_count_or_null(object, "next_expiry",
-                         health->expiring_count ? report_expiry_second(health->expiring) : 0);
+    report_count_or_null(object, "next_expiry", report_expiry_second(stats->expiring[0].expires));
     json_object *expiring = report_add_array(object, "expiring");
-    for (size_t i = 0; i < health->expiring_count; i++) {
-        json_object *tier = report_append_object(expiring);
-        report_count(tier, "expires", report_expiry_second(&health->expiring[i]));
-        report_count(tier, "keys", report_round(health->expiring[i].keys));
+    for (size_t i = 0; i < expiring_count(stats); i++) {
+        json_object *entry = report_append_object(expiring);
+        report_count(entry, "expires", report_expiry_second(stats->expiring[i].expires));
+        report_count(entry, "keys", stats->expiring[i].keys);
     }
+}
+
+static void print_rate(const evb_stats *stats)
+{
+    if (stats->fpr_target > 0)
+        report_row("rate", "%.2g now, target %g", stats->fpr, stats->fpr_target);
+    else
+        report_row("rate", "%.2g now, no target", stats->fpr);
+}
+
+static void print_quotient(const evb_stats *stats)
+{
+    report_row("keys", "%s", cli_format_count(report_round(stats->keys)).text);
+    print_rate(stats);
+    report_row("fill", "%.1f%% of %s slots, which follow the keys", 100 * stats->fill,
+               cli_format_count(stats->capacity).text);
+    report_row("size", "%s", cli_format_bytes(stats->bytes).text);
 }
 
 static void print_room(const struct health *health)
@@ -148,11 +132,9 @@ static void print_room(const struct health *health)
                    grows ? "grows" : "is full");
 }
 
-static void print_text(const struct health *health)
+static void print_bloom(const struct health *health)
 {
     const evb_stats *stats = &health->stats;
-    report_heading(health->location);
-    report_row("variant", "%s", evb_variant_name(health->info.variant));
     if (stats->keys_upper_bound && stats->fill <= SATURATED_FILL)
         report_row("keys", "up to %s (an upper bound: tiers may share keys)",
                    cli_format_count(report_round(stats->keys)).text);
@@ -164,27 +146,35 @@ static void print_text(const struct health *health)
     else if (stats->capacity)
         report_row("capacity", "%s", cli_format_count(stats->capacity).text);
     print_room(health);
-    if (stats->fpr_target > 0)
-        report_row("rate", "%.2g now, target %g", stats->fpr, stats->fpr_target);
-    else
-        report_row("rate", "%.2g now, no target", stats->fpr);
+    print_rate(stats);
     report_row("fill", "%.1f%%", 100 * stats->fill);
     if (stats->stuck)
         report_row("stuck", "%s counter%s at %d", cli_format_count(stats->stuck).text,
                    report_plural(stats->stuck), EVB_COUNT_MAX);
     report_row("size", "%s in %" PRIu64 " tier%s", cli_format_bytes(stats->bytes).text,
                stats->tiers, report_plural(stats->tiers));
+}
+
+static void print_text(const struct health *health)
+{
+    const evb_expiry *expiring = health->stats.expiring;
+    bool exact = health->info.variant == EVB_QUOTIENT;
+    report_heading(health->location);
+    report_row("variant", "%s", evb_variant_name(health->info.variant));
+    if (exact)
+        print_quotient(&health->stats);
+    else
+        print_bloom(health);
     if (health->info.checkpoint_overdue)
         report_row("journal",
                    "%s; a checkpoint is overdue, and the next writer will make it or say why not",
                    cli_format_bytes(health->info.journal_bytes).text);
     if (health->info.ttl)
         report_row("ttl", "%s", cli_format_duration(health->info.ttl).text);
-    for (size_t i = 0; i < health->expiring_count; i++)
-        report_row(i ? "" : "expiring", "%s: about %s key%s",
-                   report_format_expiry(&health->expiring[i]).text,
-                   cli_format_count(report_round(health->expiring[i].keys)).text,
-                   report_plural(report_round(health->expiring[i].keys)));
+    for (size_t i = 0; i < expiring_count(&health->stats); i++)
+        report_row(i ? "" : "expiring", "%s: %s%s key%s",
+                   report_format_expiry(expiring[i].expires).text, exact ? "" : "about ",
+                   cli_format_count(expiring[i].keys).text, report_plural(expiring[i].keys));
 }
 
 static bool repeats_earlier(char **locations, int index)
@@ -217,7 +207,6 @@ static bool report_all(char **locations, int count, enum format format)
         } else {
             fill_json(report_append_object(samples), &health);
         }
-        free(health.expiring);
     }
     prometheus_print(samples);
     json_object_put(samples);

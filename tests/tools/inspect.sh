@@ -155,4 +155,64 @@ test_an_environment_is_listed() {
     [[ ! -e nowhere ]]
 }
 
+stores_parts_add_up_to_the_filter() {
+    feed "$F" 1 50000
+    equal "$(structure "$F" '[.format, .tiers, (.parts | length), ([.parts[].keys] | add)]')" \
+        '[2,[],256,50000]'
+    equal "$(structure "$F" '.parts | all(.keys - .spilled <= .lines * .line_slots)')" true
+    spilled=$(structure "$F" '[.parts[].spilled] | add')
+    holds "$spilled > 0"
+    exits 0 bloom-inspect --verify "$F"
+    has out '^  keys +50,000, from [0-9]+ to [0-9]+ in a part$'
+    has out '^  load +[0-9.]+% of [0-9,]+ slots'
+    equal "$(grep -oP '^  spill +\K\S+' out | tr -d ,)" "$spilled"
+    has out '^verified'
+}
+
+stores_every_key_is_found_in_its_line_or_the_spill() {
+    feed "$F" 1 3000
+    fold_journal "$F"
+    mapfile -t options < <(keys 1 3001 | sed 's/^/--key=/')
+    bloom-inspect --json "${options[@]}" "$F" >json
+    equal "$(jq -c '[.lookups | (.[:-1] | all(.present)), last.present]' json)" '[true,false]'
+    equal "$(jq -c '.lookups[:-1] | group_by(.part) | map([length, (map(select(.spilled)) | length)])' json)" \
+        "$(jq -c '.parts | map(select(.keys > 0) | [.keys, .spilled])' json)"
+    read -r key digest part line < <(jq -r \
+        '.lookups | map(select(.spilled))[0] | "\(.key) \(.digest) \(.part) \(.line)"' json)
+    equal $((16#${digest:0:2})) "$part"
+    exits 0 bloom-inspect --key "$key" --key never "$F"
+    has out "^key $key: present$"
+    has out "^  place +part $part, spilled from line $line$"
+    has out '^key never: absent$'
+}
+
+stores_a_key_says_when_it_goes() {
+    echo a | at '2030-01-01 12:00:00' bloom-add --ttl 8d "$F"
+    exits 0 at '2030-01-02 12:00:00' bloom-inspect --key a "$F"
+    has out 'expires +2030-01-(09|10) .* UTC, in 7d'
+    exits 0 at '2030-01-20 12:00:00' bloom-inspect --key a "$F"
+    has out '^key a: absent$'
+    has out 'expired +2030-01-(09|10) .* ago$'
+}
+
+stores_a_picture_of_parts_shows_lines_and_spill() {
+    bloom-create "$F"
+    bloom-inspect --png empty.png "$F"
+    equal "$(pixels empty.png 250 248 240)" $((512 * (512 + 100)))
+    feed "$F" 1 100000
+    bloom-inspect --png parts.png "$F"
+    equal "$(pixels parts.png 190 55 60)" \
+        "$(structure "$F" '[.parts[] | 2 * ([400 * .spilled / .keys | ceil, 100] | min)] | add')"
+    holds "$(pixels parts.png 20 50 90) > 512 * 512 / 10"
+}
+
+test_a_damaged_part_is_located() {
+    feed "$F" 1 50000
+    fold_journal "$F"
+    spoil "$F" 200000
+    refuses 'damaged in 1 place' bloom-inspect --json --png parts.png "$F"
+    equal "$(jq '.damage[0] | .offset <= 200000 and 200000 < .offset + .size' out)" true
+    [[ ! -e parts.png ]]
+}
+
 run_tests

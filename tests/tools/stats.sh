@@ -160,4 +160,29 @@ test_bad_arguments_and_a_full_output() {
     refuses 'standard output' into_full bloom-stats --watch 0.01 "$F"
 }
 
+stores_a_quotient_filter_is_counted_exactly() {
+    feed "$F" 1 12345
+    keys 1 45 | bloom-remove -q "$F"
+    equal "$(health "$F" '[.variant, .keys, .keys_upper_bound, .fpr_target, .tiers, .stuck]')" \
+        '["quotient",12300,false,1e-06,0,0]'
+    feed "$(filter bloom)" 1 10 -p 1%
+    equal "$(health "$F" keys)" "$(health "$(filter bloom)" keys)"
+    exits 0 bloom-stats "$F"
+    has out '^  keys +12,300$'
+    equal "$(tail -n +2 out | grep -Ec 'about|tier|full|room')" 0
+    exits 0 bloom-stats --prometheus "$F"
+    has out '^everbloom_keys\{.*variant="quotient"\} 12300$'
+}
+
+stores_a_quotient_filter_says_exactly_what_expires_when() {
+    keys 1 100 | at '2030-01-01 12:00:00' bloom-add --ttl 8d "$F"
+    keys 91 400 | at '2030-01-04 12:00:00' bloom-add "$F"
+    at '2030-01-05 12:00:00' bloom-stats --json "$F" >json
+    equal "$(jq -c '[.keys, [.expiring[].keys], .next_expiry == .expiring[0].expires]' json)" \
+        '[400,[90,310],true]'
+    exits 0 at '2030-01-11 00:00:00' bloom-stats "$F"
+    has out '^  keys +310$'
+    has out '^  expiring +2030-01-1[23] .* UTC, in [12]d[^:]*: 310 keys$'
+}
+
 run_tests

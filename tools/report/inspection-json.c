@@ -2,6 +2,8 @@
 #include "tools/report/inspection.h"
 #include "tools/report/report.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <string.h>
 
 static void add_header(json_object *object, const evb_info *info)
@@ -37,7 +39,7 @@ static void add_tier(json_object *object, const evb_tier_info *tier, bool measur
     report_count_or_null(object, "offset", tier->offset);
     report_count_or_null(object, "capacity", tier->capacity);
     report_real_or_null(object, "budget", tier->budget);
-    report_count_or_null(object, "expires", report_expiry_second(tier));
+    report_count_or_null(object, "expires", report_expiry_second(tier->expires));
     report_flag(object, "open", tier->flags & EVB_TIER_OPEN);
     report_flag(object, "sealed", tier->flags & EVB_TIER_SEALED);
     report_flag(object, "unordered", tier->flags & EVB_TIER_UNORDERED);
@@ -50,12 +52,36 @@ static void add_tier(json_object *object, const evb_tier_info *tier, bool measur
     }
 }
 
+static void add_part(json_object *object, const evb_part_info *part)
+{
+    report_count(object, "keys", part->keys);
+    report_count(object, "spilled", part->spilled);
+    report_count(object, "lines", part->lines);
+    report_count(object, "line_slots", part->line_slots);
+    report_count(object, "kept_bytes", part->kept_bytes);
+    report_count(object, "bytes", part->bytes);
+}
+
+/* The digest is text, as many readers of JSON round a number of 64 bits. */
+static void add_place(json_object *object, evb_key_info place)
+{
+    char digest[17];
+    snprintf(digest, sizeof digest, "%016" PRIx64, place.digest);
+    report_text(object, "digest", digest);
+    report_count(object, "part", place.part);
+    report_count(object, "line", place.line);
+    report_flag(object, "spilled", place.spilled);
+    report_count_or_null(object, "expires", report_expiry_second(place.expires));
+}
+
 static void add_lookup(json_object *object, const struct inspection *inspection, const char *key)
 {
     int count = cli_check(evb_count(inspection->filter, key, strlen(key)));
     report_text(object, "key", key);
     report_flag(object, "present", count > 0);
     report_count(object, "count", (uint64_t)count);
+    if (inspection->info.parts)
+        add_place(object, inspection_locate(inspection, key));
     json_object *tiers = report_add_array(object, "tiers");
     for (size_t i = 0; i < inspection->info.tiers; i++) {
         struct probe probe = inspection_probe(inspection, i, key);
@@ -78,6 +104,9 @@ void inspection_print_json(const struct inspection *inspection, char *const *key
     json_object *tiers = report_add_array(object, "tiers");
     for (size_t i = 0; i < inspection->info.tiers; i++)
         add_tier(report_append_object(tiers), &inspection->tiers[i], inspection->measure);
+    json_object *parts = report_add_array(object, "parts");
+    for (size_t i = 0; inspection->measure && i < inspection->info.parts; i++)
+        add_part(report_append_object(parts), &inspection->parts[i]);
 
     report_flag(object, "verified", inspection->verify);
     json_object *findings = report_add_array(object, "damage");

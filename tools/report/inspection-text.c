@@ -7,15 +7,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 
 enum { MOST_CELLS_DRAWN = 2048, CELLS_PER_ROW = 8 };
 
 static void print_header(const evb_info *info)
 {
-    report_row("variant", "%s, %s layout, format %" PRIu64, evb_variant_name(info->variant),
-               evb_layout_name(info->layout), info->format);
+    if (info->parts)
+        report_row("variant", "%s, format %" PRIu64, evb_variant_name(info->variant), info->format);
+    else
+        report_row("variant", "%s, %s layout, format %" PRIu64, evb_variant_name(info->variant),
+                   evb_layout_name(info->layout), info->format);
     report_row("digest", "XXH3, %" PRIu32 " bits, seed %" PRIu64, info->digest_bits, info->seed);
-    if (info->fpr_target > 0)
+    if (info->parts)
+        report_row("target", "%g", info->fpr_target);
+    else if (info->fpr_target > 0)
         report_row("target", "%g, with room for %" PRIu32 " shard%s", info->fpr_target,
                    info->shards, report_plural(info->shards));
     else
@@ -74,7 +80,7 @@ static void print_tier(const struct inspection *inspection, size_t index)
     if (inspection->measure && tier->stuck)
         report_row("stuck", "%s at %d", cli_format_count(tier->stuck).text, EVB_COUNT_MAX);
     if (tier->expires)
-        report_row("expires", "%s", report_format_expiry(tier).text);
+        report_row("expires", "%s", report_format_expiry(tier->expires).text);
 }
 
 static bool small_enough_to_draw(const struct inspection *inspection)
@@ -112,6 +118,58 @@ static void print_lookup(const struct inspection *inspection, const char *key)
     }
 }
 
+static double percent(uint64_t some, uint64_t all)
+{
+    return all ? 100 * (double)some / (double)all : 0;
+}
+
+/* In sum, as there are hundreds. A part far larger than the rest means that keys were chosen to
+ * share their digests' first byte. */
+static void print_parts(const struct inspection *inspection)
+{
+    printf("\n%" PRIu64 " parts\n", inspection->info.parts);
+    if (!inspection->measure) {
+        if (inspection->damage_count == 0)
+            report_row("load", "not measured; --measure reads every part");
+        return;
+    }
+    evb_part_info sum = {0};
+    uint64_t slots = 0, fewest = UINT64_MAX, most = 0;
+    for (size_t i = 0; i < inspection->info.parts; i++) {
+        const evb_part_info *part = &inspection->parts[i];
+        sum.keys += part->keys;
+        sum.spilled += part->spilled;
+        sum.lines += part->lines;
+        sum.bytes += part->bytes;
+        slots += part->lines * part->line_slots;
+        fewest = MIN(fewest, part->keys);
+        most = MAX(most, part->keys);
+    }
+    report_row("keys", "%s, from %s to %s in a part%s", cli_format_count(sum.keys).text,
+               cli_format_count(fewest).text, cli_format_count(most).text,
+               inspection->info.ttl ? "; some may have expired" : "");
+    report_row("load", "%.1f%% of %s slots in %s line%s", percent(sum.keys - sum.spilled, slots),
+               cli_format_count(slots).text, cli_format_count(sum.lines).text,
+               report_plural(sum.lines));
+    report_row("spill", "%s key%s whose line was full, %.1f%%", cli_format_count(sum.spilled).text,
+               report_plural(sum.spilled), percent(sum.spilled, sum.keys));
+    report_row("size", "%s", cli_format_bytes(sum.bytes).text);
+}
+
+static void print_place(const struct inspection *inspection, const char *key)
+{
+    evb_key_info place = inspection_locate(inspection, key);
+    char *escaped = report_escape(key, true);
+    printf("\nkey %s: %s\n", escaped, place.present ? "present" : "absent");
+    free(escaped);
+    report_row("digest", "%016" PRIx64, place.digest);
+    report_row("place", "part %" PRIu64 ", %sline %" PRIu64, place.part,
+               place.spilled ? "spilled from " : "", place.line);
+    if (place.expires)
+        report_row(place.present ? "expires" : "expired", "%s",
+                   report_format_expiry(place.expires).text);
+}
+
 static void print_verdict(const struct inspection *inspection)
 {
     puts(inspection->damage_count ? "\ndamage" : "\nverified: every checksum holds");
@@ -133,8 +191,10 @@ void inspection_print(const struct inspection *inspection, char *const *keys, si
         if (draw)
             picture_print(inspection->filter, i, &inspection->tiers[i]);
     }
+    if (inspection->info.parts)
+        print_parts(inspection);
     for (size_t i = 0; i < key_count; i++)
-        print_lookup(inspection, keys[i]);
+        (inspection->info.parts ? print_place : print_lookup)(inspection, keys[i]);
     if (inspection->verify)
         print_verdict(inspection);
 }

@@ -36,16 +36,22 @@ static void open_filter(struct inspection *inspection)
     }
 }
 
-static void measure_tiers(struct inspection *inspection)
+static void note_part(void *parts, size_t index, const evb_part_info *part)
 {
-    for (size_t i = 0; inspection->measure && i < inspection->info.tiers; i++) {
-        int error = evb_measure_tier(inspection->filter, i, &inspection->tiers[i]);
-        if (error == EVB_EDAMAGED) {
-            inspection->measure = false;
-            inspection->verify = true;
-        } else {
-            cli_check(error);
-        }
+    ((evb_part_info *)parts)[index] = *part;
+}
+
+static void measure(struct inspection *inspection)
+{
+    inspection->parts = cli_allocated(calloc(inspection->info.parts + 1, sizeof(evb_part_info)));
+    int error = evb_visit_parts(inspection->filter, note_part, inspection->parts);
+    for (size_t i = 0; error >= 0 && i < inspection->info.tiers; i++)
+        error = evb_measure_tier(inspection->filter, i, &inspection->tiers[i]);
+    if (error == EVB_EDAMAGED) {
+        inspection->measure = false;
+        inspection->verify = true;
+    } else {
+        cli_check(error);
     }
 }
 
@@ -61,7 +67,9 @@ void inspection_open(struct inspection *inspection)
     }
 
     inspection->measure |= inspection->info.bytes <= MEASURED_UNASKED;
-    measure_tiers(inspection);
+    inspection->measure |= inspection->draw && inspection->info.parts;
+    if (inspection->measure)
+        measure(inspection);
     if (inspection->verify) {
         int error = evb_verify(inspection->filter, note_damage, inspection);
         if (error != EVB_EDAMAGED || inspection->damage_count == 0)
@@ -76,6 +84,7 @@ void inspection_close(struct inspection *inspection)
         free(inspection->damage[i].what);
     free(inspection->damage);
     free(inspection->tiers);
+    free(inspection->parts);
     evb_close(inspection->filter);
 }
 
@@ -88,4 +97,11 @@ struct probe inspection_probe(const struct inspection *inspection, size_t index,
         probe.set += probe.cells[i].value != 0;
     probe.claims = probe.set == probe.count && !(inspection->tiers[index].flags & EVB_TIER_EXPIRED);
     return probe;
+}
+
+evb_key_info inspection_locate(const struct inspection *inspection, const char *key)
+{
+    evb_key_info place = EVB_INIT(evb_key_info);
+    cli_check(evb_locate_key(inspection->filter, key, strlen(key), &place));
+    return place;
 }

@@ -11,13 +11,16 @@ struct damage {
 };
 
 struct inspection {
-    /* Set these, and zero the rest. inspection_open() turns both on or off to say what it did. */
+    /* Set these, and zero the rest. inspection_open() turns `measure` and `verify` on or off to say
+     * what it did. */
     const char *location;
     bool measure, verify;
+    bool draw; /* a picture will follow, for which parts must be measured */
 
     evb_filter *filter;
     evb_info info;
     evb_tier_info *tiers;
+    evb_part_info *parts; /* of a quotient filter, if it was measured */
     struct damage *damage;
     size_t damage_count;
 };
@@ -35,7 +38,10 @@ struct probe {
 
 struct probe inspection_probe(const struct inspection *inspection, size_t index, const char *key);
 
-/* These print the inspection and the cells of each key, for people or as a line of JSON. */
+/* Where a key lies in a quotient filter. */
+evb_key_info inspection_locate(const struct inspection *inspection, const char *key);
+
+/* These print the inspection and the place of each key, for people or as a line of JSON. */
 void inspection_print(const struct inspection *inspection, char *const *keys, size_t key_count);
 void inspection_print_json(const struct inspection *inspection, char *const *keys,
                            size_t key_count);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 enum {
@@ -17,10 +18,15 @@ enum {
     MOST_ROWS = 1024, /* shared among the tiers, */
     LEAST_BAND = 8,   /* though each may have this many */
     GAP = 6,
+    PART_HEIGHT = 2,   /* which makes the picture of 256 parts square */
+    SPILL_WIDTH = 100, /* of the bar for a part's spill, */
+    SPILL_SCALE = 400  /* which is so long for all its keys; over a quarter is rare */
 };
 
-/* The palette begins with the values of a counter. */
-enum { SET_BIT = EVB_COUNT_MAX + 1, EXPIRED, BACKGROUND, COLOURS };
+/* The palette begins with the values of a counter, and ends with the shades of a line that has
+ * keys, from nearly empty to full. */
+enum { SHADES = 8 };
+enum { SET_BIT = EVB_COUNT_MAX + 1, EXPIRED, BACKGROUND, SPILLED, LINE, COLOURS = LINE + SHADES };
 
 static const uint8_t palette[COLOURS][3] = {
     {250, 248, 240},
@@ -42,6 +48,15 @@ static const uint8_t palette[COLOURS][3] = {
     [SET_BIT] = {20, 50, 90},
     [EXPIRED] = {170, 170, 170},
     [BACKGROUND] = {225, 160, 60},
+    [SPILLED] = {190, 55, 60},
+    [LINE] = {225, 232, 238},
+    {200, 216, 232},
+    {172, 198, 224},
+    {140, 176, 212},
+    {105, 152, 198},
+    {70, 125, 180},
+    {42, 90, 145},
+    {20, 50, 90},
 };
 
 static unsigned cell_value(const evb_tier_info *tier, const uint8_t *cells, uint64_t position)
@@ -135,27 +150,38 @@ static void refuse_other_files(const char *path)
         cli_fail("%s: exists and is not a PNG; give --png another name", path);
 }
 
-static void save(png_image *image, const uint8_t *pixels, const char *path)
+static uint8_t *new_canvas(uint64_t width, uint64_t height)
 {
+    return memset(cli_allocated(malloc(width * height)), BACKGROUND, width * height);
+}
+
+static void save(const uint8_t *pixels, uint64_t width, uint64_t height, const char *path)
+{
+    png_image image = {.version = PNG_IMAGE_VERSION,
+                       .width = (png_uint_32)width,
+                       .height = (png_uint_32)height,
+                       .format = PNG_FORMAT_RGB_COLORMAP,
+                       .colormap_entries = COLOURS};
     bool to_file = strcmp(path, "-") != 0;
     if (to_file)
         refuse_other_files(path);
     FILE *file = to_file ? fopen(path, "wb") : stdout;
     if (!file)
         cli_fail("%s: %s", path, strerror(errno));
-    if (!png_image_write_to_stdio(image, file, 0, pixels, 0, palette))
-        cli_fail("%s: %s", path, ferror(file) ? strerror(errno) : image->message);
+    if (!png_image_write_to_stdio(&image, file, 0, pixels, 0, palette))
+        cli_fail("%s: %s", path, ferror(file) ? strerror(errno) : image.message);
     if (to_file && fclose(file) != 0)
         cli_fail("%s: %s", path, strerror(errno));
 }
 
-void picture_write(evb_filter *filter, const evb_tier_info *tiers, size_t count, const char *path)
+void picture_write_tiers(evb_filter *filter, const evb_tier_info *tiers, size_t count,
+                         const char *path)
 {
     struct grid grid = choose_grid(tiers, count);
     uint64_t width = grid.columns * grid.zoom, height = GAP;
     for (size_t i = 0; i < count; i++)
         height += band_height(&grid, &tiers[i]) + GAP;
-    uint8_t *pixels = memset(cli_allocated(malloc(width * height)), BACKGROUND, width * height);
+    uint8_t *pixels = new_canvas(width, height);
 
     uint64_t top = GAP;
     for (size_t i = 0; i < count; i++) {
@@ -164,12 +190,29 @@ void picture_write(evb_filter *filter, const evb_tier_info *tiers, size_t count,
         draw_band(pixels + top * width, &grid, &tiers[i], cells);
         top += band_height(&grid, &tiers[i]) + GAP;
     }
+    save(pixels, width, height, path);
+    free(pixels);
+}
 
-    png_image image = {.version = PNG_IMAGE_VERSION,
-                       .width = (png_uint_32)width,
-                       .height = (png_uint_32)height,
-                       .format = PNG_FORMAT_RGB_COLORMAP,
-                       .colormap_entries = COLOURS};
-    save(&image, pixels, path);
+/* The part's lines from left to right, darker as they fill, and then a bar for its spill. */
+static void draw_part(uint8_t *row, const evb_part_info *part)
+{
+    for (size_t i = 0; i < EVB_PART_SAMPLES; i++) {
+        unsigned keys = part->samples[i];
+        row[i] = keys ? (uint8_t)(LINE + (keys * SHADES - 1) / part->line_slots) : 0;
+    }
+    uint8_t *bar = memset(row + EVB_PART_SAMPLES + GAP, 0, SPILL_WIDTH);
+    if (part->spilled)
+        memset(bar, SPILLED, MIN(howmany(part->spilled * SPILL_SCALE, part->keys), SPILL_WIDTH));
+}
+
+void picture_write_parts(const evb_part_info *parts, size_t count, const char *path)
+{
+    uint64_t width = GAP + EVB_PART_SAMPLES + GAP + SPILL_WIDTH + GAP;
+    uint64_t rows = count * PART_HEIGHT, height = GAP + rows + GAP;
+    uint8_t *pixels = new_canvas(width, height);
+    for (uint64_t row = 0; row < rows; row++)
+        draw_part(pixels + (GAP + row) * width + GAP, &parts[row / PART_HEIGHT]);
+    save(pixels, width, height, path);
     free(pixels);
 }

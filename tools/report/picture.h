@@ -1,4 +1,4 @@
-/* Drawing a filter's cells. Errors end the tool. */
+/* Drawing a filter's cells or lines. Errors end the tool. */
 #ifndef TOOLS_REPORT_PICTURE_H
 #define TOOLS_REPORT_PICTURE_H
 
@@ -7,8 +7,10 @@
 /* Prints a tier at one character a cell. */
 void picture_print(evb_filter *filter, size_t index, const evb_tier_info *tier);
 
-/* Writes a PNG with a band for each tier, the oldest on top, to `path` or, for "-", to standard
- * output. Replaces nothing but another PNG. */
-void picture_write(evb_filter *filter, const evb_tier_info *tiers, size_t count, const char *path);
+/* These write a PNG to `path` or, for "-", to standard output, and replace nothing but another PNG.
+ * It has a band for each tier, the oldest on top, or a row for each part. */
+void picture_write_tiers(evb_filter *filter, const evb_tier_info *tiers, size_t count,
+                         const char *path);
+void picture_write_parts(const evb_part_info *parts, size_t count, const char *path);
 
 #endif

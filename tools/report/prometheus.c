@@ -8,22 +8,22 @@
 static const struct metric {
     const char *field, *name, *help;
 } metrics[] = {
-    {"keys", "keys", "Distinct keys, estimated from the cells."},
+    {"keys", "keys", "Distinct keys: exact in a quotient filter, and else estimated."},
     {"keys_upper_bound", "keys_upper_bound", "1 if keys that tiers share may be counted twice."},
-    {"capacity", "capacity_keys", "Keys that the present tiers were sized for."},
+    {"capacity", "capacity_keys", "Keys that the filter is sized for at present."},
     {"room", "room_keys", "Keys that fit before the filter grows or refuses."},
-    {"fpr", "fpr", "False-positive rate, measured from the cells."},
+    {"fpr", "fpr", "False-positive rate now."},
     {"fpr_target", "fpr_target", "Ceiling on the false-positive rate."},
-    {"fill", "fill_ratio", "Share of the cells that are not zero."},
+    {"fill", "fill_ratio", "Share of the slots or cells that are in use."},
     {"stuck", "stuck_counters", "Counters that have reached 15."},
     {"tiers", "tiers", "Tiers that have not expired."},
-    {"bytes", "cell_bytes", "Size of the cells."},
+    {"bytes", "cell_bytes", "Size of the slots or cells."},
     {"journal_bytes", "journal_bytes", "Size of the commits since the last checkpoint."},
     {"checkpoint_overdue", "checkpoint_overdue",
      "1 if the journal is longer than even a busy writer allows."},
     {"commit", "commit", "Number of the last commit."},
     {"ttl", "ttl_seconds", "How long a key is remembered."},
-    {"next_expiry", "next_expiry_timestamp_seconds", "When the next tier expires."},
+    {"next_expiry", "next_expiry_timestamp_seconds", "When the next keys expire."},
 };
 
 static const char *text_of(json_object *filter, const char *field)

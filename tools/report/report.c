@@ -143,14 +143,14 @@ const char *report_plural(uint64_t count)
     return count == 1 ? "" : "s";
 }
 
-uint64_t report_expiry_second(const evb_tier_info *tier)
+uint64_t report_expiry_second(int64_t expires)
 {
-    return tier->expires / 1000 + (tier->expires % 1000 > 0);
+    return expires / 1000 + (expires % 1000 > 0);
 }
 
-struct report_expiry report_format_expiry(const evb_tier_info *tier)
+struct report_expiry report_format_expiry(int64_t expires)
 {
-    time_t when = (time_t)report_expiry_second(tier), now = time(NULL);
+    time_t when = (time_t)report_expiry_second(expires), now = time(NULL);
     struct tm parts = {0};
     gmtime_r(&when, &parts);
     struct report_expiry out;

@@ -51,13 +51,13 @@ struct report_keys report_format_keys(double estimate, double fill);
 /* "s", unless the count is 1. */
 const char *report_plural(uint64_t count);
 
-/* When a tier goes, as in "2030-01-31 12:00:00 UTC, in 29d 23h". */
+/* An expiry in milliseconds since 1970, as in "2030-01-31 12:00:00 UTC, in 29d 23h". */
 struct report_expiry {
     char text[96];
 };
-struct report_expiry report_format_expiry(const evb_tier_info *tier);
+struct report_expiry report_format_expiry(int64_t expires);
 
 /* The same in seconds since 1970, rounded up; 0 if never. */
-uint64_t report_expiry_second(const evb_tier_info *tier);
+uint64_t report_expiry_second(int64_t expires);
 
 #endif
