@@ -7,10 +7,10 @@ _everbloom() {
     _init_completion -s -n : || return
 
     case $prev in
-    --variant) choices='classic counting scalable scalable-counting' ;;
+    --variant) choices='quotient classic counting scalable scalable-counting' ;;
     -f | --field | -d | --delimiter) return ;;
     --layout) choices='lines textbook' ;;
-    --ack-timeout) return ;;
+    --ack-timeout | --ttl) return ;;
     *)
         if [[ $cur != -* ]]; then
             _filedir

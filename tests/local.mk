@@ -36,6 +36,7 @@ SHELL_TESTS = \
 	tests/tools/compressed.sh \
 	tests/tools/ack.sh \
 	tests/tools/costs.sh \
+	tests/tools/create.sh \
 	tests/tools/drop.sh \
 	tests/tools/inspect.sh \
 	tests/tools/jobs.sh \
@@ -46,6 +47,9 @@ SHELL_TESTS = \
 	tests/tools/merge.sh \
 	tests/tools/options.sh \
 	tests/tools/pacing.sh \
+	tests/tools/piped.sh \
+	tests/tools/remove.sh \
+	tests/tools/sets.sh \
 	tests/tools/stats.sh \
 	tests/tools/streams.sh \
 	tests/tools/tables.sh

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON };
+enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON, OPTION_LIKE };
 
 /* With a TTL, the first tier is for one slice of time. Steady traffic keeps nine slices, each with
  * a quarter to spare and a tighter rate than the first. */
@@ -14,6 +14,7 @@ enum { STEADY_TTL_SIZE = 12 };
 static const struct option options[] = {{"force", no_argument, NULL, OPTION_FORCE},
                                         {"dry-run", no_argument, NULL, OPTION_DRY_RUN},
                                         {"json", no_argument, NULL, OPTION_JSON},
+                                        {"like", required_argument, NULL, OPTION_LIKE},
                                         CREATION_OPTIONS,
                                         NO_SYNC_OPTION,
                                         CLI_LAST_OPTIONS};
@@ -24,25 +25,65 @@ static const struct cli_tool tool = {
     "  or:  bloom-create --dry-run [OPTION]...\n"
     "Make an empty filter, or work out its size, shape and rate.\n"
     "\n" CLI_HELP_FILTER "\n"
-    "Options:\n" HELP_CREATION "      --force            replace the filter if it exists\n"
+    "Options:\n" HELP_CREATION
+    "      --like OTHER       take the options that are not given from that filter\n"
+    "      --force            replace the filter if it exists\n"
     "      --dry-run          make nothing, and print size, shape and rate\n"
     "      --json             print them as JSON\n" HELP_NO_SYNC CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, and 2 after an error.\n"
     "\n"
     "Examples:\n"
-    "  $ bloom-create seen.bloom --variant scalable-counting -p 1e-4\n"
+    "  $ bloom-create seen.bloom --ttl 30d\n"
+    "  $ bloom-create --force --like seen.bloom seen.bloom\n"
     "  $ bloom-create --dry-run --variant classic -n 5M -p 0.1%\n"
     "  $ bloom-create --dry-run --bits 8M --hashes 6 -n 1M\n",
     options};
 
+/* OTHER's rate or shape, unless the options give the other of the two: a filter has only one. */
+static void take_sizing(evb_filter *other, const evb_info *info, evb_options *wanted)
+{
+    if (wanted->cells)
+        return;
+    if (info->fpr_target == 0 && wanted->fpr == 0) {
+        evb_tier_info tier = EVB_INIT(evb_tier_info);
+        cli_check(evb_get_tier(other, 0, &tier));
+        wanted->cells = tier.cells;
+        wanted->hashes = tier.hashes;
+        return;
+    }
+    wanted->fpr = wanted->fpr != 0 ? wanted->fpr : info->fpr_target;
+    if (info->variant != EVB_QUOTIENT && wanted->variant != EVB_QUOTIENT) {
+        wanted->layout = wanted->layout ? wanted->layout : info->layout;
+        wanted->shards = wanted->shards ? wanted->shards : info->shards;
+    }
+}
+
+/* Only the header need be sound, so that a damaged filter can be started afresh. */
+static void take_options_of(const char *location, evb_options *wanted)
+{
+    evb_options reading = EVB_INIT(evb_options);
+    reading.flags = EVB_SALVAGE;
+    evb_filter *other;
+    evb_info info = EVB_INIT(evb_info);
+    cli_check(evb_open(location, &reading, &other));
+    cli_check(evb_get_info(other, &info));
+    wanted->variant = wanted->variant ? wanted->variant : info.variant;
+    wanted->capacity = wanted->capacity ? wanted->capacity : info.capacity;
+    wanted->ttl = wanted->ttl ? wanted->ttl : info.ttl;
+    wanted->seed = wanted->flags & EVB_HAS_SEED ? wanted->seed : info.seed;
+    take_sizing(other, &info, wanted);
+    evb_close(other);
+}
+
 static double bits_per_key(const evb_tier_info *tier)
 {
-    return tier->capacity ? (double)tier->cells * tier->cell_bits / (double)tier->capacity : 0;
+    double bits = tier->cells ? (double)tier->cells * tier->cell_bits : 8 * (double)tier->bytes;
+    return tier->capacity ? bits / (double)tier->capacity : 0;
 }
 
 static uint64_t steady_bytes(const evb_info *info, const evb_tier_info *tier)
 {
-    return info->ttl ? tier->bytes * STEADY_TTL_SIZE : 0;
+    return info->ttl ? tier->bytes * (info->variant == EVB_QUOTIENT ? 1 : STEADY_TTL_SIZE) : 0;
 }
 
 static void print_json(const evb_info *info, const evb_tier_info *tier)
@@ -56,9 +97,9 @@ static void print_json(const evb_info *info, const evb_tier_info *tier)
     report_real_or_null(plan, "fill", tier->fill);
     report_count(plan, "bytes", tier->bytes);
     report_real_or_null(plan, "bits_per_key", bits_per_key(tier));
-    report_count(plan, "cells", tier->cells);
-    report_count(plan, "cell_bits", tier->cell_bits);
-    report_count(plan, "hashes", tier->hashes);
+    report_count_or_null(plan, "cells", tier->cells);
+    report_count_or_null(plan, "cell_bits", tier->cell_bits);
+    report_count_or_null(plan, "hashes", tier->hashes);
     report_count_or_null(plan, "lines", tier->lines);
     report_count(plan, "digest_bits", info->digest_bits);
     report_count(plan, "shards", info->shards);
@@ -67,10 +108,24 @@ static void print_json(const evb_info *info, const evb_tier_info *tier)
     report_print(plan);
 }
 
-static void print_text(const evb_info *info, const evb_tier_info *tier)
+static void print_quotient(const evb_info *info, const evb_tier_info *tier)
+{
+    if (tier->capacity) {
+        report_row("capacity", "%s key%s%s, and then it grows",
+                   cli_format_count(tier->capacity).text, report_plural(tier->capacity),
+                   info->ttl ? " at a time" : "");
+        report_row("size", "about %s at capacity, %.0f bits per key",
+                   cli_format_bytes(tier->bytes).text, bits_per_key(tier));
+        report_row("rate", "%.3g at capacity", tier->fpr);
+    } else {
+        report_row("size", "follows the number of keys; give it with -n");
+    }
+    report_row("target", "%.3g", info->fpr_target);
+}
+
+static void print_bloom(const evb_info *info, const evb_tier_info *tier)
 {
     bool grows = info->variant == EVB_SCALABLE || info->variant == EVB_SCALABLE_COUNTING;
-    report_heading(evb_variant_name(info->variant));
     if (info->ttl) {
         report_row("capacity", "%s key%s per TTL, and then it grows",
                    cli_format_count(info->capacity).text, report_plural(info->capacity));
@@ -98,6 +153,12 @@ static void print_text(const evb_info *info, const evb_tier_info *tier)
         report_row("layout", "lines, %" PRIu32 " per key", tier->lines);
     else
         report_row("layout", "%s", evb_layout_name(tier->layout));
+}
+
+static void print_text(const evb_info *info, const evb_tier_info *tier)
+{
+    report_heading(evb_variant_name(info->variant));
+    (info->variant == EVB_QUOTIENT ? print_quotient : print_bloom)(info, tier);
     if (info->ttl)
         report_row("ttl", "%s", cli_format_duration(info->ttl).text);
 }
@@ -107,13 +168,19 @@ int main(int argc, char **argv)
     cli_start(&tool);
     struct settings settings = SETTINGS_INIT;
     bool dry_run = false, json = false;
+    char *like = NULL;
     for (int option; (option = next_own_option(argc, argv, &settings)) != -1;) {
         settings.options.flags |= option == OPTION_FORCE ? EVB_REPLACE : 0;
         dry_run |= option == OPTION_DRY_RUN;
         json |= option == OPTION_JSON;
+        like = option == OPTION_LIKE ? optarg : like;
     }
     if (argc - optind > 1)
         cli_usage("extra operand '%s'; bloom-add takes lists of keys", argv[optind + 1]);
+    if (like) {
+        cli_refuse_dash(&like, 1);
+        take_options_of(like, &settings.options);
+    }
 
     if (!dry_run) {
         require_filter(&settings);

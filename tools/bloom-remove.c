@@ -1,9 +1,11 @@
-/* bloom-remove: takes one count of each key from a counting filter, in a single commit. */
+/* bloom-remove: takes keys out of a filter, in a single commit. */
+#include "tools/common/spool.h"
 #include "tools/input/options.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
+#include <sys/param.h>
 
 static const struct option options[] = {
     {"quiet", no_argument, NULL, 'q'}, KEY_OPTIONS, NO_SYNC_OPTION, CLI_LAST_OPTIONS};
@@ -11,15 +13,16 @@ static const struct option options[] = {
 static const struct cli_tool tool = {
     "bloom-remove",
     "Usage: bloom-remove [OPTION]... FILTER [FILE]...\n"
-    "Take one count of each line's key from a counting FILTER.\n"
+    "Remove each line's key from FILTER, so that it passes bloom-dedup again.\n"
     "\n"
-    "All input is read first, and then applied wholly or not at all. Remove only\n"
-    "keys that were added, such as lines that bloom-dedup printed: removing a false\n"
-    "positive takes counts from other keys.\n"
+    "All input is read first, and then applied wholly or not at all. The digests of\n"
+    "a long list wait in TMPDIR. A line on standard error tells how many keys were\n"
+    "removed, and how many were skipped as absent.\n"
     "\n"
-    "A line on standard error tells how many keys were removed, and how many were\n"
-    "skipped as absent, ambiguous (two merged tiers claim the key) or stuck (its\n"
-    "counters have reached their limit).\n"
+    "A counting filter loses one count of each key, and the line also tells how many\n"
+    "were ambiguous (two merged tiers claim the key), were stuck (its counters have\n"
+    "reached their limit) or still test present. There, remove only keys that were\n"
+    "added: removing a false positive takes counts from other keys.\n"
     "\n" HELP_INPUT "\n"
     "Options:\n"
     "  -q, --quiet            do not report the counts\n" HELP_KEYS HELP_NO_SYNC
@@ -27,50 +30,73 @@ static const struct cli_tool tool = {
     "Exit status is 0 when done, 1 if a key was skipped, and 2 after an error.\n"
     "\n"
     "Examples:\n"
-    "  $ bloom-create seen.bloom --variant scalable-counting\n"
     "  $ bloom-remove seen.bloom recrawl.txt\n",
     options};
 
 /* Checked before any input is read, which may take long or not come again. */
-static void require_counters(evb_filter *filter, const char *location)
+static void require_removal(const evb_info *info, const char *location)
 {
-    evb_info info = EVB_INIT(evb_info);
-    cli_check(evb_get_info(filter, &info));
-    if (info.variant == EVB_CLASSIC || info.variant == EVB_SCALABLE)
+    if (info->variant == EVB_CLASSIC || info->variant == EVB_SCALABLE)
         cli_fail("%s: a %s filter cannot remove keys; "
-                 "create one with --variant scalable-counting or counting",
-                 location, evb_variant_name(info.variant));
+                 "create one with --variant quotient, scalable-counting or counting",
+                 location, evb_variant_name(info->variant));
 }
 
-static evb_digest *read_digests(size_t *count)
+struct removal {
+    evb_filter *filter;
+    struct spool keys;
+    uint64_t tally[EVB_STUCK + 1];
+    uint8_t *removed; /* a bit for each key; NULL in a quotient filter, where none can linger */
+};
+
+static void show_progress(const char *work, uint64_t done, uint64_t total)
 {
-    size_t capacity = EVB_STAGE_MAX;
-    evb_digest *digests = cli_allocated(malloc(capacity * sizeof *digests));
-    *count = 0;
-    for (struct batch batch; feed_wait(&batch); *count += batch.key_count) {
-        if (*count + batch.key_count > capacity) {
-            capacity *= 2;
-            digests = cli_allocated(realloc(digests, capacity * sizeof *digests));
-        }
-        memcpy(digests + *count, batch.digests, batch.key_count * sizeof *digests);
-    }
-    return digests;
+    if (cli_progress_due())
+        cli_progress("%s, %s of %s keys", work, cli_format_count(done).text,
+                     cli_format_count(total).text);
 }
 
-/* Exiting before the commit leaves the stored filter as it was. */
-static void remove_all(evb_filter *filter, const evb_digest *digests, size_t count, uint64_t *tally)
+static void remove_all(struct removal *job)
 {
+    evb_digest digests[EVB_STAGE_MAX];
     uint8_t results[EVB_STAGE_MAX];
-    for (size_t done = 0, step; done < count; done += step) {
-        step = count - done < EVB_STAGE_MAX ? count - done : EVB_STAGE_MAX;
-        cli_check(evb_apply(filter, EVB_OP_REMOVE, digests + done, step, results));
-        for (size_t i = 0; i < step; i++)
-            tally[results[i]]++;
-        if (cli_progress_due())
-            cli_progress("%s of %s keys", cli_format_count(done).text,
-                         cli_format_count(count).text);
+    for (uint64_t done = 0, count; (count = spool_read(&job->keys, done, digests)); done += count) {
+        cli_check(evb_apply(job->filter, EVB_OP_REMOVE, digests, count, results));
+        for (size_t i = 0; i < count; i++) {
+            job->tally[results[i]]++;
+            if (job->removed && results[i] == EVB_REMOVED)
+                setbit(job->removed, done + i);
+        }
+        show_progress("removing", done, job->keys.count);
     }
-    cli_progress_clear();
+}
+
+/* A key that was added twice and removed once will not be fetched again, which its user would
+ * otherwise never learn. A later line may take its last count, so this needs a pass of its own. */
+static uint64_t count_lingering(struct removal *job)
+{
+    evb_digest digests[EVB_STAGE_MAX];
+    uint8_t results[EVB_STAGE_MAX];
+    uint64_t lingering = 0;
+    for (uint64_t done = 0, count; (count = spool_read(&job->keys, done, digests)); done += count) {
+        cli_check(evb_apply(job->filter, EVB_OP_CONTAINS, digests, count, results));
+        for (size_t i = 0; i < count; i++)
+            lingering += results[i] && isset(job->removed, done + i);
+        show_progress("checking", done, job->keys.count);
+    }
+    return lingering;
+}
+
+static void report(const char *location, const struct removal *job, uint64_t lingering)
+{
+    char counting[128] = "";
+    if (job->removed)
+        snprintf(counting, sizeof counting,
+                 ", %" PRIu64 " ambiguous, %" PRIu64 " stuck; %" PRIu64
+                 " of the removed still test present",
+                 job->tally[EVB_AMBIGUOUS], job->tally[EVB_STUCK], lingering);
+    cli_note("%s: %" PRIu64 " removed, %" PRIu64 " absent%s", location, job->tally[EVB_REMOVED],
+             job->tally[EVB_ABSENT], counting);
 }
 
 int main(int argc, char **argv)
@@ -83,21 +109,27 @@ int main(int argc, char **argv)
     require_filter(&settings);
 
     feed_check(&settings.input, settings.location);
-    evb_filter *filter = cli_open(settings.location, &settings.options);
-    require_counters(filter, settings.location);
-    feed_start(&settings.input, filter);
-    size_t count;
-    evb_digest *digests = read_digests(&count);
+    struct removal job = {.filter = cli_open(settings.location, &settings.options)};
+    evb_info info = EVB_INIT(evb_info);
+    cli_check(evb_get_info(job.filter, &info));
+    require_removal(&info, settings.location);
+
+    job.keys = spool_new(info.digest_bits);
+    feed_start(&settings.input, job.filter);
+    for (struct batch batch; feed_wait(&batch);)
+        spool_add(&job.keys, batch.digests, batch.key_count);
     feed_finish();
 
-    uint64_t tally[EVB_STUCK + 1] = {0};
-    remove_all(filter, digests, count, tally);
-    free(digests);
-    cli_check(evb_close(filter));
+    /* Exiting before the close leaves the stored filter as it was. */
+    if (info.variant != EVB_QUOTIENT && !quiet)
+        job.removed = cli_allocated(calloc(job.keys.count / 8 + 1, 1));
+    remove_all(&job);
+    uint64_t lingering = job.removed ? count_lingering(&job) : 0;
+    spool_free(&job.keys);
+    cli_check(evb_close(job.filter));
     if (!quiet)
-        cli_note("%s: %" PRIu64 " removed, %" PRIu64 " absent, %" PRIu64 " ambiguous, %" PRIu64
-                 " stuck",
-                 settings.location, tally[EVB_REMOVED], tally[EVB_ABSENT], tally[EVB_AMBIGUOUS],
-                 tally[EVB_STUCK]);
-    return tally[EVB_REMOVED] == count ? EXIT_SUCCESS : EXIT_SOME_MISSING;
+        report(settings.location, &job, lingering);
+    free(job.removed);
+    cli_progress_clear();
+    return job.tally[EVB_REMOVED] == job.keys.count ? EXIT_SUCCESS : EXIT_SOME_MISSING;
 }

@@ -28,7 +28,7 @@ install_everbloom() {
 }
 
 dedup_resumes() {
-    head -n 200 "$manual/docs/sample-urls.txt" | bloom-dedup -n 10 seen.bloom >new
+    head -n 200 "$manual/docs/sample-urls.txt" | bloom-dedup seen.bloom >new
     bloom-dedup seen.bloom "$manual/docs/sample-urls.txt" >>new
     awk '!seen[$0]++' "$manual/docs/sample-urls.txt" | cmp - new
 }
@@ -92,6 +92,8 @@ bash_completes() {
         [ "$(offers "${tool##*/}" --hel)" = --help ]
     done
     [ "$(offers bloom-create --variant scalable-)" = scalable-counting ]
+    [ "$(offers bloom-merge --variant q)" = quotient ]
+    [ "$(offers bloom-merge --sub)" = --subtract ]
     touch seen.bloom
     [ "$(offers bloom-stats se)" = seen.bloom ]
 }

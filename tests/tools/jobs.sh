@@ -75,7 +75,7 @@ stores_removed_lines_are_printed_again() {
     keys 1 20000 | bloom-dedup "$F" --variant scalable-counting -n 500 -p 1e-9 >/dev/null
     keys 5001 15000 >recrawl
     exits 0 bloom-remove "$F" recrawl
-    has err '10000 removed, 0 absent, 0 ambiguous, 0 stuck$'
+    has err '10000 removed, 0 absent, 0 ambiguous, 0 stuck; 0 of the removed still test present$'
     equal "$(cat out)" ''
     keys 1 20000 | bloom-dedup "$F" | cmp - recrawl
 }

@@ -85,16 +85,6 @@ test_refusals_name_a_way_out_that_works() {
     bloom-merge -p 1e-8 -o tight narrow
 }
 
-test_a_dash_is_no_filter() {
-    feed "$F" 1 10 -n 100
-    refuses 'cannot be piped' bloom-merge -o - "$F"
-    [[ ! -e ./- ]]
-    for tool in 'bloom-merge -o new' bloom-stats bloom-inspect bloom-drop; do
-        # shellcheck disable=SC2086 # a tool and its options
-        refuses 'cannot be piped' $tool -
-    done
-}
-
 stores_an_output_being_fed_loses_nothing() {
     make_shards 1 1000 -n 500
     feed "$F" 1001 2000 -n 500
@@ -169,6 +159,32 @@ test_bad_arguments() {
     refuses "'2' is not a rate" bloom-merge -p 2 -o new "$F"
     refuses missing bloom-merge -o new "$F" missing
     [[ ! -e new ]]
+}
+
+stores_quotient_shards_merge_exactly_and_take_the_union_back() {
+    make_shards 3 1000
+    feed "${shards[0]}" 500 1500
+    for _ in 1 2 3; do
+        exits 0 bloom-merge --force -o "$F" "${shards[@]}"
+        has err '^bloom-merge: merged 3 filters; 3,000 keys in .* target 1e-06$'
+        bloom-merge -q -o "${shards[1]}" "${shards[1]}" "$F"
+    done
+    equal "$(hits "${shards[1]}" 1 9000)" 3000
+}
+
+stores_a_quotient_filter_merges_with_bloom_filters_but_stays_what_it_is() {
+    make_shards 1 1000 --variant scalable -n 2000
+    feed "$(filter new)" 1001 2000
+    bloom-merge -o "$F" "$(filter new)" "${shards[0]}"
+    equal "$(health "$F" .variant) $(hits "$F" 1 2000)" 'scalable 2000'
+    refuses 'to another name$' bloom-merge -o "$(filter new)" "$(filter new)" "${shards[0]}"
+}
+
+test_a_quotient_filter_at_its_rate_is_told_how_to_go_on() {
+    refuses "'bloom-merge -p 1e-6 -o FILTER FILTER'" feed "$F" 1 20000 --variant quotient -p 1e-15
+    bloom-merge -p 1e-6 -o "$F" "$F"
+    feed "$F" 1 20000
+    refuses '; -p 1e-14 accepts' bloom-merge -p 1e-15 -o tight "$F"
 }
 
 run_tests

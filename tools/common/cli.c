@@ -62,7 +62,7 @@ void cli_refuse_dash(char *const *locations, int count)
 {
     for (int i = 0; i < count; i++)
         if (strcmp(locations[i], "-") == 0)
-            cli_usage("a filter cannot be piped, so name a file in place of -");
+            cli_usage("a filter cannot be piped to this tool, so name a file in place of -");
 }
 
 void cli_flush(void)
@@ -80,17 +80,28 @@ int cli_finish(int status)
     return status;
 }
 
-static void pass_on_warning(void *context, const char *message)
+static const char *temporary_folder(void)
 {
-    (void)context;
-    cli_note("%s", message);
+    const char *folder = getenv("TMPDIR");
+    return folder && *folder ? folder : "/tmp";
+}
+
+void cli_temporary_name(char path[PATH_MAX])
+{
+    snprintf(path, PATH_MAX, "%s/everbloom-XXXXXX", temporary_folder());
+}
+
+void cli_fail_temporary(void)
+{
+    cli_fail("a temporary file in %s: %s; set TMPDIR to a folder with room", temporary_folder(),
+             strerror(errno));
 }
 
 evb_filter *cli_open(const char *location, const evb_options *options)
 {
     evb_filter *filter;
     evb_options warning = *options;
-    warning.warn = pass_on_warning;
+    warning.warn = cli_warn;
     int error = evb_open(location, &warning, &filter);
     if (error < 0) {
         cli_note_filter(error, location, "FILTER comes first, then the lists");

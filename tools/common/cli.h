@@ -7,6 +7,7 @@
 #include "tools/common/numbers.h"
 
 #include <getopt.h>
+#include <limits.h>
 
 /* Long options with no letter take values from CLI_FIRST_OWN on. */
 enum { CLI_HELP = 'h', CLI_VERSION = 'V', CLI_FIRST_SHARED = 256, CLI_FIRST_OWN = 512 };
@@ -41,6 +42,10 @@ void cli_refuse_dash(char *const *locations, int count);
  * passes on `status` for main() to return. */
 void cli_flush(void);
 int cli_finish(int status);
+
+/* A pattern for mkstemp() or mkdtemp() in TMPDIR, and the way to end when that folder fails. */
+void cli_temporary_name(char path[PATH_MAX]);
+_Noreturn void cli_fail_temporary(void);
 
 /* evb_open() or exit, for a tool that takes lists of keys after the filter. */
 evb_filter *cli_open(const char *location, const evb_options *options);

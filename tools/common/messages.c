@@ -72,7 +72,12 @@ void cli_usage(const char *format, ...)
     exit(EXIT_TROUBLE);
 }
 
-static const char *usual_way_out(int error)
+bool cli_cause_has(const char *words)
+{
+    return strstr(evb_last_error(), words) != NULL;
+}
+
+const char *cli_usual_way_out(int error)
 {
     switch (error) {
     case -ENOENT:
@@ -90,7 +95,10 @@ static const char *usual_way_out(int error)
     case EVB_EOPTION:
         return "see --help";
     case EVB_ECONFLICT:
-        return "leave the option out, or name a new filter";
+        return cli_cause_has("exists with TTL") || cli_cause_has("exists with no TTL")
+                   ? "leave the option out, or give a quotient filter another with bloom-merge "
+                     "--ttl"
+                   : "leave the option out, or name a new filter";
     case EVB_ENOTFILTER:
         return "check the name";
     case EVB_EVERSION:
@@ -98,6 +106,8 @@ static const char *usual_way_out(int error)
     case EVB_EDAMAGED:
         return "restore a copy (bloom-inspect --verify locates the damage)";
     case EVB_EFULL:
+        if (cli_cause_has("64-bit digests"))
+            return "'bloom-merge -p 1e-6 -o FILTER FILTER' loosens that";
         return "'bloom-merge --grow -o FILTER FILTER' lets it grow";
     case EVB_ETOOBIG:
         return "lower --capacity or loosen --fpr";
@@ -111,7 +121,7 @@ static const char *usual_way_out(int error)
 void cli_note_library(int error, const char *way_out)
 {
     if (!way_out)
-        way_out = usual_way_out(error);
+        way_out = cli_usual_way_out(error);
     cli_note("%s%s%s", evb_last_error(), way_out ? "; " : "", way_out ? way_out : "");
 }
 
@@ -130,6 +140,12 @@ void cli_note_filter(int error, const char *location, const char *if_other)
         cli_note_library(error, NULL);
     else
         cli_note_library(error, access(path, F_OK) == 0 ? way_out : if_other);
+}
+
+void cli_warn(void *context, const char *message)
+{
+    (void)context;
+    cli_note("%s", message);
 }
 
 int cli_check(int result)

@@ -23,6 +23,12 @@ bool cli_is_control(const char *text);
 _Noreturn void cli_fail(const char *format, ...) CLI_PRINTF;
 _Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
 
+/* Whether evb_last_error() has these words. One code can have causes with different ways out. */
+bool cli_cause_has(const char *words);
+
+/* What most users should do about the library's last error, or NULL. */
+const char *cli_usual_way_out(int error);
+
 /* Reports evb_last_error() and a way out: the one given or, for NULL, the usual one for `error`. */
 void cli_note_library(int error, const char *way_out);
 _Noreturn void cli_fail_library(int error, const char *way_out);
@@ -30,6 +36,9 @@ _Noreturn void cli_fail_library(int error, const char *way_out);
 /* cli_note_library() for a call on the filter at `location`. `if_other` is the way out when
  * something else is there. */
 void cli_note_filter(int error, const char *location, const char *if_other);
+
+/* For evb_options.warn. */
+void cli_warn(void *context, const char *message);
 
 /* Passes on the result of a library call, unless it is an error. */
 int cli_check(int result);
