@@ -17,7 +17,11 @@ crawl() {
 fetch() {
     cat
 }
-export -f crawl fetch
+# The other machine is a folder.
+ssh() {
+    mkdir -p "$1" && (cd "$1" && "${@:2}")
+}
+export -f crawl fetch ssh
 
 script_of() {
     awk '
