@@ -16,10 +16,10 @@
  * the time and the space within twice what random keys take. */
 #define CROWDED_GROWTH 1.75
 
-/* Scratch memory holds the items, then a byte for each item and one for each line. */
-int evb_set_scratch(struct evb_set *set, uint64_t keys)
+/* Scratch memory holds the items, those of them that spill, and then the lines that are being built
+ * with a count for each. */
+static int reserve_scratch(struct evb_set *set, uint64_t bytes)
 {
-    uint64_t bytes = (keys + EVB_UNPACK_SLACK) * (sizeof(uint64_t) + 2);
     if (bytes <= set->scratch_bytes)
         return 0;
     bytes = evb_pages_size(bytes + bytes / 2);
@@ -29,6 +29,11 @@ int evb_set_scratch(struct evb_set *set, uint64_t keys)
     set->scratch = scratch;
     set->scratch_bytes = bytes;
     return 0;
+}
+
+int evb_set_scratch(struct evb_set *set, uint64_t items)
+{
+    return reserve_scratch(set, (items + EVB_UNPACK_SLACK) * sizeof(uint64_t));
 }
 
 int64_t evb_part_items(const struct evb_set *set, unsigned index, struct evb_set *worker,
@@ -99,59 +104,66 @@ void evb_part_fill_spill(struct evb_set *set, unsigned index, const uint64_t *it
     part->room -= count;
 }
 
-/* Finds each item's slot in its line, and returns how many find none. Doing so ahead of storing
- * them is faster than one loop, in which each store's address would wait for the load of a count.
- */
-static uint64_t assign_slots(const uint64_t *items, uint64_t count, uint64_t lines, unsigned most,
-                             uint8_t *restrict assigned, uint8_t *restrict counts)
+/* A part's lines, in scratch memory until it is known how large a spill they need. */
+struct draft {
+    uint8_t *lines;
+    uint32_t *wanted; /* slots, by each line's items */
+    uint64_t *spilled, line_count, spilled_count;
+};
+
+/* Items come line by line, so each would wait for its neighbour's count. Runs that lie far apart
+ * are placed side by side instead. An item that spills is stored there, and nowhere else. */
+static void fill_draft(struct draft *made, const uint64_t *items, uint64_t count, bool timed)
 {
-    uint64_t spilled = 0;
-    memset(counts, 0, lines);
-    for (uint64_t i = 0; i < count; i++) {
-        uint8_t *used = &counts[evb_item_line(items[i], lines)];
-        assigned[i] = *used;
-        spilled += *used == most;
-        *used += *used != most;
+    enum { RUNS = 4 };
+    struct draft draft = *made;
+    const struct evb_slots *slots = evb_slots_for(draft.line_count, timed);
+    uint64_t most = slots->count, size = slots->size, run = count / RUNS;
+    uint64_t mask = UINT64_MAX >> 8 * (7 - slots->width), shift = timed ? 0 : 8;
+    memset(draft.lines, 0, draft.line_count * (EVB_LINE_BYTES + sizeof *draft.wanted));
+#define PLACE(item)                                                                                \
+    do {                                                                                           \
+        uint64_t line = evb_item_line(item, draft.line_count), slot = draft.wanted[line]++;        \
+        uint64_t bytes = ((item)&mask) >> shift;                                                   \
+        if (slot < most)                                                                           \
+            memcpy(draft.lines + line * EVB_LINE_BYTES + slot * size, &bytes, sizeof bytes);       \
+        else                                                                                       \
+            draft.spilled[draft.spilled_count++] = item;                                           \
+    } while (0)
+    for (uint64_t i = 0; i < run; i++) {
+#pragma GCC unroll 4
+        for (uint64_t j = 0; j < RUNS; j++)
+            PLACE(items[j * run + i]);
     }
-    return spilled;
+    for (uint64_t i = RUNS * run; i < count; i++)
+        PLACE(items[i]);
+    for (uint64_t line = 0; line < draft.line_count; line++)
+        draft.lines[line * EVB_LINE_BYTES + EVB_COUNT_BYTE] =
+            (uint8_t)MIN(draft.wanted[line], most);
+    made->spilled_count = draft.spilled_count;
 }
 
-/* Leaves the items that have no slot at the start of `items`. */
-static void fill_lines(const struct evb_part *part, bool timed, uint64_t *items, uint64_t count,
-                       const uint8_t *assigned, const uint8_t *counts)
+static struct draft make_draft(struct evb_set *set, uint64_t count, uint64_t lines)
 {
-    uint8_t *lines = memset(part->lines, 0, (uint64_t)part->line_count * EVB_LINE_BYTES);
-    uint64_t line_count = part->line_count, spilled = 0;
-    unsigned most = part->slots->count, size = part->slots->size, width = part->slots->width;
-    for (uint64_t i = 0; i < count; i++) {
-        uint64_t item = items[i];
-        if (assigned[i] == most)
-            items[spilled++] = item;
-        else
-            store(lines + evb_item_line(item, line_count) * EVB_LINE_BYTES + assigned[i] * size,
-                  item, width, timed);
-    }
-    for (uint64_t line = 0; line < line_count; line++)
-        lines[line * EVB_LINE_BYTES + EVB_COUNT_BYTE] = counts[line];
+    uint8_t *start = (uint8_t *)(set->scratch + roundup(2 * count, EVB_LINE_BYTES));
+    struct draft draft = {start, (uint32_t *)(start + lines * EVB_LINE_BYTES), set->scratch + count,
+                          lines, 0};
+    fill_draft(&draft, set->scratch, count, set->timed);
+    return draft;
 }
 
 int evb_part_build(struct evb_set *set, unsigned index, uint64_t count, uint64_t lines,
                    uint64_t incoming)
 {
-    TRY(evb_set_scratch(set, MAX(count, lines)));
-    uint64_t *items = set->scratch;
-    uint8_t *assigned = (uint8_t *)(items + count), *counts = assigned + count;
-    unsigned most = evb_slots_for(lines, set->timed)->count;
-    uint64_t spilled = assign_slots(items, count, lines, most, assigned, counts);
+    TRY(reserve_scratch(set, (2 * count + EVB_LINE_BYTES) * sizeof(uint64_t) +
+                                 lines * (EVB_LINE_BYTES + sizeof(uint32_t))));
+    struct draft draft = make_draft(set, count, lines);
     /* Digests that were chosen to crowd a few lines would leave the other lines empty. */
-    if (spilled > count / 2) {
-        lines = evb_part_lines_for(set, index, count - spilled);
-        most = evb_slots_for(lines, set->timed)->count;
-        spilled = assign_slots(items, count, lines, most, assigned, counts);
-    }
-    TRY(evb_part_allocate(set, index, lines, spilled, incoming));
-    fill_lines(&set->parts[index], set->timed, items, count, assigned, counts);
-    evb_part_fill_spill(set, index, items, spilled);
+    if (draft.spilled_count > count / 2)
+        draft = make_draft(set, count, evb_part_lines_for(set, index, count - draft.spilled_count));
+    TRY(evb_part_allocate(set, index, draft.line_count, draft.spilled_count, incoming));
+    memcpy(set->parts[index].lines, draft.lines, draft.line_count * EVB_LINE_BYTES);
+    evb_part_fill_spill(set, index, draft.spilled, draft.spilled_count);
     set->parts[index].keys = count;
     return 0;
 }

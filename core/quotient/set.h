@@ -146,8 +146,8 @@ void evb_part_fill_spill(struct evb_set *set, unsigned index, const uint64_t *it
 
 void evb_part_clear(struct evb_set *set, unsigned index);
 
-/* Makes the scratch memory large enough to build a part of so many keys and lines. */
-int evb_set_scratch(struct evb_set *set, uint64_t keys);
+/* Makes the scratch memory large enough for so many items. */
+int evb_set_scratch(struct evb_set *set, uint64_t items);
 
 /* arena.c. Gives a part `bytes` of memory, of any contents, in place of what it has. The other
  * parts may move. After a failure it keeps what it had. */
