@@ -76,33 +76,88 @@ int evb_part_allocate(struct evb_set *set, unsigned index, uint64_t lines, uint6
     return 0;
 }
 
-/* Writes eight bytes, the last of them zeros that fall on unused slots or on the hints. */
-EVB_INLINE void store(uint8_t *slot, uint64_t item, unsigned width, bool timed)
+/* ---- Digests that are known to be absent, and so need no comparing ---- */
+
+/* Puts the item in the line if it may stay there, and else leaves a hint and returns false. It
+ * writes eight bytes, the last of them zeros that fall on unused slots or on the hints. */
+EVB_INLINE bool place(uint8_t *line, const struct evb_slots *slots, uint64_t item, bool timed)
 {
-    uint64_t bytes = (item & UINT64_MAX >> 8 * (7 - width)) >> (timed ? 0 : 8);
-    memcpy(slot, &bytes, sizeof bytes);
+    uint64_t bytes = (item & UINT64_MAX >> 8 * (7 - slots->width)) >> (timed ? 0 : 8), nowhere;
+    unsigned count = line[EVB_COUNT_BYTE], hints = line[EVB_HINTS_BYTE], hint = evb_item_hint(item);
+    bool stays = (count != slots->count) & ((hints & hint) == 0);
+    uint8_t *places[] = {(uint8_t *)&nowhere, line + count * slots->size}; /* spares a branch */
+    memcpy(places[stays], &bytes, sizeof bytes);
+    line[EVB_HINTS_BYTE] = hints | (hint & (stays - 1));
+    line[EVB_COUNT_BYTE] = count + stays;
+    return stays;
+}
+
+EVB_INLINE uint8_t *next_in_spill(const struct evb_part *part, uint8_t *line)
+{
+    line += EVB_LINE_BYTES;
+    return line == part->lines + evb_part_bytes(part) ? evb_part_spill(part) : line;
+}
+
+EVB_INLINE uint8_t *spill_line(const struct evb_set *set, const struct evb_part *part,
+                               uint64_t item)
+{
+    return evb_part_spill(part) + evb_spill_line(set, part, item) * EVB_LINE_BYTES;
 }
 
 void evb_part_fill_spill(struct evb_set *set, unsigned index, const uint64_t *items, uint64_t count)
 {
     enum { AHEAD = 16 }; /* a crowded part's spill is larger than the cache */
     struct evb_part *part = &set->parts[index];
-    const struct evb_slots *slots = set->spill_slots;
-    uint8_t *spill = evb_part_spill(part), *end = part->lines + evb_part_bytes(part);
     for (uint64_t i = 0; i < count; i++) {
-        uint64_t item = items[i], later = items[MIN(i + AHEAD, count - 1)];
-        __builtin_prefetch(spill + evb_spill_line(set, part, later) * EVB_LINE_BYTES);
-        uint8_t *line = part->lines + evb_item_line(item, part->line_count) * EVB_LINE_BYTES;
-        line[EVB_HINTS_BYTE] |= evb_item_hint(item);
-        line = spill + evb_spill_line(set, part, item) * EVB_LINE_BYTES;
-        while (line[EVB_COUNT_BYTE] == slots->count) {
-            line[EVB_HINTS_BYTE] |= evb_item_hint(item);
-            line = line + EVB_LINE_BYTES == end ? spill : line + EVB_LINE_BYTES;
-        }
-        store(line + line[EVB_COUNT_BYTE]++ * slots->size, item, slots->width, set->timed);
+        uint64_t item = items[i];
+        __builtin_prefetch(spill_line(set, part, items[MIN(i + AHEAD, count - 1)]));
+        part->lines[evb_item_line(item, part->line_count) * EVB_LINE_BYTES + EVB_HINTS_BYTE] |=
+            evb_item_hint(item);
+        for (uint8_t *line = spill_line(set, part, item); !place(line, set->spill_slots, item, set->timed);)
+            line = next_in_spill(part, line);
     }
     part->room -= count;
 }
+
+/* Places each digest in its line, and moves those that must go on to the front. */
+EVB_INLINE size_t place_all(struct evb_set *set, uint64_t *digests, uint8_t **lines, size_t count, bool spilled)
+{
+    uint8_t stayed[EVB_BLOCK];
+    size_t left = 0;
+    for (size_t i = 0; i < count; i++)
+        stayed[i] = place(lines[i], spilled ? set->spill_slots : set->parts[evb_part_of(digests[i])].slots, evb_item(digests[i], 1), false);
+    for (size_t i = 0; i < count; i++) {
+        digests[left] = digests[i];
+        lines[left] = lines[i];
+        left += !stayed[i];
+    }
+    return left;
+}
+
+/* As in the kernel, all digests take one step before any takes the next, so that their lines are
+ * fetched together. */
+void evb_set_insert(struct evb_set *set, const struct evb_set_call *given)
+{
+    const struct evb_set_call call = *given;
+    uint8_t *lines[EVB_BLOCK];
+    uint64_t digests[EVB_BLOCK];
+    for (size_t i = 0; i < call.count; i++) {
+        struct evb_part *part = &set->parts[evb_part_of(digests[i] = call.digests[i * call.stride])];
+        __builtin_prefetch(lines[i] = part->lines + evb_item_line(digests[i] << 8, part->line_count) * EVB_LINE_BYTES);
+        part->keys++;
+    }
+    size_t count = place_all(set, digests, lines, call.count, false);
+    for (size_t i = 0; i < count; i++) {
+        struct evb_part *part = &set->parts[evb_part_of(digests[i])];
+        __builtin_prefetch(lines[i] = spill_line(set, part, digests[i] << 8));
+        part->room--;
+    }
+    while ((count = place_all(set, digests, lines, count, true)))
+        for (size_t i = 0; i < count; i++)
+            __builtin_prefetch(lines[i] = next_in_spill(&set->parts[evb_part_of(digests[i])], lines[i]));
+}
+
+/* ---- Building ---- */
 
 /* A part's lines, in scratch memory until it is known how large a spill they need. */
 struct draft {

@@ -5,8 +5,6 @@
 #include "core/kernel.h"
 #include "core/pages.h"
 
-#include <math.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -23,18 +21,18 @@ enum {
     LOOSE_BYTES_PER_KEY = 22
 };
 
+static size_t set_bytes(bool timed)
+{
+    return sizeof(struct evb_set) + (timed ? sizeof(struct evb_label[EVB_PARTS][EVB_LABELS]) : 0);
+}
+
 int evb_set_new(bool timed, uint64_t salt, struct evb_set **made)
 {
-    struct evb_set *set = evb_pages_allocate(sizeof *set);
-    void *labels = timed ? calloc(EVB_PARTS, sizeof *set->labels) : NULL;
-    if (!set || (timed && !labels)) {
-        evb_pages_free(set, sizeof *set);
-        free(labels);
+    struct evb_set *set = evb_pages_allocate(set_bytes(timed));
+    if (!set)
         return evb_no_memory();
-    }
     set->kernel = evb_kernel();
     set->timed = timed;
-    set->labels = labels;
     set->salt = salt;
     set->spill_slots = evb_slots_for(1, timed);
     for (unsigned index = 0; index < EVB_PARTS; index++)
@@ -49,8 +47,7 @@ void evb_set_free(struct evb_set *set)
         return;
     evb_pages_free(set->arena.base, set->arena.size);
     evb_pages_free(set->scratch, set->scratch_bytes);
-    free(set->labels);
-    evb_pages_free(set, sizeof *set);
+    evb_pages_free(set, set_bytes(set->timed));
 }
 
 /* Each part climbs a ladder of sizes of its own, a 256th of a step above the last part's. So they
@@ -227,9 +224,12 @@ int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t 
     if (adds(call->action))
         TRY(evb_set_make_room(set, call));
     set->kernel->set_apply(set, call, outcomes);
-    for (size_t i = 0; call->action == EVB_SET_REMOVE && i < call->count; i++)
-        if (outcomes[i])
-            shrink_if_sparse(set, evb_part_of(call->digests[i * call->stride]));
+    if (call->action != EVB_SET_REMOVE || !memchr(outcomes, EVB_TURNED, call->count))
+        return 0;
+    /* A few removals look at their own parts, and many at every part. */
+    for (size_t i = 0; i < MIN(call->count, EVB_PARTS); i++)
+        shrink_if_sparse(set, call->count < EVB_PARTS ? evb_part_of(call->digests[i * call->stride])
+                                                      : i);
     return 0;
 }
 

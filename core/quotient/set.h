@@ -33,7 +33,6 @@ struct evb_set {
     struct evb_part parts[EVB_PARTS];
     const struct evb_kernel *kernel;
     bool timed;
-    struct evb_label (*labels)[EVB_LABELS]; /* of each part, if timed */
     const struct evb_slots *spill_slots;
     /* Web pages choose a crawler's keys, and the seed is public. They can crowd one line, but
      * without this they cannot crowd one place in the spill. */
@@ -53,6 +52,7 @@ struct evb_set {
     /* Kept between rebuilds: fresh pages would cost as much as the rebuild does. */
     uint64_t *scratch, scratch_bytes;
     _Alignas(EVB_LINE_BYTES) uint8_t empty_line[EVB_LINE_BYTES];
+    struct evb_label labels[][EVB_LABELS]; /* of each part, if timed */
 };
 
 enum evb_set_action {
@@ -91,6 +91,10 @@ int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t 
 /* The same for one digest, for less; returns its outcome. */
 int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t digest, int64_t now,
                       int64_t expires);
+
+/* With no TTL, and after evb_set_make_room(): adds at most EVB_BLOCK digests that are distinct and
+ * absent. */
+void evb_set_insert(struct evb_set *set, const struct evb_set_call *call);
 
 /* ---- Whole parts ---- */
 

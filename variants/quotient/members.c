@@ -16,10 +16,14 @@ EVB_INLINE struct evb_set *set_of(const struct evb_quotient *quotient)
     return whole ? whole : quotient->recent;
 }
 
-EVB_INLINE struct evb_set_call call_for(const struct evb_quotient *quotient, enum evb_operation operation,
-                                        const evb_digest *digests, size_t count, int64_t now)
+EVB_INLINE struct evb_set_call call_for(const struct evb_quotient *quotient,
+                                        enum evb_operation operation, const evb_digest *digests,
+                                        size_t count, int64_t now)
 {
-    return (struct evb_set_call){actions[operation], &digests->low, sizeof *digests / sizeof(uint64_t), count,
+    return (struct evb_set_call){actions[operation],
+                                 &digests->low,
+                                 sizeof *digests / sizeof(uint64_t),
+                                 count,
                                  MAX(now, quotient->times.erased),
                                  operation == EVB_OP_REMOVE ? INT64_MAX : quotient->expiry};
 }
@@ -45,22 +49,25 @@ static int refuse_if_full(struct evb_quotient *quotient)
     }
     if (room_left(quotient))
         return 0;
-    return evb_fail(EVB_EFULL, "the filter is full: more keys would share 64-bit digests too often to keep its rate of %g",
-                    quotient->base.config.target);
+    return evb_fail(
+        EVB_EFULL,
+        "the filter is full: more keys would share 64-bit digests too often to keep its rate of %g",
+        quotient->base.config.target);
 }
 
 /* How many of the keys to add, at least one. A full filter still takes a repeat. */
 static int keys_that_fit(struct evb_quotient *quotient, const struct evb_set_call *call)
 {
-    if (!room_left(quotient) && !evb_set_apply_one(set_of(quotient), EVB_SET_FIND, *call->digests, call->now, 0))
+    if (!room_left(quotient) &&
+        !evb_set_apply_one(set_of(quotient), EVB_SET_FIND, *call->digests, call->now, 0))
         TRY(refuse_if_full(quotient));
     return (int)MAX(MIN(call->count, room_left(quotient)), 1);
 }
 
 /* ---- Changes ---- */
 
-/* Replay has no clock, so a record says when the adds after it expire. The clock's own slices also go
- * into the calendar; those that came with another filter's keys are no witness of the time. */
+/* Replay has no clock, so a record says when the adds after it expire. The clock's own slices also
+ * go into the calendar; those that came with another filter's keys are no witness of the time. */
 void evb_quotient_note_expiry(struct evb_quotient *quotient, int64_t expires, bool witnessed)
 {
     struct evb_changes *changes = &quotient->base.changes;
@@ -78,21 +85,25 @@ EVB_INLINE void note(struct evb_quotient *quotient, const struct evb_set_call *c
     struct evb_changes *changes = &quotient->base.changes;
     bool removes = call->action == EVB_SET_REMOVE;
     size_t count = 0;
-    for (size_t i = 0; i < call->count; i++)
+    for (size_t i = 0, total = call->count; i < total; i++)
         count += outcomes[i] != EVB_UNTOUCHED;
     if (!count)
         return;
     quotient->keys = removes ? quotient->keys - MIN(quotient->keys, count) : quotient->keys + count;
     if (quotient->base.config.ttl && !removes)
         evb_quotient_note_expiry(quotient, call->expires, witnessed);
-    uint64_t *packed = evb_changes_note_space(changes, removes ? EVB_RECORD_REMOVE : EVB_RECORD_ADD, 0, count * sizeof *packed);
-    for (size_t i = 0; packed && i < call->count; i++) {
-        *packed = call->digests[i * call->stride];
+    uint64_t *packed = evb_changes_note_space(changes, removes ? EVB_RECORD_REMOVE : EVB_RECORD_ADD,
+                                              0, count * sizeof *packed);
+    const uint64_t *digest = call->digests;
+    for (size_t i = 0, total = call->count, stride = call->stride; packed && i < total;
+         i++, digest += stride) {
+        *packed = *digest;
         packed += outcomes[i] != EVB_UNTOUCHED;
     }
 }
 
-static int change(struct evb_quotient *quotient, struct evb_set_call call, bool witnessed, uint8_t *results)
+static int change(struct evb_quotient *quotient, struct evb_set_call call, bool witnessed,
+                  uint8_t *results)
 {
     if (call.action != EVB_SET_REMOVE && room_left(quotient) < call.count) {
         int fit = keys_that_fit(quotient, &call);
@@ -127,7 +138,8 @@ int evb_quotient_apply_unhashed(struct evb_contents *contents, enum evb_operatio
     return 0;
 }
 
-int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation operation, evb_digest digest, int64_t now)
+int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation operation,
+                           evb_digest digest, int64_t now)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     struct evb_set_call call = call_for(quotient, operation, &digest, 1, now);
@@ -136,41 +148,62 @@ int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation ope
     if (call.action != EVB_SET_REMOVE && !room_left(quotient))
         TRY(keys_that_fit(quotient, &call));
     TRY(evb_changes_reserve(&contents->changes, 1, 2));
-    int outcome = evb_set_apply_one(set_of(quotient), call.action, digest.low, call.now, call.expires);
+    int outcome =
+        evb_set_apply_one(set_of(quotient), call.action, digest.low, call.now, call.expires);
     TRY(outcome);
     note(quotient, &call, true, &(uint8_t){(uint8_t)outcome});
     return outcome == EVB_TURNED;
 }
 
-int evb_quotient_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count, int64_t now)
+int evb_quotient_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                           int64_t now)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     if (count)
         TRY(refuse_if_full(quotient));
-    struct evb_set_call call = call_for(quotient, EVB_OP_ADD_NEW, digests, MIN(count, room_left(quotient)), now);
+    struct evb_set_call call =
+        call_for(quotient, EVB_OP_ADD_NEW, digests, MIN(count, room_left(quotient)), now);
     TRY(evb_set_make_room(set_of(quotient), &call));
     return (int)call.count;
 }
 
-int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *digests, size_t count, int64_t now)
+int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                            int64_t now)
 {
+    struct evb_quotient *quotient = evb_quotient_of(contents);
     uint8_t results[EVB_BLOCK];
-    return evb_quotient_apply(contents, EVB_OP_ADD_NEW, digests, count, results, now);
+    if (contents->config
+            .ttl) /* an absent key may be one that has expired, and still has its slot */
+        return evb_quotient_apply(contents, EVB_OP_ADD_NEW, digests, count, results, now);
+    struct evb_set_call call = call_for(quotient, EVB_OP_ADD_NEW, digests, count, now);
+    TRY(evb_set_make_room(set_of(quotient), &call)); /* a query since staging may have loaded all */
+    evb_set_insert(set_of(quotient), &call);
+    quotient->keys += count;
+    uint64_t *packed =
+        evb_changes_note_space(&contents->changes, EVB_RECORD_ADD, 0, count * sizeof *packed);
+    for (size_t i = 0; packed && i < count; i++)
+        packed[i] = digests[i].low;
+    return 0;
 }
 
-int evb_quotient_take_back(struct evb_contents *contents, const evb_digest *digests, size_t count, int64_t expiry)
+int evb_quotient_take_back(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                           int64_t expiry)
 {
     uint8_t results[EVB_BLOCK];
-    struct evb_set_call call = call_for(evb_quotient_of(contents), EVB_OP_REMOVE, digests, count, 0);
+    struct evb_set_call call =
+        call_for(evb_quotient_of(contents), EVB_OP_REMOVE, digests, count, 0);
     call.expires = expiry;
     return change(evb_quotient_of(contents), call, true, results);
 }
 
-int evb_quotient_import(struct evb_quotient *quotient, const uint64_t *digests, size_t count, int64_t expires)
+int evb_quotient_import(struct evb_quotient *quotient, const uint64_t *digests, size_t count,
+                        int64_t expires)
 {
     uint8_t results[EVB_BLOCK];
     for (size_t done = 0; done < count;) {
-        struct evb_set_call call = {EVB_SET_RENEW, digests + done, 1, MIN(count - done, EVB_BLOCK), quotient->times.erased, expires};
+        struct evb_set_call call = {
+            EVB_SET_RENEW,          digests + done, 1, MIN(count - done, EVB_BLOCK),
+            quotient->times.erased, expires};
         int result = change(quotient, call, false, results);
         TRY(result);
         done += (size_t)result;
