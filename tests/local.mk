@@ -6,9 +6,11 @@ C_TESTS = \
 	tests/filter/calls \
 	tests/filter/columns \
 	tests/filter/copies \
+	tests/filter/exact \
 	tests/filter/loading \
 	tests/filter/merge_memory \
 	tests/filter/options \
+	tests/filter/pour \
 	tests/fuzz/absurd \
 	tests/storage/basics \
 	tests/storage/concurrency \
@@ -20,6 +22,7 @@ C_TESTS = \
 	tests/storage/power_loss \
 	tests/tools/json \
 	tests/tools/reader \
+	tests/variants/combine \
 	tests/variants/deletion \
 	tests/variants/expiry \
 	tests/variants/growth \
@@ -77,7 +80,7 @@ EXTRA_DIST += \
 	tests/support/system.sh \
 	tests/tools/records.bash
 check_LTLIBRARIES += tests/libsupport.la
-tests_libsupport_la_SOURCES = tests/support.h \
+tests_libsupport_la_SOURCES = tests/support.h tests/support/clock.h \
 	tests/support/disk.c tests/support/disk.h \
 	tests/support/filters.c tests/support/filters.h \
 	tests/support/generations.c tests/support/generations.h \
@@ -99,10 +102,10 @@ bench_lines_LDADD =
 
 # The tests that need more.
 tests_fuzz_absurd_SOURCES = tests/fuzz/absurd.c tests/fuzz/fuzz.h \
-	tests/fuzz/sketch.c tests/fuzz/sketch.h
+	tests/fuzz/sketch.c tests/fuzz/sketch.h tests/fuzz/sketch_parts.c
 tests_fuzz_absurd_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
 tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
-	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap
+	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap,--wrap=mremap
 tests_storage_lmdb_neighbours_LDFLAGS = -Wl,--wrap=mdb_version
 tests_tools_json_SOURCES = tests/tools/json.c tests/tools/beside_json_c.h
 tests_tools_json_LDADD = tools/libcli.la $(LDADD) $(JSON_LIBS)

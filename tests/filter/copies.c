@@ -3,6 +3,8 @@
 #include "tests/support/keys.h"
 #include "tests/support/system.h"
 
+enum { FIRST_PART = 17216 }; /* where docs/format.md puts it */
+
 /* The copy must be the same filter, down to when it next grows. Closes it. */
 static void require_twin(evb_filter *copy, const evb_options *options, uint64_t keys)
 {
@@ -23,8 +25,8 @@ static void require_twin(evb_filter *copy, const evb_options *options, uint64_t 
 START_TEST(a_copy_is_the_filter_as_the_handle_sees_it)
 {
     enum { KEYS = 3000 };
-    uint32_t variant = EVB_CLASSIC + _i % 4;
-    int store = _i / 4;
+    uint32_t variant = EVB_CLASSIC + _i % EVB_QUOTIENT;
+    int store = _i / EVB_QUOTIENT;
     evb_options *options = OPTIONS(.variant = variant, .seed = 5, .fpr = 1e-3,
                                    .capacity = variant < EVB_SCALABLE ? 4 * KEYS : 100);
     evb_filter *filter = create(store < STORES ? location_in(store, SEEN) : NULL, options), *copy;
@@ -56,9 +58,11 @@ START_TEST(a_copy_is_the_filter_as_the_handle_sees_it)
 START_TEST(saving_replaces_only_when_told_to)
 {
     const char *location = location_in(_i, SEEN);
-    create_with_range(location, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100), 0, 10);
+    create_with_range(location, OPTIONS(.variant = QUOTIENT_OR(EVB_SCALABLE), .capacity = 100), 0,
+                      10);
     evb_filter *stored = reopen(location, NULL),
-               *other = create(NULL, OPTIONS(.variant = EVB_SCALABLE, .capacity = 100));
+               *other =
+                   create(NULL, OPTIONS(.variant = QUOTIENT_OR(EVB_SCALABLE), .capacity = 100));
     add_range(other, 10, 30);
     REFUSED(evb_save(other, location, NULL), -EEXIST, location);
     REFUSED(evb_save(stored, location, OPTIONS(.flags = EVB_REPLACE)), EVB_EMISUSE, "commit");
@@ -73,14 +77,15 @@ START_TEST(saving_replaces_only_when_told_to)
 
 START_TEST(a_file_imports_with_its_journal_and_is_verified)
 {
-    evb_options *options = OPTIONS(.variant = EVB_SCALABLE, .capacity = 100);
+    evb_options *options = OPTIONS(.variant = QUOTIENT_OR(EVB_SCALABLE), .capacity = 100);
     evb_filter *filter = create("filter", options), *copy;
     add_range(filter, 0, 100);
     OK(evb_checkpoint(filter));
     add_range(filter, 100, 1000);
     OK(evb_commit(filter));
     ck_assert_uint_gt(info_of(filter).journal_bytes, 0);
-    uint64_t cells = tier_of(filter, 0).offset, size = file_size("filter");
+    uint64_t cells = on_quotient ? FIRST_PART : tier_of(filter, 0).offset,
+             size = file_size("filter");
     char *bytes = allocate(size, 1);
     FILE *file = fopen("filter", "r");
     REQUIRE(file && fread(bytes, 1, size, file) == size && fclose(file) == 0);
@@ -124,9 +129,9 @@ START_TEST(a_union_is_what_a_merge_writes)
 
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, a_copy_is_the_filter_as_the_handle_sees_it, 0, 4 * (STORES + 1));
-    ON_BOTH_STORES(tests, saving_replaces_only_when_told_to);
-    tcase_add_test(tests, a_file_imports_with_its_journal_and_is_verified);
-    tcase_add_loop_test(tests, a_union_is_what_a_merge_writes, EVB_SCALABLE,
-                        EVB_SCALABLE_COUNTING + 1);
+    tcase_add_loop_test(tests, a_copy_is_the_filter_as_the_handle_sees_it, 0,
+                        EVB_QUOTIENT * (STORES + 1));
+    ALSO_ON_QUOTIENT(tests, saving_replaces_only_when_told_to, STORES);
+    ALSO_ON_QUOTIENT(tests, a_file_imports_with_its_journal_and_is_verified, 1);
+    tcase_add_loop_test(tests, a_union_is_what_a_merge_writes, EVB_SCALABLE, EVB_QUOTIENT + 1);
 }

@@ -1,4 +1,4 @@
-/* A file is loaded a chunk at a time, as keys need it. No caller may be able to tell. */
+/* A file is loaded a little at a time, as keys need it. No caller may be able to tell. */
 #include "filter/filter.h"
 #include "tests/support/filters.h"
 #include "tests/support/keys.h"
@@ -11,11 +11,13 @@ static const evb_options kinds[] = {
     {.variant = EVB_COUNTING, .cells = 50000017, .hashes = 2},
     {.variant = EVB_SCALABLE, .capacity = 10000000, .fpr = 0.1},
     {.variant = EVB_SCALABLE_COUNTING, .capacity = 3000000, .fpr = 0.1},
+    {.variant = EVB_QUOTIENT},
+    {.variant = EVB_QUOTIENT, .ttl = 86400},
 };
 
-static bool counts(evb_filter *filter)
+static bool removes(evb_filter *filter)
 {
-    return tier_of(filter, 0).cell_bits == 4;
+    return info_of(filter).parts || tier_of(filter, 0).cell_bits == 4;
 }
 
 /* A filter of many chunks, with some keys in its image and some changes in its journal. One that
@@ -29,12 +31,16 @@ static evb_filter *create_writer(int kind)
         options.capacity = 1000;
     create_with_range("other", &options, 0, IMAGED / 2);
     merge("filter", INPUTS("filter", "other"), NULL);
+    if (options.variant == EVB_QUOTIENT) { /* its size comes from its keys alone */
+        create_with_range("padding", &options, NEVER_ADDED / 2, NEVER_ADDED / 2 + 20 * IMAGED);
+        merge("filter", INPUTS("filter", "padding"), NULL);
+    }
     evb_filter *writer = reopen("filter", NULL);
     for (uint64_t key = IMAGED - 1000; key < JOURNALED; key += 1000) {
         add_range(writer, key, key + 1000);
         OK(evb_commit(writer));
     }
-    for (uint64_t key = 0; counts(writer) && key < REMOVED; key++)
+    for (uint64_t key = 0; removes(writer) && key < REMOVED; key++)
         remove_key(writer, key * 30);
     OK(evb_commit(writer));
     REQUIRE(info_of(writer).journal_commits > 5);
@@ -51,6 +57,8 @@ static void require_same_answer(evb_filter *one, evb_filter *other, uint64_t key
     evb_cell these[EVB_KEY_CELLS_MAX], those[EVB_KEY_CELLS_MAX];
     REQUIRE(has_key(one, key) == has_key(other, key));
     REQUIRE(count_key(one, key) == count_key(other, key));
+    if (info_of(one).parts)
+        return;
     size_t last = info_of(one).tiers - 1;
     int count = evb_key_cells(one, last, &key, sizeof key, these);
     REQUIRE(count > 0 && evb_key_cells(other, last, &key, sizeof key, those) == count);
@@ -90,7 +98,10 @@ START_TEST(partly_loaded_handles_follow_and_write)
     OK(evb_refresh(second));
     ck_assert(!evb_is_loaded(reader) && !evb_is_loaded(second));
     evb_stats partly = stats_of(reader), fully = stats_of(writer);
-    ck_assert_mem_eq(&partly, &fully, sizeof fully);
+    if (info_of(reader).parts) /* handles agree on the keys, and each sizes its own parts */
+        ck_assert(partly.keys == fully.keys);
+    else
+        ck_assert_mem_eq(&partly, &fully, sizeof fully);
     require_same_cells(reader, writer);
     require_same_cells(second, writer);
     OK(evb_close(reader));
@@ -123,7 +134,8 @@ static void *query(void *argument)
         evb_cell cells[EVB_KEY_CELLS_MAX];
         querier->wrong += evb_count(querier->shared, keys[i].data, keys[i].size) != wanted[i];
         querier->wrong += evb_contains(querier->shared, keys[i].data, keys[i].size) != !!wanted[i];
-        querier->wrong += evb_key_cells(querier->shared, 0, keys[i].data, keys[i].size, cells) <= 0;
+        querier->wrong += info_of(querier->shared).tiers &&
+                          evb_key_cells(querier->shared, 0, keys[i].data, keys[i].size, cells) <= 0;
     }
     querier->wrong += evb_count_batch(querier->shared, keys, KEYS, results) != 0;
     querier->wrong += memcmp(results, wanted, KEYS) != 0;

@@ -1,6 +1,7 @@
 #include "tests/fuzz/sketch.h"
 
 #include "tests/fuzz/fuzz.h"
+#include "variants/quotient/contents.h"
 
 #include <string.h>
 #include <unistd.h>
@@ -41,7 +42,7 @@ static void fill_cells(struct evb_image image, const struct sketch *sketch)
 }
 
 /* Returns where the image ends. One that is impossible or too large gets no cells. */
-static size_t fill_image(struct evb_header *header, const struct sketch *sketch, bool whole_table)
+static size_t fill_tiers(struct evb_header *header, const struct sketch *sketch, bool whole_table)
 {
     struct evb_image image = {header, (struct evb_entry *)(file + EVB_TABLE_OFFSET)};
     uint64_t table_bytes, bytes = UINT64_MAX;
@@ -56,13 +57,25 @@ static size_t fill_image(struct evb_header *header, const struct sketch *sketch,
     } else {
         bytes = EVB_TABLE_OFFSET + SKETCH_BYTES_MAX;
     }
+    return bytes;
+}
+
+static size_t fill_parts(struct evb_header *header, const uint8_t *data, size_t size)
+{
+    struct sketch_parts parts = {0};
+    memcpy(&parts, data, size);
+    header->table_bytes = sizeof(struct evb_part_table);
+    return header->image_bytes = sketch_parts_write(&parts, header, file);
+}
+
+static void fill_header(struct evb_header *header, const struct sketch *sketch, size_t bytes)
+{
     if (sketch->own_sizes == 1)
         *header = sketch->header;
-    header->table_checksum =
-        evb_kernel()->checksum(0, image.table, MIN(header->table_bytes, bytes - EVB_TABLE_OFFSET));
+    header->table_checksum = evb_kernel()->checksum(
+        0, file + EVB_TABLE_OFFSET, MIN(header->table_bytes, bytes - EVB_TABLE_OFFSET));
     header->checksum = evb_header_checksum(header);
     memcpy(file, header, sizeof *header);
-    return bytes;
 }
 
 static void fill_slots(const struct sketch *sketch, size_t image_bytes)
@@ -95,11 +108,15 @@ const char *sketch_write(const uint8_t *data, size_t size, const char *path, siz
     size -= sizeof sketch;
 
     struct evb_header header = sketch.header;
-    size_t claimed = header.tiers * sizeof(struct evb_entry) + header.origins * 8UL;
+    size_t claimed = header.format == 2
+                         ? sizeof(struct sketch_parts)
+                         : header.tiers * sizeof(struct evb_entry) + header.origins * 8UL;
     size_t table = MIN(claimed, size), journal = size - table;
     memset(file, 0, EVB_TABLE_OFFSET + SKETCH_BYTES_MAX);
     memcpy(file + EVB_TABLE_OFFSET, data, table);
-    size_t end = fill_image(&header, &sketch, table == claimed);
+    size_t end = header.format == 2 ? fill_parts(&header, data, table)
+                                    : fill_tiers(&header, &sketch, table == claimed);
+    fill_header(&header, &sketch, end);
     fill_slots(&sketch, end);
     memcpy(file + end, data + table, journal);
     chain_records(sketch.header.nonce, file + end, journal);

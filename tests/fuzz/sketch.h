@@ -1,7 +1,8 @@
 /* A sketch is a filter's file without its padding, cells and checksums, so that every byte which
  * the fuzzer changes means something:
  *
- *   struct sketch | tier entries | origins | journal records */
+ *   struct sketch | tier entries | origins | journal records     in format 1
+ *   struct sketch | struct sketch_parts | journal records        in format 2 */
 #ifndef TESTS_FUZZ_SKETCH_H
 #define TESTS_FUZZ_SKETCH_H
 
@@ -22,6 +23,25 @@ struct sketch {
     uint8_t own_sizes;  /* 1 keeps the header's sizes; otherwise they follow from the table */
     uint8_t unused[7];
 };
+
+/* The image of a quotient filter. It is sound, unless there are pokes. */
+struct sketch_parts {
+    int64_t erased, slices[4], expires[15]; /* every part has the same labels */
+    uint64_t digests[SKETCH_KEYS];          /* zeros and repeats are left out */
+    uint8_t labels[SKETCH_KEYS];       /* from 128 up, the digest is spilled whatever the room */
+    uint16_t first_lines, other_lines; /* of the first digest's part, and of the others */
+    struct sketch_poke {
+        uint16_t place; /* from the start of the table, or with `in_part` of that first part */
+        uint8_t in_part, bits;
+    } pokes[3]; /* bytes to change before the checksums are made */
+};
+
+/* Writes the table and the parts into the file, and returns where the image ends. */
+size_t sketch_parts_write(const struct sketch_parts *parts, const struct evb_header *header,
+                          char *file);
+
+/* Whether the image breaks rules under valid checksums. No answer is then the right one. */
+bool sketch_is_forged(const uint8_t *data, size_t size);
 
 /* Writes the file that a sketch stands for. The bytes last until the next call. */
 const char *sketch_write(const uint8_t *data, size_t size, const char *path, size_t *file_size);

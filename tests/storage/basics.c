@@ -53,7 +53,7 @@ START_TEST(writers_catch_up_and_abort_undoes_growth)
         uint64_t tiers = info_of(writer).tiers;
         OK(change_to(writer, generation));
         add_range(writer, FAR, FAR + 10000);
-        ck_assert_uint_gt(info_of(writer).tiers, tiers);
+        ck_assert(on_quotient || info_of(writer).tiers > tiers);
         OK(evb_abort(writer));
         ck_assert_int_eq(generation_of(writer), generation - 1);
         ck_assert_uint_eq(info_of(writer).tiers, tiers);
@@ -132,21 +132,23 @@ END_TEST
 START_TEST(a_bulk_load_skips_the_journal_and_can_be_aborted)
 {
     evb_filter *filter;
+    uint64_t keys = on_quotient ? 2 * BULK_KEYS : BULK_KEYS; /* its digests are half as long */
     OK(evb_create(location_in(_i, SEEN),
-                  OPTIONS(.variant = EVB_CLASSIC, .capacity = BULK_KEYS, .fpr = 1e-9), &filter));
-    add_range(filter, 0, BULK_KEYS);
+                  OPTIONS(.variant = QUOTIENT_OR(EVB_CLASSIC), .capacity = keys, .fpr = 1e-9),
+                  &filter));
+    add_range(filter, 0, keys);
     OK(evb_abort(filter));
     add_range(filter, 0, 10);
     OK(evb_commit(filter));
     ck_assert_uint_eq(info_of(filter).journal_commits, 1);
     ck_assert_uint_eq(count_present(filter, 0, 1000), 10);
     bytes_written = 0;
-    add_range(filter, 0, BULK_KEYS);
+    add_range(filter, 0, keys);
     OK(evb_commit(filter));
     ck_assert_uint_lt(bytes_written, info_of(filter).bytes * 5 / 4);
     OK(evb_close(filter));
     filter = open_filter(location_in(_i, SEEN), EVB_READ_ONLY);
-    ck_assert_uint_eq(count_present(filter, 0, BULK_KEYS), BULK_KEYS);
+    ck_assert_uint_eq(count_present(filter, 0, keys), keys);
     OK(evb_close(filter));
 }
 END_TEST
@@ -339,21 +341,21 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    ON_BOTH_STORES(tests, a_save_reports_its_progress_and_can_be_cancelled);
-    ON_BOTH_STORES(tests, a_reader_verifies_and_measures_after_the_checkpoints_of_others);
+    ALSO_ON_QUOTIENT(tests, a_save_reports_its_progress_and_can_be_cancelled, STORES);
+    ALSO_ON_QUOTIENT(tests, a_reader_verifies_and_measures_after_the_checkpoints_of_others, STORES);
     ON_BOTH_STORES(tests, closing_does_not_wait_for_another_writer);
-    ON_BOTH_STORES(tests, readers_see_commits_and_only_commits);
-    ON_BOTH_STORES(tests, a_reader_that_has_loaded_nothing_outlives_a_checkpoint);
-    ON_BOTH_STORES(tests, writers_catch_up_and_abort_undoes_growth);
+    ALSO_ON_QUOTIENT(tests, readers_see_commits_and_only_commits, STORES);
+    ALSO_ON_QUOTIENT(tests, a_reader_that_has_loaded_nothing_outlives_a_checkpoint, STORES);
+    ALSO_ON_QUOTIENT(tests, writers_catch_up_and_abort_undoes_growth, STORES);
     ON_BOTH_STORES(tests, counts_are_exact_in_a_filter_loaded_piecemeal);
     ON_BOTH_STORES(tests, a_checkpoint_keeps_mode_owner_and_links);
     tcase_add_test(tests, the_journal_goes_on_where_a_checkpoint_cannot_run);
-    ON_BOTH_STORES(tests, a_bulk_load_skips_the_journal_and_can_be_aborted);
+    ALSO_ON_QUOTIENT(tests, a_bulk_load_skips_the_journal_and_can_be_aborted, STORES);
     ON_BOTH_STORES(tests, racing_creators_share_one_filter);
     tcase_add_test(tests, a_draft_that_is_the_filter_is_cleared_without_harm);
-    ON_BOTH_STORES(tests, a_read_only_handle_changes_nothing);
-    ON_BOTH_STORES(tests, a_forked_child_neither_commits_nor_unlocks);
-    ON_BOTH_STORES(tests, handles_follow_a_replacement_unless_it_hashes_otherwise);
-    ON_BOTH_STORES(tests, a_dropped_filter_takes_no_commit);
-    ON_BOTH_STORES(tests, filters_are_copied_between_stores);
+    ALSO_ON_QUOTIENT(tests, a_read_only_handle_changes_nothing, STORES);
+    ALSO_ON_QUOTIENT(tests, a_forked_child_neither_commits_nor_unlocks, STORES);
+    ALSO_ON_QUOTIENT(tests, handles_follow_a_replacement_unless_it_hashes_otherwise, STORES);
+    ALSO_ON_QUOTIENT(tests, a_dropped_filter_takes_no_commit, STORES);
+    ALSO_ON_QUOTIENT(tests, filters_are_copied_between_stores, STORES);
 }

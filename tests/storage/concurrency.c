@@ -163,7 +163,7 @@ static void *query(void *filter)
     uint64_t worker = board->next_worker++;
     wait_for_all();
     for (uint64_t key = worker; key < KEYS; key += WORKERS)
-        REQUIRE(evb_contains(filter, &key, sizeof key) == 1);
+        REQUIRE(evb_contains(filter, &key, sizeof key) == 1 && info_of(filter).bytes);
     REQUIRE(count_present(filter, 0, KEYS) == KEYS);
     return NULL;
 }
@@ -172,9 +172,11 @@ START_TEST(threads_share_a_handle_while_it_loads)
 {
     evb_filter *filter;
     set_up(_i);
-    OK(evb_create(location_in(_i, OTHER), OPTIONS(.variant = EVB_SCALABLE, .capacity = 2000000),
-                  &filter));
+    OK(evb_create(location_in(_i, OTHER),
+                  OPTIONS(.variant = QUOTIENT_OR(EVB_SCALABLE), .capacity = 2000000), &filter));
     add_range(filter, 0, KEYS / 2);
+    if (on_quotient) /* a small one would be loaded whole by the first query */
+        add_range(filter, KEYS, 20 * KEYS);
     OK(evb_checkpoint(filter));
     add_range(filter, KEYS / 2, KEYS);
     OK(evb_close(filter));
@@ -215,7 +217,7 @@ END_TEST
 void add_tests(TCase *tests)
 {
     ON_BOTH_STORES(tests, a_writer_can_tell_that_another_waits);
-    ON_BOTH_STORES(tests, processes_find_each_key_new_once);
-    ON_BOTH_STORES(tests, threads_find_each_key_new_once);
-    ON_BOTH_STORES(tests, threads_share_a_handle_while_it_loads);
+    ALSO_ON_QUOTIENT(tests, processes_find_each_key_new_once, STORES);
+    ALSO_ON_QUOTIENT(tests, threads_find_each_key_new_once, STORES);
+    ALSO_ON_QUOTIENT(tests, threads_share_a_handle_while_it_loads, STORES);
 }

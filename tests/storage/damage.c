@@ -154,15 +154,15 @@ START_TEST(damage_to_values_in_lmdb_is_caught)
     size_t count = find_extents(extents, 256), flips = 0, pages = 0;
     for (size_t i = 0; i < count; i++) {
         size_t start = extents[i].start, size = extents[i].size;
-        /* The small values are the head and the tier table. */
+        /* The small values are the head, of 24 bytes, and a table of tiers. */
         if (size < 512 || memcmp(sound.data + start, EVB_MAGIC, sizeof header.magic) == 0)
             flips += refused_flips(IN_LMDB, start, size < 512 ? size : sizeof header, 1);
         refused_flips(IN_LMDB, start, size, 509);
         for (size_t at = 0; at < size; at += EVB_PAGE)
             pages += refused_when_zeroed(IN_LMDB, start + at, MIN(EVB_PAGE, size - at));
     }
-    ck_assert_uint_ge(flips, sizeof header + 2 * sizeof(struct evb_entry));
-    ck_assert_uint_gt(pages, 20);
+    ck_assert_uint_ge(flips, sizeof header + (on_quotient ? 24 : 2 * sizeof(struct evb_entry)));
+    ck_assert_uint_gt(pages, on_quotient ? 10 : 20);
 }
 END_TEST
 
@@ -239,11 +239,11 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    tcase_add_test(tests, flipped_bytes_in_a_file_are_caught);
-    tcase_add_test(tests, zeroed_pages_in_a_file_are_caught);
-    tcase_add_test(tests, damage_to_values_in_lmdb_is_caught);
+    ALSO_ON_QUOTIENT(tests, flipped_bytes_in_a_file_are_caught, 1);
+    ALSO_ON_QUOTIENT(tests, zeroed_pages_in_a_file_are_caught, 1);
+    ALSO_ON_QUOTIENT(tests, damage_to_values_in_lmdb_is_caught, 1);
     tcase_add_test(tests, an_absurd_page_count_in_lmdb_is_refused);
-    ON_BOTH_STORES(tests, truncation_is_caught);
-    tcase_add_test(tests, a_torn_tail_is_ignored_and_then_cut_off);
-    tcase_add_test(tests, records_of_another_image_do_not_count);
+    ALSO_ON_QUOTIENT(tests, truncation_is_caught, STORES);
+    ALSO_ON_QUOTIENT(tests, a_torn_tail_is_ignored_and_then_cut_off, 1);
+    ALSO_ON_QUOTIENT(tests, records_of_another_image_do_not_count, 1);
 }

@@ -3,6 +3,7 @@
 #include "tests/support/disk.h"
 #include "tests/support/filters.h"
 #include "tests/support/generations.h"
+#include "tests/support/keys.h"
 #include "tests/support/script.h"
 #include "tests/support/system.h"
 
@@ -47,6 +48,8 @@ FALLIBLE(char *, strndup, NULL, (const char *text, size_t size), (text, size))
 FALLIBLE(char *, realpath, NULL, (const char *path, char *real), (path, real))
 FALLIBLE(void *, mmap, MAP_FAILED, (void *at, size_t size, int access, int flags, int fd, off_t to),
          (at, size, access, flags, fd, to))
+FALLIBLE(void *, mremap, MAP_FAILED, (void *at, size_t size, size_t new_size, int flags),
+         (at, size, new_size, flags))
 
 /* A disk that fills up takes part of a write first. */
 static int break_disk(enum disk_call call, int fd)
@@ -153,6 +156,78 @@ START_TEST(memory_that_stays_short_keeps_the_last_commit)
 }
 END_TEST
 
+/* ---- A quotient filter that is large enough to be read a few keys at a time ---- */
+
+enum { IMAGED = 60000, JOURNALED = 60100, MERGED = 60200 };
+
+static int add_one_then_many(void)
+{
+    static evb_digest digests[IMAGED];
+    evb_filter *filter;
+    uint64_t seed = 1, key = JOURNALED;
+    for (size_t i = 0; i < COUNT(digests); i++)
+        digests[i].low = next_random(&seed);
+    int result = evb_open("seen", OPTIONS(.flags = EVB_NO_SYNC), &filter);
+    if (result < 0)
+        return result;
+    result = evb_add(filter, &key, sizeof key);
+    REQUIRE(result != 0);
+    if (result >= 0)
+        result = evb_apply(filter, EVB_OP_ADD, digests, COUNT(digests), NULL);
+    if (result >= 0)
+        result = evb_apply(filter, EVB_OP_REMOVE, digests, COUNT(digests), NULL);
+    calls_left = -1;
+    require_range(filter, 0, JOURNALED); /* whatever failed, the handle has lost nothing */
+    OK(evb_abort(filter));
+    OK(evb_close(filter));
+    return result;
+}
+
+static int work_on_large(int job)
+{
+    static const uint32_t flags[] = {0, EVB_SUBTRACT, EVB_CONVERT | EVB_REPLACE};
+    return job == COUNT(flags)
+               ? add_one_then_many()
+               : evb_merge("seen", INPUTS("seen", "other"),
+                           OPTIONS(.flags = flags[job] | EVB_NO_SYNC, .variant = EVB_SCALABLE,
+                                   .fpr = job == 2 ? 1e-7 : 0),
+                           NULL);
+}
+
+/* Each job, without and with a TTL. */
+START_TEST(a_failed_allocation_in_a_large_quotient_filter_loses_no_key)
+{
+    const evb_options *options = OPTIONS(.ttl = _i % 2 ? 86400 : 0);
+    create_with_range("other", options, JOURNALED, MERGED);
+    create_with_range("seen", options, 0, IMAGED);
+    evb_filter *filter = reopen("seen", NULL);
+    OK(evb_checkpoint(filter));
+    OK(evb_close(filter));
+    filter = reopen("seen", NULL);
+    add_range(filter, IMAGED, JOURNALED);
+    OK(evb_close(filter));
+    struct bytes before = read_file("seen");
+    long calls = 0;
+    allocations_fail = true;
+    do {
+        write_file("seen", before);
+        struck = false;
+        calls_left = calls++;
+        int result = work_on_large(_i / 2);
+        calls_left = -1;
+        EXPECT(result >= 0 || (struck && result == -ENOMEM), "call %ld: %s", calls,
+               evb_last_error());
+        filter = reopen("seen", NULL);
+        require_range(filter, 0, JOURNALED);
+        bool united = result >= 0 && _i / 2 % 2 == 0;
+        REQUIRE(count_present(filter, JOURNALED, MERGED) == (united ? MERGED - JOURNALED : 0));
+        OK(evb_close(filter));
+    } while (struck);
+    ck_assert_int_ge(calls, 15);
+    free(before.data);
+}
+END_TEST
+
 static int die(enum disk_call call, int fd)
 {
     (void)call, (void)fd;
@@ -236,12 +311,14 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(quotient_tests, a_failed_allocation_in_a_large_quotient_filter_loses_no_key,
+                        0, 8);
     tcase_add_test(tests, a_file_that_cannot_be_read_is_neither_dropped_nor_replaced);
-    ON_BOTH_STORES(tests, a_failed_disk_call_can_be_retried);
-    ON_BOTH_STORES(tests, a_full_disk_keeps_the_last_commit);
-    ON_BOTH_STORES(tests, a_failed_allocation_keeps_the_last_commit);
-    ON_BOTH_STORES(tests, memory_that_stays_short_keeps_the_last_commit);
-    ON_BOTH_STORES(tests, death_at_any_disk_call_keeps_the_last_commit);
-    ON_BOTH_STORES(tests, a_failed_sync_is_not_forgotten);
-    ON_BOTH_STORES(tests, a_file_size_limit_keeps_the_last_commit);
+    ALSO_ON_QUOTIENT(tests, a_failed_disk_call_can_be_retried, STORES);
+    ALSO_ON_QUOTIENT(tests, a_full_disk_keeps_the_last_commit, STORES);
+    ALSO_ON_QUOTIENT(tests, a_failed_allocation_keeps_the_last_commit, STORES);
+    ALSO_ON_QUOTIENT(tests, memory_that_stays_short_keeps_the_last_commit, STORES);
+    ALSO_ON_QUOTIENT(tests, death_at_any_disk_call_keeps_the_last_commit, STORES);
+    ALSO_ON_QUOTIENT(tests, a_failed_sync_is_not_forgotten, STORES);
+    ALSO_ON_QUOTIENT(tests, a_file_size_limit_keeps_the_last_commit, STORES);
 }

@@ -220,9 +220,9 @@ END_TEST
 
 void add_tests(TCase *tests)
 {
-    ON_BOTH_STORES(tests, dedup_swallows_no_line);
-    ON_BOTH_STORES(tests, add_loses_no_committed_key);
-    ON_BOTH_STORES(tests, remove_is_all_or_nothing);
-    ON_BOTH_STORES(tests, merge_is_all_or_nothing);
-    ON_BOTH_STORES(tests, a_checkpoint_is_all_or_nothing);
+    ALSO_ON_QUOTIENT(tests, dedup_swallows_no_line, STORES);
+    ALSO_ON_QUOTIENT(tests, add_loses_no_committed_key, STORES);
+    ALSO_ON_QUOTIENT(tests, remove_is_all_or_nothing, STORES);
+    ALSO_ON_QUOTIENT(tests, merge_is_all_or_nothing, STORES);
+    ALSO_ON_QUOTIENT(tests, a_checkpoint_is_all_or_nothing, STORES);
 }

@@ -287,7 +287,7 @@ END_TEST
 
 START_TEST(the_callers_full_map_is_reported_and_can_be_grown)
 {
-    enum { KEYS = 100000 };
+    enum { KEYS = 200000 };
     struct frontier frontier = open_frontier(1 << 20);
     MDB_txn *txn = begin(frontier);
     add_range(frontier.filter, 0, KEYS);
@@ -332,7 +332,8 @@ START_TEST(idle_handles_that_have_loaded_everything_keep_no_old_image)
 {
     enum { IDLE = 12, KEYS = 20000 };
     evb_filter *idle[IDLE];
-    evb_filter *busy = create(LOCATION, OPTIONS(.variant = EVB_CLASSIC, .capacity = 200000));
+    evb_filter *busy =
+        create(LOCATION, OPTIONS(.variant = QUOTIENT_OR(EVB_CLASSIC), .capacity = 200000));
     for (uint64_t i = 0; i < IDLE; i++) {
         add_range(busy, i * KEYS / 2, i * KEYS / 2 + KEYS);
         OK(evb_commit(busy));
@@ -361,7 +362,8 @@ END_TEST
 /* An abort makes the handle read its image again, bit by bit. */
 START_TEST(a_handle_that_must_load_again_keeps_its_image_again)
 {
-    evb_filter *busy = create(LOCATION, OPTIONS(.variant = EVB_CLASSIC, .capacity = 2000000));
+    evb_filter *busy =
+        create(LOCATION, OPTIONS(.variant = QUOTIENT_OR(EVB_CLASSIC), .capacity = 2000000));
     add_range(busy, 0, 20000);
     OK(evb_checkpoint(busy));
     evb_filter *idle = open_filter(LOCATION, 0);
@@ -374,10 +376,29 @@ START_TEST(a_handle_that_must_load_again_keeps_its_image_again)
 }
 END_TEST
 
+START_TEST(a_handle_that_has_loaded_little_keeps_the_image_that_it_made)
+{
+    evb_filter *busy =
+        create(LOCATION, OPTIONS(.variant = QUOTIENT_OR(EVB_CLASSIC), .capacity = 2000000));
+    add_range(busy, 0, 200000);
+    OK(evb_checkpoint(busy));
+    evb_filter *idle = open_filter(LOCATION, 0);
+    add_key(idle, 200000);
+    OK(evb_checkpoint(idle));
+    OK(evb_checkpoint(busy));
+    OK(evb_checkpoint(busy));
+    ck_assert(has_key(idle, 200000));
+    require_range(idle, 0, 200001);
+    OK(evb_close(idle));
+    OK(evb_close(busy));
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
-    tcase_add_loop_test(tests, idle_handles_that_have_loaded_everything_keep_no_old_image, 0, 3);
-    tcase_add_test(tests, a_handle_that_must_load_again_keeps_its_image_again);
+    ALSO_ON_QUOTIENT(tests, a_handle_that_has_loaded_little_keeps_the_image_that_it_made, 1);
+    ALSO_ON_QUOTIENT(tests, idle_handles_that_have_loaded_everything_keep_no_old_image, 3);
+    ALSO_ON_QUOTIENT(tests, a_handle_that_must_load_again_keeps_its_image_again, 1);
     tcase_add_test(tests, many_filters_are_kept_apart_listed_and_dropped);
     tcase_add_test(tests, what_is_no_environment_is_left_alone);
     tcase_add_test(tests, the_map_grows_and_other_processes_follow);
@@ -388,7 +409,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failed_creation_keeps_its_cause);
     tcase_add_loop_test(tests, a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure, 0,
                         2);
-    tcase_add_test(tests, the_callers_transaction_decides);
-    tcase_add_test(tests, the_callers_full_map_is_reported_and_can_be_grown);
+    ALSO_ON_QUOTIENT(tests, the_callers_transaction_decides, 1);
+    ALSO_ON_QUOTIENT(tests, the_callers_full_map_is_reported_and_can_be_grown, 1);
     tcase_add_test(tests, a_queue_that_fills_and_drains_is_no_damage);
 }

@@ -56,6 +56,19 @@ evb_stats stats_of(evb_filter *filter)
     return stats;
 }
 
+static void count_held(void *keys, size_t index, const evb_part_info *part)
+{
+    (void)index;
+    *(uint64_t *)keys += part->keys;
+}
+
+uint64_t keys_held(evb_filter *filter)
+{
+    uint64_t keys = 0;
+    OK(evb_visit_parts(filter, count_held, &keys));
+    return keys;
+}
+
 evb_tier_info tier_of(evb_filter *filter, size_t index)
 {
     evb_tier_info tier = EVB_INIT(evb_tier_info);
@@ -63,8 +76,19 @@ evb_tier_info tier_of(evb_filter *filter, size_t index)
     return tier;
 }
 
+static uint64_t keys_only_in(evb_filter *one, evb_filter *other)
+{
+    evb_filter *none;
+    evb_merge_report report = EVB_INIT(evb_merge_report);
+    OK(evb_union((evb_filter *[]){one, other}, 2, OPTIONS(.flags = EVB_SUBTRACT | EVB_DRY_RUN),
+                 &report, &none));
+    return (uint64_t)report.keys;
+}
+
 void require_same_cells(evb_filter *one, evb_filter *other)
 {
+    if (info_of(one).parts)
+        ck_assert(!keys_only_in(one, other) && !keys_only_in(other, one));
     uint64_t tiers = info_of(one).tiers;
     ck_assert_uint_eq(info_of(other).tiers, tiers);
     for (size_t i = 0; i < tiers; i++) {

@@ -16,6 +16,9 @@ evb_merge_report merge(const char *output, const char *const *inputs, size_t cou
 evb_info info_of(evb_filter *filter);
 evb_stats stats_of(evb_filter *filter);
 evb_tier_info tier_of(evb_filter *filter, size_t index);
+/* The keys that a quotient filter spends space on, expired ones included. */
+uint64_t keys_held(evb_filter *filter);
+/* Of quotient filters, the same digests. */
 void require_same_cells(evb_filter *one, evb_filter *other);
 
 /* The filters' locations, and how many they are. */

@@ -4,9 +4,10 @@
 
 #include "tests/support/filters.h"
 
-/* A counting filter that soon grows, and has no false positive among a test's keys. */
+/* A filter that soon grows, can remove, and has no false positive among a test's keys. */
 #define SMALL(mode)                                                                                \
-    OPTIONS(.flags = (mode), .variant = EVB_SCALABLE_COUNTING, .capacity = 300, .fpr = 1e-10)
+    OPTIONS(.flags = (mode), .variant = QUOTIENT_OR(EVB_SCALABLE_COUNTING), .capacity = 300,       \
+            .fpr = 1e-10)
 
 /* Opens a filter, or with EVB_CREATE makes a SMALL one. */
 evb_filter *open_filter(const char *location, uint32_t flags);

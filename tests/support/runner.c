@@ -55,6 +55,23 @@ static int remove_entry(const char *path, const struct stat *status, int type, s
     return remove(path);
 }
 
+bool on_quotient;
+TCase *quotient_tests;
+
+static void choose_quotient(void)
+{
+    on_quotient = true;
+}
+
+static TCase *add_case(Suite *suite, const char *name)
+{
+    TCase *tests = tcase_create(name);
+    tcase_set_timeout(tests, 600); /* only to end a deadlock */
+    tcase_add_checked_fixture(tests, enter_empty_folder, NULL);
+    suite_add_tcase(suite, tests);
+    return tests;
+}
+
 int main(void)
 {
     const char *parent = getenv("TMPDIR");
@@ -63,13 +80,12 @@ int main(void)
         perror(scratch);
         return EXIT_FAILURE;
     }
-    TCase *tests = tcase_create("all");
-    tcase_set_timeout(tests, 600); /* only to end a deadlock */
-    tcase_add_checked_fixture(tests, enter_empty_folder, NULL);
+    Suite *suite = suite_create("everbloom");
+    TCase *tests = add_case(suite, "all");
+    quotient_tests = add_case(suite, "quotient");
+    tcase_add_checked_fixture(quotient_tests, choose_quotient, NULL);
     add_tests(tests);
 
-    Suite *suite = suite_create("everbloom");
-    suite_add_tcase(suite, tests);
     SRunner *runner = srunner_create(suite);
     srunner_run_all(runner, CK_ENV);
     int failed = srunner_ntests_failed(runner);

@@ -17,6 +17,17 @@
  * its own, with an empty scratch folder as its working directory. */
 void add_tests(TCase *tests);
 
+/* Adds a test for each `_i` below `count`, and again with `on_quotient` set, where it makes
+ * quotient filters in place of Bloom filters. CK_RUN_CASE=quotient runs only the latter. */
+extern bool on_quotient;
+extern TCase *quotient_tests;
+#define ALSO_ON_QUOTIENT(tests, test, count)                                                       \
+    do {                                                                                           \
+        tcase_add_loop_test(tests, test, 0, count);                                                \
+        tcase_add_loop_test(quotient_tests, test, 0, count);                                       \
+    } while (0)
+#define QUOTIENT_OR(variant) (on_quotient ? EVB_QUOTIENT : (variant))
+
 /* Fails the test, with the library's message, if the call does. */
 #define OK(call)                                                                                   \
     do {                                                                                           \

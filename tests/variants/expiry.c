@@ -1,21 +1,10 @@
 /* Keys that expire, on a clock that the tests set. Every test runs in both stores. */
-#include "tests/support/filters.h"
+#include "tests/support/clock.h"
 #include "tests/support/keys.h"
 #include "tests/support/rates.h"
 #include "tests/support/system.h"
 
-#define TTL INT64_C(80000) /* milliseconds */
-#define SLICE (TTL / 8)
-#define START INT64_C(1800000000000)
-
-static int64_t now = START;
-
-static int64_t read_clock(void *context)
-{
-    return *(const int64_t *)context;
-}
-
-#define TIMED(...) OPTIONS(.clock = read_clock, .context = &now, __VA_ARGS__)
+#define TIMED(...) CLOCKED(.variant = QUOTIENT_OR(EVB_SCALABLE), __VA_ARGS__)
 #define ON_THE_CLOCK TIMED(.flags = 0)
 
 static evb_filter *create_timed(const char *location, uint64_t capacity, double rate)
@@ -69,9 +58,7 @@ START_TEST(keys_age_while_the_filter_is_closed)
     const char *location = location_in(_i, SEEN);
     for (size_t i = 0; i < COUNT(offsets); i++) {
         int64_t added = now = START + offsets[i];
-        create_with_range(location,
-                          TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .flags = EVB_REPLACE),
-                          0, 100);
+        create_with_range(location, TIMED(.ttl = TTL / 1000, .flags = EVB_REPLACE), 0, 100);
         now = added + TTL;
         evb_filter *filter = reopen(location, ON_THE_CLOCK);
         require_range(filter, 0, 100);
@@ -374,8 +361,13 @@ START_TEST(runs_many_ttls_apart_free_their_space)
     for (uint64_t day = 0; day < 10; day++)
         for (uint64_t n = 0; n < 2; n++)
             add_run("f", day * 24 * 8 + n, 0);
-    evb_filter *filter = open_reader("f");
-    ck_assert_uint_eq(info_of(filter).tiers, 4); /* of the last two runs */
+    evb_filter *filter = reopen("f", ON_THE_CLOCK);
+    OK(evb_checkpoint(filter));
+    OK(evb_close(filter));
+    filter = open_reader("f");
+    /* Those of the last two runs are left. */
+    ck_assert_uint_eq(on_quotient ? keys_held(filter) : info_of(filter).tiers,
+                      on_quotient ? 4 * RUN : 4);
     OK(evb_close(filter));
 }
 
@@ -414,7 +406,8 @@ START_TEST(clocks_that_differ_a_little_share_a_tier)
         now = START - 1 + (int64_t)(key % 2);
         add_key(filter, key);
     }
-    ck_assert_uint_eq(info_of(filter).tiers, 2);
+    evb_stats stats = stats_of(filter);
+    ck_assert(on_quotient ? stats.expiring[1].keys == 99 : stats.tiers == 2);
     OK(evb_close(filter));
 }
 
@@ -449,7 +442,7 @@ START_TEST(merged_keys_keep_their_own_lives)
     }
     for (int i = 0; i < SHARDS; i++)
         OK(evb_close(shards[i]));
-    ck_assert_uint_gt(merge(output, inputs, SHARDS, ON_THE_CLOCK).tiers_folded, 0);
+    ck_assert(merge(output, inputs, SHARDS, ON_THE_CLOCK).tiers_folded > 0 || on_quotient);
     evb_filter *all = reopen(output, TIMED(.ttl = TTL / 1000));
     for (uint64_t key = KEYS; key < 3 * KEYS; key++) {
         now = START + (int64_t)key * STEP;
@@ -489,12 +482,12 @@ START_TEST(shards_that_take_the_result_back_stay_level)
 START_TEST(inputs_that_have_expired_merge_to_a_usable_filter)
 {
     const char *a = location_in(_i, SEEN), *b = location_in(_i, 1);
-    create_with_range(a, TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .capacity = 100), 0,
-                      100);
-    create_with_range(b, TIMED(.variant = EVB_SCALABLE, .ttl = TTL / 1000, .capacity = 100), 100,
-                      200);
+    create_with_range(a, TIMED(.ttl = TTL / 1000, .capacity = 100), 0, 100);
+    create_with_range(b, TIMED(.ttl = TTL / 1000, .capacity = 100), 100, 200);
     now += 2 * TTL;
-    ck_assert_uint_eq(merge(a, INPUTS(a, b), ON_THE_CLOCK).bytes, 0);
+    evb_merge_report report = merge(a, INPUTS(a, b), ON_THE_CLOCK);
+    /* A quotient filter counts the bytes of expired keys until later ones confirm the clock. */
+    ck_assert(report.keys == 0 && (report.bytes == 0 || on_quotient));
     evb_filter *filter = reopen(a, ON_THE_CLOCK);
     ck_assert(count_present(filter, 0, 200) == 0 && stats_of(filter).keys == 0);
     ck_assert(add_new_key(filter, 0) && has_key(filter, 0));
@@ -553,26 +546,25 @@ START_TEST(a_union_without_options_keeps_its_inputs_clock)
 void add_tests(TCase *tests)
 {
     ON_BOTH_STORES(tests, runs_far_apart_learn_their_size);
-    ON_BOTH_STORES(tests, a_union_without_options_keeps_its_inputs_clock);
-    ON_BOTH_STORES(tests, keys_live_from_one_ttl_to_an_eighth_more);
+    ALSO_ON_QUOTIENT(tests, a_union_without_options_keeps_its_inputs_clock, STORES);
+    ALSO_ON_QUOTIENT(tests, keys_live_from_one_ttl_to_an_eighth_more, STORES);
     ON_BOTH_STORES(tests, keys_age_while_the_filter_is_closed);
-    ON_BOTH_STORES(tests, an_add_renews_a_key_and_a_repeat_held_back_does_not);
+    ALSO_ON_QUOTIENT(tests, an_add_renews_a_key_and_a_repeat_held_back_does_not, STORES);
     ON_BOTH_STORES(tests, the_rate_holds_and_space_returns_after_a_burst);
     tcase_add_loop_test(tests, steady_traffic_keeps_the_filter_level_for_100_ttls, 0,
                         (large_runs() ? 5 : 2) * STORES);
-    tcase_add_loop_test(tests, a_clock_that_steps_back_loses_nothing, 0, 4 * STORES);
-    tcase_add_loop_test(tests, a_wrong_clock_changes_the_life_of_no_other_key, 0, 8 * STORES);
-    tcase_add_loop_test(tests, a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it, 0, 2);
-    tcase_add_loop_test(tests, a_wrong_clock_does_not_spread_by_merging, 0, 4);
-    tcase_add_test(tests, clocks_that_differ_a_little_share_a_tier);
-    tcase_add_loop_test(tests, a_wrong_run_of_several_slices_changes_the_life_of_no_other_key, 0,
-                        18);
-    tcase_add_test(tests, keys_stay_expired_when_the_clock_reaches_a_wrong_first_run);
-    tcase_add_test(tests, runs_many_ttls_apart_free_their_space);
+    ALSO_ON_QUOTIENT(tests, a_clock_that_steps_back_loses_nothing, 4 * STORES);
+    ALSO_ON_QUOTIENT(tests, a_wrong_clock_changes_the_life_of_no_other_key, 8 * STORES);
+    ALSO_ON_QUOTIENT(tests, a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it, 2);
+    ALSO_ON_QUOTIENT(tests, a_wrong_clock_does_not_spread_by_merging, 4);
+    ALSO_ON_QUOTIENT(tests, clocks_that_differ_a_little_share_a_tier, 1);
+    ALSO_ON_QUOTIENT(tests, a_wrong_run_of_several_slices_changes_the_life_of_no_other_key, 18);
+    ALSO_ON_QUOTIENT(tests, keys_stay_expired_when_the_clock_reaches_a_wrong_first_run, 1);
+    ALSO_ON_QUOTIENT(tests, runs_many_ttls_apart_free_their_space, 1);
     tcase_add_test(tests, room_ends_with_the_slice);
-    ON_BOTH_STORES(tests, merged_keys_keep_their_own_lives);
-    ON_BOTH_STORES(tests, shards_that_take_the_result_back_stay_level);
-    ON_BOTH_STORES(tests, inputs_that_have_expired_merge_to_a_usable_filter);
-    ON_BOTH_STORES(tests, a_union_runs_on_the_clock_that_it_is_given);
+    ALSO_ON_QUOTIENT(tests, merged_keys_keep_their_own_lives, STORES);
+    ALSO_ON_QUOTIENT(tests, shards_that_take_the_result_back_stay_level, STORES);
+    ALSO_ON_QUOTIENT(tests, inputs_that_have_expired_merge_to_a_usable_filter, STORES);
+    ALSO_ON_QUOTIENT(tests, a_union_runs_on_the_clock_that_it_is_given, STORES);
     ON_BOTH_STORES(tests, different_ttls_are_refused_by_name);
 }

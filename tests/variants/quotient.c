@@ -1,14 +1,11 @@
 /* The quotient filter beside an exact set, through seeded runs of every kind of call. */
-#include "tests/support/filters.h"
+#include "tests/support/clock.h"
 #include "tests/support/keys.h"
 #include "tests/support/system.h"
 
-#define TTL INT64_C(80000) /* milliseconds */
-#define SLICE (TTL / 8)
 #define FOR_GOOD INT64_MAX
 enum { KEYS = 40000, BATCH_MAX = 3000, SHARDS = 2 };
 
-static int64_t now = INT64_C(1800000000000);
 static uint64_t seed;
 static evb_digest digests[KEYS];
 
@@ -18,14 +15,6 @@ struct pair {
     evb_filter *filter;
     int64_t expires[KEYS], committed[KEYS];
 };
-
-static int64_t read_clock(void *context)
-{
-    (void)context;
-    return now;
-}
-
-#define TIMED(...) OPTIONS(.clock = read_clock, __VA_ARGS__)
 
 static uint64_t below(uint64_t limit)
 {
@@ -105,11 +94,11 @@ static void combine(struct pair *into, struct pair *other, uint32_t flags)
     commit(into);
     commit(other);
     if (into->location) {
-        merge(into->location, INPUTS(into->location, other->location), TIMED(.flags = flags));
+        merge(into->location, INPUTS(into->location, other->location), CLOCKED(.flags = flags));
         OK(evb_refresh(into->filter));
     } else {
         evb_filter *old = into->filter;
-        OK(evb_union((evb_filter *[]){old, other->filter}, 2, TIMED(.flags = flags), NULL,
+        OK(evb_union((evb_filter *[]){old, other->filter}, 2, CLOCKED(.flags = flags), NULL,
                      &into->filter));
         OK(evb_close(old));
     }
@@ -135,7 +124,7 @@ static void stored_step(struct pair *pair, evb_filter *follower)
     commit(pair);
     if (choice == 2 || choice == 3) {
         OK(evb_close(pair->filter));
-        pair->filter = reopen(pair->location, TIMED(.capacity = below(2) * 100000));
+        pair->filter = reopen(pair->location, CLOCKED(.capacity = below(2) * 100000));
     }
     if (follower) {
         OK(evb_refresh(follower));
@@ -154,10 +143,10 @@ START_TEST(every_answer_is_that_of_an_exact_set)
     make_digests();
     for (int i = 0; i < SHARDS; i++) {
         pairs[i].location = store == STORES ? NULL : location_in(store, i);
-        pairs[i].filter = create(pairs[i].location, TIMED(.ttl = timed ? TTL / 1000 : 0));
+        pairs[i].filter = create(pairs[i].location, CLOCKED(.ttl = timed ? TTL / 1000 : 0));
     }
     evb_filter *follower =
-        store == STORES ? NULL : reopen(pairs[0].location, TIMED(.flags = EVB_READ_ONLY));
+        store == STORES ? NULL : reopen(pairs[0].location, CLOCKED(.flags = EVB_READ_ONLY));
     for (unsigned step = 0, steps = large_runs() ? 20000 : 700; step < steps; step++) {
         size_t which = below(SHARDS);
         struct pair *pair = &pairs[which];
@@ -218,7 +207,7 @@ START_TEST(size_follows_the_keys_up_and_down)
 START_TEST(steady_traffic_with_a_ttl_keeps_a_steady_size)
 {
     enum { PER_SLICE = 120000, TICKS = 4 };
-    evb_filter *filter = create(NULL, TIMED(.ttl = TTL / 1000));
+    evb_filter *filter = create(NULL, CLOCKED(.ttl = TTL / 1000));
     double worst = 0;
     for (uint64_t tick = 0; tick < 32 * TICKS; tick++, now += SLICE / TICKS) {
         add_range(filter, tick * (PER_SLICE / TICKS), (tick + 1) * (PER_SLICE / TICKS));
