@@ -6,7 +6,12 @@
 
 #include <stdlib.h>
 
-enum { BYTES_PER_KEY = 9 }; /* about */
+enum {
+    BYTES_PER_KEY = 9, /* about */
+    /* Of a stored part with one key, and what a TTL's labels add to that. */
+    LEAST_PART_BYTES = 128,
+    LABELS_BYTES = EVB_LABELS * sizeof(struct evb_label)
+};
 
 static int create(struct evb_contents *contents, const evb_options *options, int64_t now)
 {
@@ -89,7 +94,8 @@ static uint64_t obsolete(const struct evb_contents *contents)
          expiry < quotient->table->expiring + EVB_EXPIRIES_MAX && expiry->keys; expiry++)
         erased += expiry->expires <= quotient->times.erased ? expiry->keys : 0;
     uint64_t bytes = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
-    uint64_t needed = 2 * quotient->keys * BYTES_PER_KEY;
+    uint64_t least = LEAST_PART_BYTES + (contents->config.ttl ? LABELS_BYTES : 0);
+    uint64_t needed = 2 * quotient->keys * BYTES_PER_KEY + MIN(quotient->keys, EVB_PARTS) * least;
     return MAX(MIN(bytes, erased * BYTES_PER_KEY), bytes - MIN(bytes, needed));
 }
 
