@@ -56,8 +56,49 @@ START_TEST(large_inputs_with_journals_merge_in_little_memory)
     OK(evb_close(all));
 }
 
+/* All the digests are in one part, which is then as large as those of a filter of 200M keys. */
+START_TEST(many_quotient_filters_with_large_parts_merge_in_little_memory)
+{
+    enum { SHARDS = 64, KEYS = 800000 };
+    evb_digest *digests = allocate(KEYS, sizeof *digests);
+    uint64_t seed = 1, peak = 0;
+    for (size_t i = 0; i < KEYS; i++)
+        digests[i].low = next_random(&seed) >> 8;
+    evb_filter *filter = create("shard", NULL);
+    OK(evb_apply(filter, EVB_OP_ADD, digests, KEYS, NULL));
+    OK(evb_checkpoint(filter));
+    OK(evb_close(filter));
+    free(digests);
+    const char *inputs[SHARDS];
+    for (int i = 0; i < SHARDS; i++)
+        inputs[i] = "shard";
+    evb_merge_report report =
+        merge("all", inputs, SHARDS,
+              OPTIONS(.flags = _i ? EVB_INTERSECT : 0, .progress = watch, .context = &peak));
+    note("%d inputs with a part of %" PRIu64 " MiB: at most %" PRIu64 " MiB", SHARDS,
+         report.bytes >> 20, peak >> 20);
+    ck_assert(report.keys == KEYS && SHARDS * report.bytes > LIMIT && peak > 0 && peak < LIMIT);
+}
+
+START_TEST(large_quotient_filters_with_journals_merge_in_little_memory)
+{
+    enum { IMAGED = 40000000, JOURNALED = 1500000, EACH = IMAGED + JOURNALED };
+    const char *inputs[INPUT_COUNT];
+    for (uint64_t i = 0; i < INPUT_COUNT; i++)
+        write_input(inputs[i] = location_in(_i, (int)i), NULL, i * EACH, IMAGED, JOURNALED);
+    uint64_t peak = 0;
+    evb_merge_report report = merge(location_in(_i, INPUT_COUNT), inputs, INPUT_COUNT,
+                                    OPTIONS(.progress = watch, .context = &peak));
+    note("a union of %" PRIu64 " MiB: at most %" PRIu64 " MiB", report.bytes >> 20, peak >> 20);
+    ck_assert(report.keys == INPUT_COUNT * EACH && peak > 0 && peak < LIMIT);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(quotient_tests,
+                        many_quotient_filters_with_large_parts_merge_in_little_memory, 0, 2);
+    if (large_runs())
+        ON_BOTH_STORES(quotient_tests, large_quotient_filters_with_journals_merge_in_little_memory);
     tcase_add_loop_test(tests, large_inputs_with_journals_merge_in_little_memory, 0,
                         large_runs() ? STORES : 1);
 }

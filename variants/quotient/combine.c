@@ -63,7 +63,8 @@ static int64_t convert(const struct combination *job, const struct input *input,
         return -1;
     if (job->ttl == input->ttl || (job->ttl && expires <= job->now))
         return expires;
-    return job->ttl ? evb_slice_at(job->ttl, MAX(expires - (int64_t)input->ttl * 1000 - 1, 0)) : 0;
+    int64_t added = MIN(expires - (int64_t)input->ttl * 1000 - 1, EVB_TIME_MAX);
+    return job->ttl ? evb_slice_at(job->ttl, MAX(added, 0)) : 0;
 }
 
 static void convert_labels(const struct combination *job, const struct input *input,
@@ -146,6 +147,18 @@ static int add_to_set(void *set, const uint64_t *digests, size_t count, int64_t 
                              (struct evb_set_call){EVB_SET_RENEW, digests, 1, count, 0, expires});
 }
 
+/* An input keeps its memory for its next part, unless that is more than its share: 64 inputs would
+ * otherwise hold 64 large parts at once. */
+static void release_if_large(struct evb_part_reader *reader, unsigned index)
+{
+    const struct evb_set *window = reader->window;
+    if (window && reader->end == index + 1 &&
+        window->arena.size + window->scratch_bytes > reader->window_bytes) {
+        evb_set_free(reader->window);
+        reader->window = NULL;
+    }
+}
+
 static int combine_part(void *source, unsigned index, const struct evb_set **result)
 {
     struct combination *job = source;
@@ -162,6 +175,7 @@ static int combine_part(void *source, unsigned index, const struct evb_set **res
             TRY(take_keys(job, set, index, times));
         else
             sift(job, input, set, times);
+        release_if_large(&input->reader, index);
         if (unites || i + 1 == job->count) {
             TRY(evb_part_expect(job->result, index, job->keys.count));
             TRY(by_expiry(&job->keys, add_to_set, job->result));
