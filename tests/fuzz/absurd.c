@@ -140,8 +140,35 @@ START_TEST(journal_tiers_that_are_absurd_together)
 }
 END_TEST
 
+/* In the table, or in a record. A key that was added then would expire at an impossible time. */
+START_TEST(absurd_time_of_erasure)
+{
+    struct {
+        struct sketch sketch;
+        struct sketch_parts parts;
+        struct evb_record erase;
+        int64_t time;
+        struct evb_record commit;
+    } exact = {.sketch.header = {EVB_MAGIC, 2,
+                                 .config = {EVB_QUOTIENT, EVB_LINES, .shards = 1, .target = 0.01,
+                                            .ttl = 60}},
+               .erase = {.kind = EVB_RECORD_ERASE, .size = sizeof exact.time},
+               .time = 1,
+               .commit.kind = EVB_RECORD_COMMIT};
+    for (int absurd = 0; absurd <= 1; absurd++) {
+        size_t size;
+        evb_filter *filter;
+        *(_i ? &exact.time : &exact.parts.erased) = (INT64_C(1) << (60 + absurd)) - 1;
+        sketch_write((const uint8_t *)&exact, sizeof exact, FILTER, &size);
+        ck_assert_int_eq(evb_open(FILTER, NULL, &filter), absurd ? EVB_EDAMAGED : 0);
+        OK(evb_close(filter));
+    }
+}
+END_TEST
+
 void add_tests(TCase *tests)
 {
+    tcase_add_loop_test(tests, absurd_time_of_erasure, 0, 2);
     tcase_add_loop_test(tests, absurd_counts, 0, 2);
     tcase_add_loop_test(tests, absurd_header_sizes, 0, sizeof sizes / sizeof *sizes);
     tcase_add_test(tests, absurd_table_within_a_sparse_file);

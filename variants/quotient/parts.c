@@ -62,7 +62,7 @@ static int impossible(unsigned index, const char *what)
 
 static bool times_possible(const struct evb_times *times, bool timed)
 {
-    bool possible = !times->erased || (timed && evb_time_possible(times->erased));
+    bool possible = !times->erased || (timed && times->erased > 0 && times->erased <= EVB_TIME_MAX);
     for (size_t i = 0; i < EVB_SLICES_KEPT; i++)
         possible &= !times->slices[i] || (timed && evb_time_possible(times->slices[i]));
     return possible;

@@ -1,7 +1,7 @@
 /* Bringing a stored quotient filter into memory. Its contents are the image, then the journal, then
- * the handle's own changes; and since it is a set, any few digests or parts can be worked out alone.
- * So the first keys cost a small read each and a pass over the journal. Once those have cost half
- * as much as loading everything would, everything is loaded. */
+ * the handle's own changes; and since it is a set, any few digests or parts can be worked out
+ * alone. So the first keys cost a small read each and a pass over the journal. Once those have cost
+ * half as much as loading everything would, everything is loaded. */
 #include "core/kernel.h"
 #include "variants/quotient/contents.h"
 
@@ -30,7 +30,8 @@ int evb_set_apply_all(struct evb_set *set, struct evb_set_call call)
     uint8_t outcomes[EVB_BLOCK];
     if (call.count == 1) /* as most commits of a library's user are */
         return evb_set_apply_one(set, call.action, *call.digests, call.now, call.expires);
-    for (size_t left = call.count; left; left -= call.count, call.digests += call.count * call.stride) {
+    for (size_t left = call.count; left;
+         left -= call.count, call.digests += call.count * call.stride) {
         call.count = MIN(left, EVB_BLOCK);
         TRY(evb_set_apply(set, &call, outcomes));
     }
@@ -38,13 +39,16 @@ int evb_set_apply_all(struct evb_set *set, struct evb_set_call call)
 }
 
 /* A record says what did change, so it is done whether or not the key has expired by now. */
-static struct evb_set_call call_for(enum evb_record_kind kind, const uint64_t *digests, size_t count, int64_t expires)
+static struct evb_set_call call_for(enum evb_record_kind kind, const uint64_t *digests,
+                                    size_t count, int64_t expires)
 {
     bool adds = kind == EVB_RECORD_ADD;
-    return (struct evb_set_call){adds ? EVB_SET_RENEW : EVB_SET_REMOVE, digests, 1, count, 0, adds ? expires : INT64_MAX};
+    return (struct evb_set_call){
+        adds ? EVB_SET_RENEW : EVB_SET_REMOVE, digests, 1, count, 0, adds ? expires : INT64_MAX};
 }
 
-int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *record, uint64_t end)
+int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *record,
+                        uint64_t end)
 {
     (void)end;
     struct evb_quotient *quotient = evb_quotient_of(contents);
@@ -52,10 +56,12 @@ int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *
     const uint64_t *payload = (const uint64_t *)(record + 1);
     size_t count = evb_record_digests(record, false);
     bool timed = contents->config.ttl;
-    if (record->kind == EVB_RECORD_REMOVE || (record->kind == EVB_RECORD_ADD && (!timed || quotient->record_expiry))) {
+    if (record->kind == EVB_RECORD_REMOVE ||
+        (record->kind == EVB_RECORD_ADD && (!timed || quotient->record_expiry))) {
         quotient->keys += record->kind == EVB_RECORD_ADD ? count : -MIN(count, quotient->keys);
         if (whole)
-            TRY(evb_set_apply_all(whole, call_for(record->kind, payload, count, quotient->record_expiry)));
+            TRY(evb_set_apply_all(whole,
+                                  call_for(record->kind, payload, count, quotient->record_expiry)));
         return 1;
     }
     if (!timed || count != 1 || !evb_time_possible((int64_t)*payload))
@@ -66,6 +72,8 @@ int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *
         if (record->tier)
             evb_times_note(&quotient->times, quotient->record_expiry);
     } else if (record->kind == EVB_RECORD_ERASE) {
+        if (*payload > EVB_TIME_MAX) /* new keys expire later still, which could not be stored */
+            return 0;
         evb_times_erase(&quotient->times, (int64_t)*payload);
         if (whole)
             whole->erasable = quotient->times.erased;
@@ -79,7 +87,8 @@ struct replay {
     struct evb_set *set;
     struct evb_set *only; /* the digests wanted, or NULL for all in those parts */
     bool parts[EVB_PARTS];
-    /* Digests of many records wait here to go as a block, while their kind and time are the same. */
+    /* Digests of many records wait here to go as a block, while their kind and time are the same.
+     */
     enum evb_record_kind kind;
     int64_t expires;
     size_t count;
@@ -93,13 +102,15 @@ static int apply_waiting(struct replay *replay)
     if (replay->only && count) {
         uint8_t found[EVB_BLOCK];
         size_t asked = count;
-        evb_set_apply(replay->only, &(struct evb_set_call){EVB_SET_FIND, replay->digests, 1, asked, 0, 0}, found);
+        evb_set_apply(replay->only,
+                      &(struct evb_set_call){EVB_SET_FIND, replay->digests, 1, asked, 0, 0}, found);
         for (size_t i = count = 0; i < asked; i++) {
             replay->digests[count] = replay->digests[i];
             count += found[i];
         }
     }
-    return evb_set_apply_all(replay->set, call_for(replay->kind, replay->digests, count, replay->expires));
+    return evb_set_apply_all(replay->set,
+                             call_for(replay->kind, replay->digests, count, replay->expires));
 }
 
 static int replay_record(void *context, const struct evb_record *record, uint64_t end)
@@ -132,7 +143,8 @@ static int replay_record(void *context, const struct evb_record *record, uint64_
 static uint64_t backlog_of(const struct evb_quotient *quotient)
 {
     const struct evb_stored *stored = quotient->base.stored;
-    return (quotient->table ? stored->mark.offset - stored->header.image_bytes : 0) + quotient->base.changes.size;
+    return (quotient->table ? stored->mark.offset - stored->header.image_bytes : 0) +
+           quotient->base.changes.size;
 }
 
 static int replay_all(const struct evb_quotient *quotient, struct replay *replay)
@@ -159,13 +171,15 @@ static int probe_all(const struct evb_quotient *quotient, struct evb_set_call ca
         int found = evb_part_probe(quotient, call.digests[i * call.stride], &expires);
         TRY(found);
         if (found)
-            TRY(evb_set_apply_one(quotient->recent, EVB_SET_RENEW, call.digests[i * call.stride], 0, expires));
+            TRY(evb_set_apply_one(quotient->recent, EVB_SET_RENEW, call.digests[i * call.stride], 0,
+                                  expires));
     }
     return 0;
 }
 
 /* What `recent` says of these digests is from an earlier time, so it is forgotten first. */
-int evb_recall_keys(struct evb_quotient *quotient, const uint64_t *digests, size_t stride, size_t count)
+int evb_recall_keys(struct evb_quotient *quotient, const uint64_t *digests, size_t stride,
+                    size_t count)
 {
     struct evb_set_call call = {EVB_SET_REMOVE, digests, stride, count, 0, INT64_MAX};
     if (!quotient->recent)
@@ -187,7 +201,8 @@ int evb_recall_keys(struct evb_quotient *quotient, const uint64_t *digests, size
     return result;
 }
 
-static int recall_parts(const struct evb_quotient *quotient, unsigned first, unsigned end, struct evb_set *set)
+static int recall_parts(const struct evb_quotient *quotient, unsigned first, unsigned end,
+                        struct evb_set *set)
 {
     struct replay replay = {.set = set};
     set->erasable = quotient->times.erased;
@@ -210,18 +225,22 @@ int evb_reader_part(struct evb_part_reader *reader, unsigned index, const struct
         return 0;
     while (reader->first < reader->end)
         evb_part_clear(reader->window, reader->first++);
-    uint64_t backlog = backlog_of(quotient), stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
+    uint64_t backlog = backlog_of(quotient),
+             stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
     uint64_t bytes = MAX(MIN(reader->window_bytes, backlog * EVB_PARTS), backlog / WINDOW_SHARE);
     reader->first = index;
-    reader->end = index + MIN(MAX(bytes * EVB_PARTS / (stored + backlog + 1), 1), EVB_PARTS - index);
+    reader->end =
+        index + MIN(MAX(bytes * EVB_PARTS / (stored + backlog + 1), 1), EVB_PARTS - index);
     /* So that a part which is mostly in the journal is not rebuilt at every size on the way. */
     reader->window->capacity = quotient->base.config.ttl ? 0 : quotient->keys;
-    return evb_at(quotient->base.stored->location, recall_parts(quotient, reader->first, reader->end, reader->window));
+    return evb_at(quotient->base.stored->location,
+                  recall_parts(quotient, reader->first, reader->end, reader->window));
 }
 
 static int contains(const struct evb_contents *contents, const void *key, size_t size)
 {
-    struct evb_set *set = atomic_load_explicit(&evb_quotient_of(contents)->whole, memory_order_relaxed);
+    struct evb_set *set =
+        atomic_load_explicit(&evb_quotient_of(contents)->whole, memory_order_relaxed);
     return set->kernel->set_contains(set, key, size);
 }
 
@@ -236,7 +255,8 @@ static int load_all(struct evb_quotient *quotient)
         evb_set_free(set);
         return result;
     }
-    set->capacity = contents->stored->capacity ? contents->stored->capacity : contents->config.capacity;
+    set->capacity =
+        contents->stored->capacity ? contents->stored->capacity : contents->config.capacity;
     evb_set_free(quotient->recent);
     quotient->recent = NULL;
     quotient->whole = set;
@@ -249,7 +269,8 @@ int evb_quotient_load(struct evb_contents *contents, const evb_digest *digests, 
     struct evb_quotient *quotient = evb_quotient_of(contents);
     if (quotient->whole)
         return 1;
-    uint64_t backlog = backlog_of(quotient), stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
+    uint64_t backlog = backlog_of(quotient),
+             stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
     quotient->recalling_cost += CALL_COST + count * PROBE_COST + backlog * JOURNAL_SCAN_COST;
     if (!digests || 2 * quotient->recalling_cost >= stored + backlog * JOURNAL_LOAD_COST) {
         int result = load_all(quotient);
