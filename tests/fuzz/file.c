@@ -12,6 +12,7 @@
 enum { KEYS = 2 * SKETCH_KEYS };
 
 static struct sketch sketch;
+static bool forged;
 static uint64_t numbers[KEYS];
 static evb_key keys[KEYS];
 
@@ -28,7 +29,7 @@ static bool count_keys(evb_filter *filter, uint8_t *counts)
     int first = evb_count(filter, keys->data, keys->size);
     if (first < 0 || evb_count_batch(filter, keys, KEYS, counts) < 0)
         return false;
-    EXPECT(counts[0] == first);
+    EXPECT(counts[0] == first || forged);
     uint8_t present[KEYS];
     OK(evb_contains_batch(filter, keys, KEYS, present));
     for (size_t i = 0; i < KEYS; i++)
@@ -51,6 +52,12 @@ static void note_damage(void *context, uint64_t offset, uint64_t size, const cha
 {
     EXPECT(*what && offset + size >= offset);
     ++*(size_t *)context;
+}
+
+static void check_part(void *context, size_t index, const evb_part_info *part)
+{
+    (void)context, (void)index;
+    EXPECT(part->spilled <= part->keys);
 }
 
 /* Returns whether the file is wholly sound. */
@@ -76,6 +83,10 @@ static bool inspect(void)
             EXPECT(cells[j].position < tier.cells);
         EXPECT(evb_measure_tier(filter, i, &tier) == 0 || verdict < 0);
     }
+    evb_key_info place = EVB_INIT(evb_key_info);
+    EXPECT(evb_visit_parts(filter, check_part, NULL) == 0 || verdict < 0);
+    EXPECT(evb_locate_key(filter, keys->data, keys->size, &place) == 0 || verdict < 0 ||
+           !info.parts);
     OK(evb_close(filter));
     return verdict == 0;
 }
@@ -99,6 +110,15 @@ static void merge(bool readable, const uint8_t *counts)
         expect_counts(OTHER, counts, true);
     if (evb_merge(OTHER, inputs, 2, options(EVB_REPLACE), NULL) == 0 && readable)
         expect_counts(OTHER, counts, false);
+
+    static const uint32_t exact[] = {EVB_INTERSECT, EVB_SET_TTL, EVB_CONVERT};
+    for (size_t i = 0; sketch.header.format == 2 && i < sizeof exact / sizeof *exact; i++) {
+        evb_options changed = *options(EVB_REPLACE | exact[i]);
+        changed.variant = EVB_SCALABLE;
+        changed.ttl = exact[i] == EVB_SET_TTL ? 2 * sketch.header.config.ttl + 1 : 0;
+        if (evb_merge(OTHER, inputs, 2, &changed, NULL) == 0 && readable)
+            expect_counts(OTHER, counts, exact[i] == EVB_INTERSECT);
+    }
 
     /* An honest filter that is as like it as can be, and has an origin of its own. */
     const struct evb_config *config = &sketch.header.config;
@@ -150,12 +170,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         numbers[i] = i;
         keys[i] = (evb_key){&numbers[i], sizeof numbers[i]};
     }
+    forged = sketch_is_forged(data, size);
     const char *bytes = sketch_write(data, size, FILTER, &size);
     uint8_t counts[KEYS];
     bool readable = import(bytes, size, counts);
     EXPECT(!inspect() || readable);
     /* Import does not read a chunk that the table calls empty; a mapping does, and may refuse. */
-    readable &= !sketch.flip;
+    readable &= !sketch.flip && !forged;
     if (readable)
         expect_counts(FILTER, counts, true);
     merge(readable, counts);

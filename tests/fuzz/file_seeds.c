@@ -8,6 +8,21 @@
 
 static struct sketch sketch = {.line = {0x1000, 0, 0x30, 0xf00000000, 1, 0, 0x100000, 0x11, 2}};
 
+/* Its first part is small; or has 6-byte entries; or is so large that keys are read one by one. */
+static void write_parts(FILE *stream, unsigned count)
+{
+    struct sketch_parts parts = {.first_lines = (const uint16_t[]){0, 300, 3000}[count % 3]};
+    for (uint64_t key = 0; key < SKETCH_KEYS; key++) {
+        parts.digests[key] = evb_kernel()->checksum(0, &key, sizeof key);
+        parts.labels[key] = (uint8_t)(key * 37 + count * 64);
+    }
+    for (uint64_t i = 1; i < 12; i++) /* these crowd the first key's line */
+        parts.digests[SKETCH_KEYS - i] = parts.digests[0] + i;
+    for (int64_t i = 0; i < 15; i++)
+        parts.expires[i] = sketch.now + (i - 3) * 125;
+    fwrite(&parts, sizeof parts, 1, stream);
+}
+
 static void write_sketch(void)
 {
     static char file[SKETCH_MEMORY];
@@ -26,6 +41,8 @@ static void write_sketch(void)
     stream = fopen(name, "wb");
     EXPECT(stream);
     fwrite(&sketch, sizeof sketch, 1, stream);
+    if (header->format == 2)
+        write_parts(stream, count);
     fwrite(file + EVB_TABLE_OFFSET, 1,
            header->tiers * sizeof(struct evb_entry) + header->origins * sizeof(uint64_t), stream);
     fwrite(file + header->image_bytes, 1, journal, stream);
@@ -70,7 +87,9 @@ int main(void)
                                         .layout = layout,
                                         .capacity = variant >= EVB_SCALABLE ? 1 : SKETCH_KEYS,
                                         .fpr = (variant + layout) % 2 ? 1e-2 : 1e-9});
-    sketch_filter((evb_options){.capacity = 8, .ttl = 1});
+    sketch_filter((evb_options){.variant = EVB_SCALABLE, .capacity = 8, .ttl = 1});
+    for (uint64_t i = 0; i < 6; i++)
+        sketch_filter((evb_options){.variant = EVB_QUOTIENT, .ttl = i % 2});
     sketch_filter((evb_options){.variant = EVB_COUNTING, .cells = 99, .hashes = 3});
     sketch_filter((evb_options){.variant = EVB_CLASSIC, .capacity = 100000}); /* two chunks */
     return 0;
