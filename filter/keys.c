@@ -40,7 +40,7 @@ static int run_block(evb_filter *filter, enum evb_operation operation, const evb
     struct evb_contents *contents = filter->contents;
     if (!digests) {
         struct evb_unhashed unhashed = {keys, block, count - block, hashed};
-        int done = evb_is_loaded(filter)
+        int done = evb_is_loaded(filter) && contents->variant->apply_unhashed
                        ? contents->variant->apply_unhashed(contents, operation, &unhashed, results)
                        : 0;
         if (done)

@@ -111,7 +111,6 @@ const struct evb_variant_ops evb_quotient = {
     .clear = clear,
     .expire = evb_quotient_expire,
     .apply = evb_quotient_apply,
-    .apply_unhashed = evb_quotient_apply_unhashed,
     .apply_one = evb_quotient_apply_one,
     .make_room = evb_quotient_make_room,
     .add_absent = evb_quotient_add_absent,

@@ -113,19 +113,26 @@ void evb_part_fill_spill(struct evb_set *set, unsigned index, const uint64_t *it
         __builtin_prefetch(spill_line(set, part, items[MIN(i + AHEAD, count - 1)]));
         part->lines[evb_item_line(item, part->line_count) * EVB_LINE_BYTES + EVB_HINTS_BYTE] |=
             evb_item_hint(item);
-        for (uint8_t *line = spill_line(set, part, item); !place(line, set->spill_slots, item, set->timed);)
+        for (uint8_t *line = spill_line(set, part, item);
+             !place(line, set->spill_slots, item, set->timed);)
             line = next_in_spill(part, line);
     }
     part->room -= count;
 }
 
 /* Places each digest in its line, and moves those that must go on to the front. */
-EVB_INLINE size_t place_all(struct evb_set *set, uint64_t *digests, uint8_t **lines, size_t count, bool spilled)
+EVB_INLINE size_t place_all(struct evb_set *set, uint64_t *digests, uint8_t **lines, size_t count,
+                            bool spilled)
 {
     uint8_t stayed[EVB_BLOCK];
     size_t left = 0;
-    for (size_t i = 0; i < count; i++)
-        stayed[i] = place(lines[i], spilled ? set->spill_slots : set->parts[evb_part_of(digests[i])].slots, evb_item(digests[i], 1), false);
+    for (size_t i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(clang-analyzer-core.*): it loses count of the digests */
+        uint64_t digest = digests[i];
+        const struct evb_slots *slots =
+            spilled ? set->spill_slots : set->parts[evb_part_of(digest)].slots;
+        stayed[i] = place(lines[i], slots, evb_item(digest, 1), false);
+    }
     for (size_t i = 0; i < count; i++) {
         digests[left] = digests[i];
         lines[left] = lines[i];
@@ -136,14 +143,16 @@ EVB_INLINE size_t place_all(struct evb_set *set, uint64_t *digests, uint8_t **li
 
 /* As in the kernel, all digests take one step before any takes the next, so that their lines are
  * fetched together. */
-void evb_set_insert(struct evb_set *set, const struct evb_set_call *given)
+void evb_set_insert(struct evb_set *set, struct evb_set_call call)
 {
-    const struct evb_set_call call = *given;
     uint8_t *lines[EVB_BLOCK];
     uint64_t digests[EVB_BLOCK];
     for (size_t i = 0; i < call.count; i++) {
-        struct evb_part *part = &set->parts[evb_part_of(digests[i] = call.digests[i * call.stride])];
-        __builtin_prefetch(lines[i] = part->lines + evb_item_line(digests[i] << 8, part->line_count) * EVB_LINE_BYTES);
+        struct evb_part *part =
+            &set->parts[evb_part_of(digests[i] = call.digests[i * call.stride])];
+        __builtin_prefetch(lines[i] =
+                               part->lines +
+                               evb_item_line(digests[i] << 8, part->line_count) * EVB_LINE_BYTES);
         part->keys++;
     }
     size_t count = place_all(set, digests, lines, call.count, false);
@@ -154,7 +163,8 @@ void evb_set_insert(struct evb_set *set, const struct evb_set_call *given)
     }
     while ((count = place_all(set, digests, lines, count, true)))
         for (size_t i = 0; i < count; i++)
-            __builtin_prefetch(lines[i] = next_in_spill(&set->parts[evb_part_of(digests[i])], lines[i]));
+            __builtin_prefetch(lines[i] =
+                                   next_in_spill(&set->parts[evb_part_of(digests[i])], lines[i]));
 }
 
 /* ---- Building ---- */

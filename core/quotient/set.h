@@ -79,7 +79,7 @@ struct evb_set_call {
     int64_t now, expires;
 };
 
-int evb_set_new(bool timed, uint64_t salt, struct evb_set **set);
+int evb_set_new(bool timed, uint64_t salt, struct evb_set **made);
 void evb_set_free(struct evb_set *set);
 
 /* Makes sure that the digests can be added, without adding any. */
@@ -94,7 +94,7 @@ int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t 
 
 /* With no TTL, and after evb_set_make_room(): adds at most EVB_BLOCK digests that are distinct and
  * absent. */
-void evb_set_insert(struct evb_set *set, const struct evb_set_call *call);
+void evb_set_insert(struct evb_set *set, struct evb_set_call call);
 
 /* ---- Whole parts ---- */
 

@@ -62,7 +62,6 @@ static inline uint64_t evb_most_keys(const struct evb_config *config)
 /* ---- members.c ---- */
 
 EVB_OP(apply, evb_quotient_apply);
-EVB_OP(apply_unhashed, evb_quotient_apply_unhashed);
 EVB_OP(apply_one, evb_quotient_apply_one);
 EVB_OP(make_room, evb_quotient_make_room);
 EVB_OP(add_absent, evb_quotient_add_absent);

@@ -131,13 +131,6 @@ int evb_quotient_apply(struct evb_contents *contents, enum evb_operation operati
     return (int)count;
 }
 
-int evb_quotient_apply_unhashed(struct evb_contents *contents, enum evb_operation operation,
-                                const struct evb_unhashed *keys, uint8_t *results)
-{
-    (void)contents, (void)operation, (void)keys, (void)results;
-    return 0;
-}
-
 int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation operation,
                            evb_digest digest, int64_t now)
 {
@@ -177,7 +170,7 @@ int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *dig
         return evb_quotient_apply(contents, EVB_OP_ADD_NEW, digests, count, results, now);
     struct evb_set_call call = call_for(quotient, EVB_OP_ADD_NEW, digests, count, now);
     TRY(evb_set_make_room(set_of(quotient), &call)); /* a query since staging may have loaded all */
-    evb_set_insert(set_of(quotient), &call);
+    evb_set_insert(set_of(quotient), call);
     quotient->keys += count;
     uint64_t *packed =
         evb_changes_note_space(&contents->changes, EVB_RECORD_ADD, 0, count * sizeof *packed);

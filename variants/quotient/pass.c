@@ -93,6 +93,7 @@ static int pass_own(struct evb_quotient *quotient, struct evb_pass *pass, struct
     pass->table.times = quotient->times;
     int result = evb_pass_run(pass, output);
     evb_set_free(reader.window);
+    pass->source = NULL;
     return result;
 }
 
