@@ -54,10 +54,10 @@ uint64_t evb_lines_for(uint64_t slots, bool timed)
 EVB_INLINE uint64_t *unpack_line(const uint8_t *line, uint64_t least, unsigned width, bool timed,
                                  uint64_t *items)
 {
-    unsigned size = width + timed;
+    unsigned size = width + timed, slots = EVB_HINTS_BYTE / size;
     uint64_t mask = UINT64_MAX >> 8 * (WIDEST - width);
 #pragma GCC unroll 12
-    for (unsigned slot = 0; slot < EVB_HINTS_BYTE / size; slot++) {
+    for (unsigned slot = 0; slot < slots; slot++) {
         uint64_t bytes;
         memcpy(&bytes, line + slot * size, sizeof bytes);
         items[slot] = least + (((timed ? bytes : evb_item(bytes, 1)) - least) & mask);
