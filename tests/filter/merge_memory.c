@@ -93,8 +93,42 @@ START_TEST(large_quotient_filters_with_journals_merge_in_little_memory)
     ck_assert(report.keys == INPUT_COUNT * EACH && peak > 0 && peak < LIMIT);
 }
 
+static int watch_once(void *peak, uint64_t done, uint64_t total)
+{
+    return !watch(peak, done, total);
+}
+
+/* A writer that has never rested has all its keys in the journal. By the end of the first part
+ * each input has taken its memory, so the merge is stopped there. */
+START_TEST(quotient_filters_that_are_all_journal_merge_in_little_memory)
+{
+    enum { SHARDS = 16, KEYS = 18000000, STEP = 1000 };
+    pid_t writer = start_child();
+    if (!writer) {
+        evb_filter *filter = create("shard", NULL);
+        REQUIRE(mkdir("shard.evb-draft", 0777) == 0); /* so that no checkpoint can run */
+        for (uint64_t key = 0; key < KEYS; key += STEP) {
+            add_range(filter, key, key + STEP);
+            OK(evb_commit(filter));
+        }
+        REQUIRE(info_of(filter).journal_bytes > 8 * KEYS);
+        _exit(0);
+    }
+    REQUIRE(!was_killed(writer));
+    const char *inputs[SHARDS];
+    for (int i = 0; i < SHARDS; i++)
+        inputs[i] = "shard";
+    uint64_t peak = 0;
+    ck_assert_int_eq(
+        evb_merge("all", inputs, SHARDS, OPTIONS(.progress = watch_once, .context = &peak), NULL),
+        -ECANCELED);
+    note("%d long journals: at most %" PRIu64 " MiB", SHARDS, peak >> 20);
+    ck_assert(peak > 0 && peak < LIMIT);
+}
+
 void add_tests(TCase *tests)
 {
+    tcase_add_test(quotient_tests, quotient_filters_that_are_all_journal_merge_in_little_memory);
     tcase_add_loop_test(quotient_tests,
                         many_quotient_filters_with_large_parts_merge_in_little_memory, 0, 2);
     if (large_runs())

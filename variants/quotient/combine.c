@@ -198,10 +198,12 @@ static int start(struct combination *job, const struct evb_merging *merging)
     for (; job->count < merging->count; job->count++) {
         struct evb_quotient *quotient = evb_quotient_of(merging->inputs[job->count]);
         uint64_t ttl = quotient->base.config.ttl;
-        job->inputs[job->count] = (struct input){
-            {.quotient = quotient, .window_bytes = WINDOWS_BYTES / MAX(merging->count, 4)},
-            ttl,
-            ttl ? evb_times_erasable(&quotient->times, ttl, job->now) : 0};
+        job->inputs[job->count] =
+            (struct input){{.quotient = quotient,
+                            .window_bytes = WINDOWS_BYTES / MAX(merging->count, 4),
+                            .most_bytes = WINDOWS_BYTES / merging->count},
+                           ttl,
+                           ttl ? evb_times_erasable(&quotient->times, ttl, job->now) : 0};
     }
     return evb_quotient_new_set(job->inputs->reader.quotient, job->ttl, &job->result);
 }

@@ -140,6 +140,7 @@ int evb_recall_keys(struct evb_quotient *quotient, const uint64_t *digests, size
 struct evb_part_reader {
     struct evb_quotient *quotient;
     uint64_t window_bytes;
+    uint64_t most_bytes; /* a long journal widens the window, but not past this, unless it is 0 */
     struct evb_set *window; /* to be freed */
     unsigned first, end;    /* the parts in it */
 };

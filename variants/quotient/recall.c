@@ -228,6 +228,7 @@ int evb_reader_part(struct evb_part_reader *reader, unsigned index, const struct
     uint64_t backlog = backlog_of(quotient),
              stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
     uint64_t bytes = MAX(MIN(reader->window_bytes, backlog * EVB_PARTS), backlog / WINDOW_SHARE);
+    bytes = reader->most_bytes ? MIN(bytes, reader->most_bytes) : bytes;
     reader->first = index;
     reader->end =
         index + MIN(MAX(bytes * EVB_PARTS / (stored + backlog + 1), 1), EVB_PARTS - index);
