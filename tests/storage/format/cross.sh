@@ -32,17 +32,19 @@ build_aarch64() {
 native() { "$programs/native" "$@"; }
 aarch64() { qemu-aarch64 "$programs/aarch64" "$@"; }
 
-# The time is ASKED, of recipes.c.
+# stranger [format-2] FILTER. The time is ASKED, of recipes.c.
 stranger() {
-    native keys | /usr/bin/python3 "$format/reader.py" "$1" 1700000100000 | tr -d '\n' | fold -w 100
+    native "${@:1:$#-1}" keys | /usr/bin/python3 "$format/reader.py" "${!#}" 1700000100000 |
+        tr -d '\n' | fold -w 100
     local status=$?
     echo
     return $status
 }
 
+# agrees [format-2] FILTER
 agrees() {
-    native ask "$1" >expected
-    stranger "$1" >said
+    native "${@:1:$#-1}" ask "${!#}" >expected
+    stranger "$@" >said
     diff expected said
 }
 
@@ -52,10 +54,13 @@ test_aarch64_reads_the_golden_files() {
 
 test_aarch64_rebuilds_the_golden_files() {
     builds_alike aarch64
+    format_2_alike aarch64 native
 }
 
 test_python_reads_the_golden_files() {
     answers_alike "$format/golden/" stranger
+    golden=$golden/format-2
+    answers_alike "$golden/" stranger format-2
 }
 
 test_python_reads_the_same_filters_in_LMDB() {
@@ -66,6 +71,11 @@ test_python_reads_the_same_filters_in_LMDB() {
 stores_python_reads_a_large_tier_with_chunks_of_zeros() {
     native make-large "$F"
     agrees "$F"
+}
+
+stores_python_reads_a_part_of_five_byte_entries() {
+    native format-2 make-large "$F"
+    agrees format-2 "$F"
 }
 
 # With the later of its slots spoilt, the last commit of journal.bloom is no longer known synced.

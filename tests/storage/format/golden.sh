@@ -1,9 +1,12 @@
 #!/bin/bash
-# Every kernel reads the golden files alike, and makes them again byte for byte.
-# Release 1.0.0 wrote those of format 1. They prove that its filters still open, so never rewrite one.
+# Every kernel reads the golden files alike, and makes them again.
+# Release 1.0.0 wrote those of format 1. They all prove that stored filters still open, so never
+# rewrite one.
 # shellcheck source=tests/storage/format/lib.sh
 . "$(dirname "$0")/lib.sh"
 recipes=$EVB_BUILDDIR/tests/storage/format/recipes
+
+baseline() { EVERBLOOM_KERNEL=baseline "$recipes" "$@"; }
 
 with_kernel() {
     export EVERBLOOM_KERNEL=$1
@@ -11,6 +14,7 @@ with_kernel() {
     equal "$("$recipes" kernel)" "$1"
     answers_alike "$format/golden/" "$recipes" ask
     builds_alike "$recipes"
+    format_2_alike "$recipes" baseline
 }
 
 test_the_baseline_kernel_reads_and_rebuilds_the_golden_files() { with_kernel baseline; }
@@ -20,6 +24,20 @@ test_the_avx512_kernel_reads_and_rebuilds_the_golden_files() { with_kernel avx51
 test_the_same_recipes_in_LMDB_give_the_same_answers() {
     "$recipes" make 'lmdb:env#'
     answers_alike 'lmdb:env#' "$recipes" ask
+    "$recipes" format-2 make 'lmdb:env-2#'
+    golden=$golden/format-2 answers_alike 'lmdb:env-2#' "$recipes" format-2 ask
+}
+
+test_the_filters_of_release_1_0_merge_with_a_quotient_filter() {
+    local name
+    keys 1 5000 | bloom-add --variant quotient shard
+    "$recipes" keys | head -n 400 >old
+    for name in scalable-lines scalable-textbook merged; do
+        bloom-merge -o "$name" shard "$golden/$name.bloom"
+        equal "$(keys 1 5000 | cat - old | bloom-check -c "$name")" 5400
+        # Their target is 5%, and this allows five standard deviations more.
+        (($(keys 5001 105000 | bloom-check -c "$name") <= 5350))
+    done
 }
 
 test_the_environment_of_release_1_0_opens_whole_and_takes_keys() {

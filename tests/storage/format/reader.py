@@ -17,7 +17,7 @@ import xxhash
 MASK = 2**64 - 1
 PAGE = 4096
 CHUNK = 262144
-ADD, REMOVE, TIER, DROP, ORIGIN, COMMIT = range(1, 7)
+ADD, REMOVE, TIER, DROP, ORIGIN, COMMIT, TIME, ERASE = range(1, 9)
 UNORDERED = 2
 
 
@@ -87,23 +87,13 @@ class Tier:
                 self.data[byte] += step << shift
 
 
-class Filter:
-    def __init__(self, data: bytes, all_synced: bool) -> None:
-        require(data[:8] == b"\x89EVB\r\n\x1a\n" and len(data) >= 3 * PAGE, "magic")
-        (version, flags, self.wide, self.seed, nonce, tiers, origins, table_bytes, image_bytes,
-         table_sum, header_sum) = struct.unpack_from("<8xII2xB5xQ24xQ8xII8xQQQQ", data)
-        require(checksum(data[:112]) == header_sum and (version, flags) == (1, 0), "header")
-        slots = [struct.unpack_from("<QQ", data, at)[0] for at in (PAGE, 2 * PAGE)
-                 if struct.pack("<Q", checksum(data[at:at + 8], nonce)) == data[at + 8:at + 16]]
-        require(bool(slots), "slots")
-        synced = len(data) if all_synced else max(slots)
+class Tiers:
+    """The contents in format 1."""
 
-        table = data[3 * PAGE:3 * PAGE + table_bytes]
-        require(checksum(table) == table_sum, "table")
+    def __init__(self, data: bytes, table: bytes) -> None:
+        self.wide, self.seed, tiers, origins = struct.unpack_from("<18xB5xQ40xII", data)
         self.tiers = [Tier(table[64 * i:64 * i + 64]) for i in range(tiers)]
-        end = self.read_cells(data, 3 * PAGE + table_bytes, table[64 * tiers + 8 * origins:])
-        require(round_up(end, PAGE) == image_bytes <= len(data), "image length")
-        require(self.read_journal(data, image_bytes, nonce) >= synced, "journal")
+        self.end = self.read_cells(data, 3 * PAGE + len(table), table[64 * tiers + 8 * origins:])
 
     def read_cells(self, data: bytes, end: int, checksums: bytes) -> int:
         expected = struct.iter_unpack("<Q", checksums)
@@ -117,25 +107,6 @@ class Filter:
                 require((actual,) == next(expected), "chunk")
         require(next(expected, None) is None, "table length")
         return end
-
-    def read_journal(self, data: bytes, at: int, chain: int) -> int:
-        """Returns where the last whole commit ends."""
-        committed = at
-        pending = []
-        while at + 16 <= len(data):
-            stated, tier, word = struct.unpack_from("<QII", data, at)
-            kind, size = word & 255, word >> 8
-            end = at + 16 + size
-            chain = checksum(data[at + 8:end], chain)
-            if size > CHUNK or size % 8 or end > len(data) or chain != stated:
-                break
-            pending.append((kind, tier, data[at + 16:end]))
-            at = end
-            if kind == COMMIT:
-                for record in pending:
-                    self.apply(*record)
-                committed, pending = end, []
-        return committed
 
     def apply(self, kind: int, tier_id: int, payload: bytes) -> None:
         tier = next((tier for tier in self.tiers if tier.entry.id == tier_id), None)
@@ -165,6 +136,116 @@ class Filter:
         return total
 
 
+@dataclass
+class Part:
+    lines: bytes
+    spill: dict[int, int]  # each rest's label
+    expiries: list[int]
+
+    def find(self, rest: int) -> int | None:
+        """Returns the digest's expiry, which is 0 if there is no TTL, or None."""
+        total = len(self.lines) // 64
+        if not total:
+            return None
+        width = 7 if total < 256 else 6 if total < 65536 else 5
+        size = width + bool(self.expiries)
+        home = rest * total >> 56
+        line = self.lines[64 * home:64 * home + 64]
+        label = self.spill.get(rest) if line[62] >> rest % 8 & 1 else None
+        least = -(-(home << 56) // total)
+        for at in range(0, line[63] * size, size):
+            entry = int.from_bytes(line[at + size - width:at + size], "little")
+            if least + (entry - least) % 256**width == rest:
+                label = line[at]
+        return None if label is None else self.expiries[label] if self.expiries else 0
+
+
+class Parts:
+    """The contents in format 2."""
+
+    def __init__(self, data: bytes, table: bytes) -> None:
+        self.seed, self.ttl, self.nonce = struct.unpack_from("<24xQ16xQQ", data)
+        self.erased = struct.unpack_from("<q", table, 4096)[0]
+        self.end = 17216
+        self.parts = []
+        for lines, spilled, keys in struct.iter_unpack("<IIQ", table[:4096]):
+            own = self.read_section(data, 64 * lines)
+            spill = struct.iter_unpack("<Q", self.read_section(data, 8 * spilled))
+            labels = self.read_section(data, 256 if self.ttl and lines else 0)
+            require(sum(own[63::64]) + spilled == keys, "part")
+            self.parts.append(Part(own, {item >> 8: item & 255 for item, in spill},
+                                   [time for time, _ in struct.iter_unpack("<qQ", labels)]))
+            self.end = round_up(self.end, 64)
+        self.changed: dict[int, int | None] = {}
+        self.time = 0
+
+    def read_section(self, data: bytes, size: int) -> bytes:
+        start = self.end
+        self.end += size
+        for at in range(start, start + size, PAGE):
+            actual = checksum(data[at:min(at + PAGE, start + size)], (self.nonce + at) & MASK)
+            require(struct.pack("<Q", actual) == data[self.end:self.end + 8], "block")
+            self.end += 8
+        return data[start:start + size]
+
+    def find(self, digest: int) -> int | None:
+        return self.changed.get(digest, self.parts[digest >> 56].find(digest % 2**56))
+
+    def apply(self, kind: int, _: int, payload: bytes) -> None:
+        numbers = [number for number, in struct.iter_unpack("<Q", payload)]
+        if kind == ADD and (self.time or not self.ttl):
+            self.changed.update((n, max(self.find(n) or 0, self.time)) for n in numbers)
+        elif kind == REMOVE:
+            self.changed.update(dict.fromkeys(numbers))
+        elif kind == TIME and self.ttl:
+            self.time, = numbers
+        elif kind == ERASE and self.ttl:
+            self.erased = max(self.erased, *numbers)
+        else:
+            require(kind == COMMIT, "record")
+
+    def count(self, key: bytes, now: int) -> int:
+        expiry = self.find(checksum(key, self.seed))
+        return int(expiry is not None and (not self.ttl or expiry > max(now, self.erased)))
+
+
+class Filter:
+    def __init__(self, data: bytes, all_synced: bool) -> None:
+        require(data[:8] == b"\x89EVB\r\n\x1a\n" and len(data) >= 3 * PAGE, "magic")
+        (version, flags, nonce, table_bytes, image_bytes, table_sum,
+         header_sum) = struct.unpack_from("<8xII40xQ24xQQQQ", data)
+        require(checksum(data[:112]) == header_sum and version in (1, 2) and not flags, "header")
+        slots = [struct.unpack_from("<QQ", data, at)[0] for at in (PAGE, 2 * PAGE)
+                 if struct.pack("<Q", checksum(data[at:at + 8], nonce)) == data[at + 8:at + 16]]
+        require(bool(slots), "slots")
+        synced = len(data) if all_synced else max(slots)
+
+        table = data[3 * PAGE:3 * PAGE + table_bytes]
+        require(checksum(table) == table_sum, "table")
+        self.contents: Tiers | Parts = Tiers(data, table) if version == 1 else Parts(data, table)
+        require(round_up(self.contents.end, PAGE) == image_bytes <= len(data), "image length")
+        require(self.read_journal(data, image_bytes, nonce) >= synced, "journal")
+
+    def read_journal(self, data: bytes, at: int, chain: int) -> int:
+        """Returns where the last whole commit ends."""
+        committed = at
+        pending = []
+        while at + 16 <= len(data):
+            stated, tier, word = struct.unpack_from("<QII", data, at)
+            kind, size = word & 255, word >> 8
+            end = at + 16 + size
+            chain = checksum(data[at + 8:end], chain)
+            if size > CHUNK or size % 8 or end > len(data) or chain != stated:
+                break
+            pending.append((kind, tier, data[at + 16:end]))
+            at = end
+            if kind == COMMIT:
+                for record in pending:
+                    self.contents.apply(*record)
+                committed, pending = end, []
+        return committed
+
+
 def bytes_in_lmdb(path: str, name: str) -> bytes:
     prefix = name.encode() + b"\0"
     with lmdb.open(path, readonly=True, max_dbs=1) as env:
@@ -191,7 +272,7 @@ def main(location: str, now: str) -> None:
         with open(location, "rb") as file:
             stored = Filter(file.read(), all_synced=False)
     for line in sys.stdin.buffer:
-        print(f"{stored.count(line[:-1], int(now)):x}")
+        print(f"{stored.contents.count(line[:-1], int(now)):x}")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,10 @@
  *   recipes make-large PATH  makes one too large to keep, with a tier aligned to 2 MiB
  *   recipes keys             prints the keys
  *   recipes ask FILTER       prints a hexadecimal digit for each key: its count at ASKED
- *   recipes kernel           prints the kernel in use */
+ *   recipes kernel           prints the kernel in use
+ *
+ * With "format-2" before the command, it has the filters and the keys of that format. Its large
+ * filter has a part of 5-byte entries. */
 #include <everbloom.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -15,11 +18,13 @@
 
 #define MADE INT64_C(1700000000000)
 #define ASKED (MADE + 100000)
-enum { KEYS = 1000, STEPS_MAX = 12 };
+enum { KEYS_MAX = 4000, STEPS_MAX = 12, CROWDED_PART = 7 };
 
 struct step {
-    enum { END, ADD, REMOVE, COMMIT, SYNC, CHECKPOINT, WAIT, MERGE } action;
-    unsigned first, end; /* keys; WAIT has seconds, and MERGE takes in a shard with those keys */
+    enum { END, ADD, REMOVE, COMMIT, SYNC, CHECKPOINT, WAIT, MERGE, TRICKLE, PAD } action;
+    /* Keys. WAIT has seconds; MERGE takes in a shard with those keys; TRICKLE adds a hundred every
+     * ten seconds; and PAD adds so many digests of no key to the crowded part. */
+    unsigned first, end;
 };
 
 struct recipe {
@@ -65,11 +70,37 @@ static const struct recipe recipes[] = {
 
 static const struct recipe large = {"", {.variant = EVB_SCALABLE, .capacity = 8000000},
     {{ADD, 0, 20}, STEP(CHECKPOINT), {ADD, 20, 400}}, 0, 400};
+
+#define EXACT(...) {.variant = EVB_QUOTIENT, __VA_ARGS__}
+
+static const struct recipe recipes_2[] = {
+    {"empty.bloom", EXACT(), {STEP(END)}, 0, 0},
+    /* An empty image, and every kind of record. Its clock runs past ASKED, so keys 200 to 399 are
+     * absent only because they are erased. */
+    {"journal.bloom", EXACT(.ttl = 80, .seed = 12345),
+     {{TRICKLE, 0, 1300}, STEP(SYNC), {ADD, 0, 50}, STEP(COMMIT), {REMOVE, 1200, 1250}}, 400, 1200},
+    /* 6-byte entries, a spill, and lines that have lost keys since they spilled. */
+    {"spill.bloom", EXACT(),
+     {{ADD, 0, 3500}, {REMOVE, 0, 100}, STEP(CHECKPOINT), {REMOVE, 100, 200}, {ADD, 3500, 3600}},
+     200, 3600},
+    /* The same with labels. By ASKED the first 500 have expired, but for those that are renewed. */
+    {"ttl.bloom", EXACT(.ttl = 80),
+     {{ADD, 0, 1000}, {WAIT, 30, 0}, {ADD, 500, 3400}, STEP(CHECKPOINT), {WAIT, 30, 0},
+      {ADD, 0, 100}, {ADD, 3400, 3500}}, 500, 3500},
+    /* The first merge writes an image, and the second is small enough to be a commit. */
+    {"merged.bloom", EXACT(.ttl = 80),
+     {{ADD, 0, 700}, {WAIT, 30, 0}, {MERGE, 500, 2000}, {WAIT, 10, 0}, {MERGE, 495, 505}},
+     495, 2000},
+};
+
+static const struct recipe large_2 = {"", EXACT(),
+    {{PAD, 0, 900000}, {ADD, 0, 3000}, STEP(CHECKPOINT), {REMOVE, 0, 100}}, 100, 3000};
 // clang-format on
 
 static int64_t now = ASKED;
 static uint8_t draws;
-static evb_key keys[KEYS];
+static evb_key keys[KEYS_MAX];
+static unsigned key_count;
 
 static int64_t read_clock(void *context)
 {
@@ -102,13 +133,30 @@ static int must(int result)
 /* From 2 to 400 bytes, since XXH3 treats each range of lengths in its own way. */
 static void make_keys(void)
 {
-    static char texts[KEYS][512];
-    for (unsigned n = 0; n < KEYS; n++) {
+    static char texts[1000][512];
+    key_count = sizeof texts / sizeof *texts;
+    for (unsigned n = 0; n < key_count; n++) {
         size_t size = 0;
         for (unsigned i = 0; i <= n % 100; i++)
             size += (size_t)snprintf(texts[n] + size, sizeof texts[n] - size, "%u/", n);
         keys[n] = (evb_key){texts[n], size};
     }
+}
+
+/* Nearly all are in one part, so that a small file has a large part. */
+static void make_keys_2(void)
+{
+    static char texts[KEYS_MAX][12];
+    evb_filter *hasher;
+    must(evb_create(NULL, NULL, &hasher));
+    for (unsigned n = 0; key_count < KEYS_MAX; n++) {
+        evb_digest digest;
+        keys[key_count] =
+            (evb_key){texts[key_count], (size_t)snprintf(texts[key_count], sizeof *texts, "%u", n)};
+        evb_hash(hasher, &keys[key_count], 1, &digest);
+        key_count += digest.low >> 56 == CROWDED_PART || n % 8192 == 0;
+    }
+    must(evb_close(hasher));
 }
 
 /* Half one at a time and half as a batch, since a kernel has code for each. */
@@ -119,6 +167,23 @@ static void apply(evb_filter *filter, const struct step *step)
     for (; i < (step->first + step->end) / 2; i++)
         must((removes ? evb_remove : evb_add)(filter, keys[i].data, keys[i].size));
     must((removes ? evb_remove_batch : evb_add_batch)(filter, keys + i, step->end - i, NULL));
+}
+
+static void trickle(evb_filter *filter, const struct step *step)
+{
+    for (unsigned first = step->first; first < step->end; first += 100) {
+        now += first == step->first ? 0 : 10000;
+        apply(filter, &(struct step){ADD, first, first + 100});
+    }
+}
+
+static void pad(evb_filter *filter, const struct step *step)
+{
+    for (uint64_t i = step->first, x = 1; i < step->end; i++) {
+        x ^= x << 13, x ^= x >> 7, x ^= x << 17;
+        must(evb_apply(filter, EVB_OP_ADD, &(evb_digest){(uint64_t)CROWDED_PART << 56 | x >> 8, 0},
+                       1, NULL));
+    }
 }
 
 static void merge(const char *location, const evb_options *options, const struct step *step)
@@ -138,6 +203,10 @@ static void take_step(evb_filter *filter, const char *location, const evb_option
 {
     if (step->action == ADD || step->action == REMOVE)
         apply(filter, step);
+    else if (step->action == TRICKLE)
+        trickle(filter, step);
+    else if (step->action == PAD)
+        pad(filter, step);
     else if (step->action == WAIT)
         now += step->first * INT64_C(1000);
     else if (step->action == CHECKPOINT)
@@ -154,10 +223,10 @@ static void ask(const char *location, uint8_t *counts)
     evb_filter *filter;
     now = ASKED;
     must(evb_open(location, &options, &filter));
-    uint8_t present[KEYS];
-    must(evb_count_batch(filter, keys, KEYS, counts));
-    must(evb_contains_batch(filter, keys, KEYS, present));
-    for (unsigned i = 0; i < KEYS; i++)
+    uint8_t present[KEYS_MAX];
+    must(evb_count_batch(filter, keys, key_count, counts));
+    must(evb_contains_batch(filter, keys, key_count, present));
+    for (unsigned i = 0; i < key_count; i++)
         if (present[i] != (counts[i] > 0) ||
             present[i] != must(evb_contains(filter, keys[i].data, keys[i].size)))
             fail(location, "gives different answers to different queries");
@@ -179,7 +248,7 @@ static void make(const char *prefix, const struct recipe *recipe)
         take_step(filter, location, &options, step);
     must(evb_close(filter));
 
-    uint8_t counts[KEYS];
+    uint8_t counts[KEYS_MAX];
     ask(location, counts);
     if (memchr(counts + recipe->first_held, 0, recipe->end_held - recipe->first_held))
         fail(location, "has lost a key");
@@ -187,25 +256,28 @@ static void make(const char *prefix, const struct recipe *recipe)
 
 int main(int argc, char **argv)
 {
+    bool second = argc > 1 && strcmp(argv[1], "format-2") == 0;
+    argc -= second, argv += second;
     const char *command = argc > 1 ? argv[1] : "";
-    make_keys();
+    (second ? make_keys_2 : make_keys)();
     if (argc == 3 && strcmp(command, "make") == 0) {
-        for (size_t i = 0; i < sizeof recipes / sizeof *recipes; i++)
-            make(argv[2], &recipes[i]);
+        for (size_t i = 0; i < (second ? sizeof recipes_2 : sizeof recipes) / sizeof *recipes; i++)
+            make(argv[2], second ? &recipes_2[i] : &recipes[i]);
     } else if (argc == 3 && strcmp(command, "make-large") == 0) {
-        make(argv[2], &large);
+        make(argv[2], second ? &large_2 : &large);
     } else if (argc == 3 && strcmp(command, "ask") == 0) {
-        uint8_t counts[KEYS];
+        uint8_t counts[KEYS_MAX];
         ask(argv[2], counts);
-        for (unsigned i = 0; i < KEYS; i++)
+        for (unsigned i = 0; i < key_count; i++)
             printf("%x%s", counts[i], i % 100 == 99 ? "\n" : "");
     } else if (strcmp(command, "keys") == 0) {
-        for (unsigned i = 0; i < KEYS; i++)
+        for (unsigned i = 0; i < key_count; i++)
             puts(keys[i].data);
     } else if (strcmp(command, "kernel") == 0) {
         puts(evb_kernel_name());
     } else {
-        fputs("usage: recipes make PREFIX | make-large PATH | keys | ask FILTER | kernel\n",
+        fputs("usage: recipes [format-2] make PREFIX | make-large PATH | keys | ask FILTER | "
+              "kernel\n",
               stderr);
         return EXIT_FAILURE;
     }
