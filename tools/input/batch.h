@@ -1,6 +1,5 @@
 /* A run of records, with the digests of those that have a key. */
-#ifndef TOOLS_INPUT_BATCH_H
-#define TOOLS_INPUT_BATCH_H
+#pragma once
 
 #include "tools/input/block.h"
 
@@ -35,5 +34,3 @@ struct batch batch_outcomes(const struct batch *batch, size_t answered, uint8_t 
 
 /* How many of the first `count` outcomes are `wanted`. */
 size_t batch_tally(const uint8_t *outcomes, size_t count, enum outcome wanted);
-
-#endif

@@ -1,6 +1,5 @@
 /* A piece of input, cut into records. A record is a line, or the lines of one row of a CSV file. */
-#ifndef TOOLS_INPUT_BLOCK_H
-#define TOOLS_INPUT_BLOCK_H
+#pragma once
 
 #include <everbloom.h>
 #include <stdbool.h>
@@ -36,5 +35,3 @@ void block_free(struct block *block);
 /* Grows the array that `*array` points to, if it cannot hold `count` items. False if memory is
  * short. */
 bool make_room(void *array, size_t *capacity, size_t count, size_t item_size);
-
-#endif

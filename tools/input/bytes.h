@@ -1,6 +1,5 @@
 /* Searching text 16 bytes at a time. These read past their limits, into a block's padding. */
-#ifndef TOOLS_INPUT_BYTES_H
-#define TOOLS_INPUT_BYTES_H
+#pragma once
 
 #include <stdint.h>
 #include <string.h>
@@ -55,5 +54,3 @@ ALWAYS_INLINE const char *find_byte(const char *text, const char *end, char want
     }
     return text < end ? text : end;
 }
-
-#endif

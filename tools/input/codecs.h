@@ -1,7 +1,6 @@
 /* The calls to the libraries that decompress. Each is loaded when a file first needs it, since
  * linking libarchive would add over a millisecond to every start of a tool. */
-#ifndef TOOLS_INPUT_CODECS_H
-#define TOOLS_INPUT_CODECS_H
+#pragma once
 
 #include "tools/input/note.h"
 
@@ -24,5 +23,3 @@ struct codec_job {
 
 /* Decompresses every member of the input, or up to a fault, which it puts in `error`. */
 void codec_run(struct codec_job *job);
-
-#endif

@@ -1,12 +1,13 @@
 #include "tools/input/decompress.h"
 
-#include "tools/input/source.h"
+#include "tools/input/waiting.h"
 
 #include <errno.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -1,6 +1,5 @@
 /* Decompresses an input on a thread of its own, so that this goes on while records are parsed. */
-#ifndef TOOLS_INPUT_DECOMPRESS_H
-#define TOOLS_INPUT_DECOMPRESS_H
+#pragma once
 
 #include "tools/input/codecs.h"
 
@@ -15,5 +14,3 @@ ssize_t decompress_read(struct decompressor *self, char *buffer, size_t size, st
 
 /* Waits for a read() of the descriptor, if one is under way. Takes NULL too. */
 void decompress_close(struct decompressor *self);
-
-#endif

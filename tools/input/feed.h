@@ -1,7 +1,6 @@
 /* A tool's input: a second thread reads the files in turn and hashes their keys, a few batches
  * ahead of the thread that works on the filter. A process has one feed. */
-#ifndef TOOLS_INPUT_FEED_H
-#define TOOLS_INPUT_FEED_H
+#pragma once
 
 #include "tools/input/batch.h"
 #include "tools/input/reader.h"
@@ -45,5 +44,3 @@ void feed_count_passed(size_t count);
 /* After FEED_END: reports the counts. Exits if a fault ended the input, or if it had records and
  * none of them had a key. */
 void feed_finish(void);
-
-#endif

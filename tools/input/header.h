@@ -1,6 +1,5 @@
 /* Telling a table's header from its other rows, and finding the fields among its names. */
-#ifndef TOOLS_INPUT_HEADER_H
-#define TOOLS_INPUT_HEADER_H
+#pragma once
 
 #include "tools/input/table.h"
 
@@ -35,5 +34,3 @@ bool header_comes_again(const struct header *header, const struct lines *lines, 
 /* Says that no line from `first` up to `end` is the header, and which names there are. */
 void header_explain_absence(const struct lines *lines, size_t first, size_t end,
                             struct note *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Finds members in one line of JSON, and checks the whole of it, without building a tree. */
-#ifndef TOOLS_INPUT_JSON_H
-#define TOOLS_INPUT_JSON_H
+#pragma once
 
 #include "tools/input/key.h"
 #include "tools/input/note.h"
@@ -13,5 +12,3 @@ enum json_status { JSON_OBJECT, JSON_NO_OBJECT, JSON_INVALID };
  * added to `names`, unless that is NULL. */
 enum json_status json_values(const struct key_rules *rules, const char *text, const char *end,
                              struct value *values, struct note *names);
-
-#endif

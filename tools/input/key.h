@@ -1,6 +1,5 @@
 /* From the values of a record's fields to its key. Stored filters depend on every byte of this. */
-#ifndef TOOLS_INPUT_KEY_H
-#define TOOLS_INPUT_KEY_H
+#pragma once
 
 #include <everbloom.h>
 #include <stdbool.h>
@@ -39,5 +38,3 @@ static inline size_t key_from_values(const struct value *values, size_t count, b
     *key = (evb_key){values->text, raw ? values->size : trimmed(values->text, values->size)};
     return key->size > 0;
 }
-
-#endif

@@ -1,7 +1,6 @@
 /* Finds out, from the first lines of an input, whether it is JSON Lines or a table, and where the
  * table's header is. */
-#ifndef TOOLS_INPUT_LAYOUT_H
-#define TOOLS_INPUT_LAYOUT_H
+#pragma once
 
 #include "tools/input/header.h"
 
@@ -18,5 +17,3 @@ struct layout layout_expected(const struct key_rules *rules);
  * the first that is not blank. */
 void layout_find(struct layout *layout, const struct lines *lines, size_t first,
                  struct note *error);
-
-#endif

@@ -1,6 +1,5 @@
 /* Reads one input into blocks of whole lines. */
-#ifndef TOOLS_INPUT_LINES_H
-#define TOOLS_INPUT_LINES_H
+#pragma once
 
 #include "tools/input/block.h"
 #include "tools/input/rules.h"
@@ -62,5 +61,3 @@ static inline const char *line_end(const struct lines *lines, size_t i)
 {
     return lines->text + lines->ends[i];
 }
-
-#endif

@@ -15,5 +15,6 @@ tools_libcli_la_SOURCES += \
 	tools/input/reader.c tools/input/reader.h \
 	tools/input/rules.c tools/input/rules.h \
 	tools/input/source.c tools/input/source.h \
-	tools/input/table.c tools/input/table.h
+	tools/input/table.c tools/input/table.h \
+	tools/input/waiting.h
 tools_libcli_la_CPPFLAGS = $(AM_CPPFLAGS) $(DECOMPRESS_CFLAGS)

@@ -1,6 +1,5 @@
 /* A message that is put together piece by piece, for the reader's caller to show. */
-#ifndef TOOLS_INPUT_NOTE_H
-#define TOOLS_INPUT_NOTE_H
+#pragma once
 
 #include <stddef.h>
 
@@ -12,5 +11,3 @@ struct note {
 
 /* A note that outgrows its room ends in "...". */
 __attribute__((format(printf, 2, 3))) void note_add(struct note *note, const char *format, ...);
-
-#endif

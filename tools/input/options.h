@@ -1,6 +1,5 @@
 /* The options and operands of the tools that read keys. */
-#ifndef TOOLS_INPUT_OPTIONS_H
-#define TOOLS_INPUT_OPTIONS_H
+#pragma once
 
 #include "tools/common/creation.h"
 #include "tools/input/feed.h"
@@ -54,5 +53,3 @@ int next_own_option(int argc, char **argv, struct settings *settings);
 
 /* Exits unless FILTER was given. */
 void require_filter(const struct settings *settings);
-
-#endif

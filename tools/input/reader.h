@@ -3,8 +3,7 @@
  *
  * Bytes pass through source.c (and decompress.c), then lines.c. layout.c and header.c look at the
  * first lines. table.c or json.c finds the fields of each record, and key.c makes them a key. */
-#ifndef TOOLS_INPUT_READER_H
-#define TOOLS_INPUT_READER_H
+#pragma once
 
 #include "tools/input/layout.h"
 
@@ -34,5 +33,3 @@ void reader_start(struct reader *reader, int fd);
 /* Returns 1 as soon as there is at least one record, 0 at the end, or -1 with `error` set. Every
  * record before a fault is delivered first. */
 int reader_next(struct reader *reader, struct block *block);
-
-#endif

@@ -1,6 +1,5 @@
 /* What the user has said about records and their keys. docs/records.md has the meaning. */
-#ifndef TOOLS_INPUT_RULES_H
-#define TOOLS_INPUT_RULES_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -28,5 +27,3 @@ const char *rules_add_fields(struct key_rules *rules, const char *list);
 const char *rules_set_separator(struct key_rules *rules, const char *text);
 
 bool rules_have_names(const struct key_rules *rules);
-
-#endif

@@ -1,10 +1,10 @@
 #include "tools/input/source.h"
 
+#include "tools/input/waiting.h"
+
 #include <errno.h>
-#include <poll.h>
 #include <stdint.h>
 #include <string.h>
-#include <unistd.h>
 
 /* How an input may begin; ? is any byte but a newline. So waiting for the rest of a signature never
  * delays a whole line. */
@@ -52,14 +52,6 @@ static int fail(struct source *source, const char *cause)
 {
     note_add(&source->error, "%s", cause);
     return -1;
-}
-
-ssize_t read_waiting(int fd, char *buffer, size_t size)
-{
-    ssize_t got;
-    while ((got = read(fd, buffer, size)) < 0 && (errno == EAGAIN || errno == EINTR))
-        poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, -1);
-    return got;
 }
 
 /* Asks no more after the end, which a terminal reports only once. */

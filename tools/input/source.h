@@ -1,7 +1,6 @@
 /* The bytes of one input as plain text: decompressed, without its byte order mark, and in UTF-8
  * if it was in UTF-16 or UTF-32. */
-#ifndef TOOLS_INPUT_SOURCE_H
-#define TOOLS_INPUT_SOURCE_H
+#pragma once
 
 #include "tools/input/decompress.h"
 
@@ -28,8 +27,3 @@ void source_close(struct source *source);
 
 /* Like read(), for at least SOURCE_READ_MIN bytes. After -1, `error` has the cause. */
 ssize_t source_read(struct source *source, char *buffer, size_t size);
-
-/* read(), which waits even if another process has made the descriptor non-blocking. */
-ssize_t read_waiting(int fd, char *buffer, size_t size);
-
-#endif

@@ -1,6 +1,5 @@
 /* The cells of a row of CSV, TSV or a log. */
-#ifndef TOOLS_INPUT_TABLE_H
-#define TOOLS_INPUT_TABLE_H
+#pragma once
 
 #include "tools/input/key.h"
 #include "tools/input/lines.h"
@@ -56,5 +55,3 @@ struct table {
 
 /* Reads the row to its end, and sets a value for each field. */
 enum row_status table_values(const struct table *table, struct row *row, struct value *values);
-
-#endif

@@ -1,7 +1,6 @@
 /* The keys in flight under bloom-dedup --ack: printed, and not yet added to the filter by the far
  * end of the pipeline. A key is in flight until it shows up there, or its time runs out. */
-#ifndef TOOLS_OUTPUT_FLIGHT_H
-#define TOOLS_OUTPUT_FLIGHT_H
+#pragma once
 
 #include <everbloom.h>
 
@@ -16,5 +15,3 @@ void flight_add_staged(size_t count);
 /* Forgets the keys that have shown up or timed out. Returns the milliseconds after which a tool
  * that is waiting should call it again. */
 int flight_tend(void);
-
-#endif

@@ -1,6 +1,5 @@
 /* Lines to standard output, with an exact account of those that the kernel has accepted. */
-#ifndef TOOLS_OUTPUT_OUTPUT_H
-#define TOOLS_OUTPUT_OUTPUT_H
+#pragma once
 
 #include "tools/input/feed.h"
 
@@ -53,5 +52,3 @@ void output_settle(void);
 bool output_syncs(void);
 
 _Noreturn void output_fail(int error);
-
-#endif

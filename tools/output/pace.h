@@ -1,8 +1,7 @@
 /* How far ahead of its consumer a tool may write. A line in the pipe, or in the consumer's buffer,
  * dies with the consumer. So the consumer gets single lines at first, and then as many at a time
  * as it has lately taken in about 10 ms. Unless the output is paced, nothing here sets a limit. */
-#ifndef TOOLS_OUTPUT_PACE_H
-#define TOOLS_OUTPUT_PACE_H
+#pragma once
 
 #include "tools/output/unread.h"
 
@@ -22,5 +21,3 @@ void pace_start_clock(void);
  * a caller that holds the lock, and allows a moment to a consumer that has just been quick. */
 bool pace_await_room(int wait_ms);
 bool pace_await_empty(int wait_ms);
-
-#endif

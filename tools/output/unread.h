@@ -1,7 +1,6 @@
 /* The lines that are in the output pipe and not yet read, and the keys that were marked for them.
  */
-#ifndef TOOLS_OUTPUT_UNREAD_H
-#define TOOLS_OUTPUT_UNREAD_H
+#pragma once
 
 #include "tools/input/batch.h"
 
@@ -24,5 +23,3 @@ size_t unread_count_marked(void);
 
 /* Takes those keys back from a quotient filter, and returns the library's result. */
 int unread_take_back(evb_filter *filter);
-
-#endif

@@ -2,8 +2,7 @@
  * and syncs, and how it stops. Functions here exit on failure, and die by SIGINT, SIGTERM, SIGHUP
  * or SIGPIPE once what was done before the signal is committed. A tool that ends early first takes
  * back the keys of the lines that are unread, if the filter allows it. */
-#ifndef TOOLS_OUTPUT_WRITER_H
-#define TOOLS_OUTPUT_WRITER_H
+#pragma once
 
 #include "tools/input/options.h"
 
@@ -37,5 +36,3 @@ _Noreturn void writer_fail_output(int error);
 /* After the last batch: waits until a paced pipe is read, commits, closes the filter, and reports
  * a fault in the input. */
 void writer_close(void);
-
-#endif
