@@ -92,6 +92,36 @@ test_headers_and_records_without_a_key_go_through_both_ends() {
     equal "$(bloom-dedup --ack -f url "$F" list | xargs)" 'n,url 2,'
 }
 
+# round_trip FILE...: what a run with the column "url" passes, when every row is acknowledged.
+round_trip() {
+    bloom-dedup --ack -f url "$F" "$@" >printed
+    bloom-add --ack -f url "$F" <printed 2>err || fail "$(cat err)"
+    paste -sd ' ' printed
+}
+
+test_the_far_end_follows_the_header_of_each_file() {
+    printf 'id,url\n1,/a\n' >a
+    printf 'url,next\n/b,/never\n' >b
+    printf '"kind";"x";"URL"\nurl;2;/c\npdf;3;/d\n' >c
+    round_trip a b c >first
+    equal "$(printf '%s\n' /a /b /c /d /never next | bloom-check "$F" | xargs)" '/a /b /c /d'
+}
+
+test_a_run_that_passes_only_rows_without_a_key_succeeds() {
+    printf 'n,url\n1,/a\n2,\n' >list
+    round_trip list >first
+    round_trip list >second
+    equal "$(<second)" 'n,url 2,'
+    exits 2 bloom-add --ack -f 2 "$F" <<</a
+}
+
+test_rows_that_are_left_out_after_an_open_quote_are_reported() {
+    printf 'n,url\n1,/a\n2,"/open\n3,/b\n' >list
+    round_trip list >first
+    has err 'a quote in line 3 is not closed'
+    equal "$(bloom-check "$F" <<<$'/a\n/b')" /a
+}
+
 # The consumer writes each line in two parts, and the first is another line of the list.
 fetch() {
     local line

@@ -111,6 +111,19 @@ test_titles_and_empty_rows_may_stand_above_the_header() {
     done
 }
 
+test_output_with_a_title_as_wide_as_the_header_can_be_read_again() {
+    keeps 'Report,2026,all\n\nid,url,n\n1,/a,2\n' -f url
+    bloom-dedup -f url <out | cmp - out
+}
+
+test_a_header_that_comes_again_may_be_quoted_differently() {
+    keeps 'id,url\n1,/a\n"URL","Id"\n/b,7\n/c,7\nid,url\r\n7,/d\n7,/e\n' -f url
+}
+
+test_the_first_URL_of_a_single_column_is_no_header() {
+    has_keys 'url\nhttp://a/?fields=id,url\n/b\n' 'http://a/?fields=id,url\n/b\n' -f url
+}
+
 test_the_header_shows_the_separator() {
     for separator in ',' ';' '\t' '|'; do
         has_keys "id$separator Url ${separator}x\n1$separator/a$separator,;|\n" '/a\n' -f URL

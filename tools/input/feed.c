@@ -155,7 +155,6 @@ void feed_start(const struct input *input, const evb_filter *filter)
 {
     feed.input = *input;
     feed.filter = filter;
-    feed.input.rules.ignore_unterminated = input->ignore_unterminated;
     reader_init(&feed.reader, &feed.input.rules, READ_SIZE);
     sem_init(&feed.vacant, 0, SLOTS);
     sem_init(&feed.filter_set, 0, 0);
@@ -274,7 +273,15 @@ void feed_finish(void)
     report_counts();
     if (feed.fault)
         cli_fail("%s: %s", feed.name, feed.fault);
-    if (feed.keyless > 0 && feed.keyed == 0)
+    if (feed.reader.cut_off_line)
+        cli_note("%s: a quote in line %" PRIu64 " is not closed, so the lines from there on are "
+                 "left out as one unfinished record",
+                 feed.name, feed.reader.cut_off_line);
+    /* Once every key is marked, bloom-dedup passes only the header and the rows without a key.
+     * The header shows that -f is right. */
+    bool nothing_new = feed.input.rules.joined && feed.reader.layout.kind == LAYOUT_TABLE &&
+                       feed.reader.layout.header.size > 0;
+    if (feed.keyless > 0 && feed.keyed == 0 && !nothing_new)
         cli_fail("no record had the key, of %" PRIu64 " read; check -f and -d", feed.keyless);
     for (size_t i = 0; i < SLOTS; i++) {
         block_free(&feed.slots[i].block);

@@ -12,8 +12,6 @@ struct input {
     bool prints;  /* the tool writes records to standard output */
     bool selects; /* it passes some and holds others back, and calls feed_count_passed() */
     bool summary; /* feed_finish() gives the counts */
-    /* A file's last record is left out if nothing ends it: its writer may have been killed. */
-    bool ignore_unterminated;
 };
 
 /* Exits if a file cannot be read, or if two of input, output and filter are one file. Call it

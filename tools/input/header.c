@@ -124,6 +124,8 @@ static struct survey survey_row(const struct lines *lines, size_t i, char separa
             continue;
         survey.header.names++;
         survey.header.name_sum += hash_name(name.text);
+        survey.header.name_sizes |= (uint64_t)1 << strlen(name.text) % 64;
+        survey.header.name_initials |= initial_bit(*name.text);
         if (survey.width > 1)
             ++*(after_space ? &spaced : &unspaced);
     } while (survey.status == ROW_GOES_ON);

@@ -8,7 +8,23 @@ struct header {
     size_t size;       /* of the row, trimmed; 0 in a table that has no header */
     size_t names;      /* cells that are not empty */
     uint64_t name_sum; /* the same for any order and letter case of the names */
+    /* A bit for the size of each name, and one for its first letter in either case. */
+    uint64_t name_sizes, name_initials;
 };
+
+/* Letters, in either case, have the low half to themselves. */
+static inline uint64_t initial_bit(char byte)
+{
+    return (uint64_t)1 << (byte & 0x40 ? byte & 31 : byte & 63);
+}
+
+/* False for nearly every cell that is not one of the names, and quick enough to ask of each row. */
+static inline bool header_may_have_name(const struct header *header, const struct value *cell)
+{
+    size_t size = trimmed(cell->text, cell->size);
+    return size > 0 && size < 64 && header->name_sizes >> size & 1 &&
+           header->name_initials & initial_bit(*cell->text);
+}
 
 /* For numbered fields in a table without a header. */
 struct header header_none(const struct key_rules *rules);

@@ -26,7 +26,7 @@ void reader_start(struct reader *reader, int fd)
     lines_start(&reader->lines, fd);
     reader->layout = layout_expected(&reader->rules);
     reader->in_body = false;
-    reader->spanless_until = reader->error.size = 0;
+    reader->spanless_until = reader->cut_off_line = reader->error.size = 0;
 }
 
 /* Each take_ function adds records to the block, and returns how many lines it has used. */
@@ -121,16 +121,31 @@ static size_t take_json(struct reader *reader, struct block *block)
     return lines->count;
 }
 
-/* Whether the row at line i, of `size` bytes, is a header. It then applies from here on. */
-static bool meets_header(struct reader *reader, size_t i, size_t size)
+/* Whether a cell reads like a URL, a host or a number, which the name of a column seldom does. */
+static bool looks_like_data(const struct value *cell)
+{
+    return cell->size > 0 &&
+           ((*cell->text >= '0' && *cell->text <= '9') || memchr(cell->text, '/', cell->size) ||
+            memchr(cell->text, '.', cell->size));
+}
+
+/* Whether the row at line i, of `size` bytes, is a header. It then applies from here on. `cell` is
+ * its first field by the header so far, or empty. */
+static bool meets_header(struct reader *reader, size_t i, size_t size, const struct value *cell)
 {
     const struct lines *lines = &reader->lines;
     struct header *header = &reader->layout.header, next;
     /* Files that `cat` has joined bring their headers along. */
-    bool again = size == header->size && header_comes_again(header, lines, i);
-    bool new_file = line_text(lines, i) != line_start(lines, i) && rules_have_names(&reader->rules);
-    /* A title of one cell can pass for a header, until the real one follows. */
-    bool after_title = header->names == 1 && !reader->in_body;
+    bool again = (size == header->size || header_may_have_name(header, cell)) &&
+                 header_comes_again(header, lines, i);
+    /* If "url,next" were missed after "id,url", the links in column 2 would be marked as done. */
+    bool new_file = (line_text(lines, i) != line_start(lines, i) ||
+                     (reader->rules.joined && !looks_like_data(cell))) &&
+                    rules_have_names(&reader->rules);
+    /* A title of one cell can pass for a header, until the real one follows. But the first row of
+     * a single column may be a URL that ends in "?fields=id,url". */
+    bool after_title =
+        header->names == 1 && !reader->in_body && !memmem(line_text(lines, i), size, "://", 3);
     if (!again && !new_file && !after_title)
         return false;
     if (header_try(lines, i, &next, &(struct note){0}) != HEADER_YES ||
@@ -156,6 +171,18 @@ static void add_bad_row(struct reader *reader, struct block *block, size_t i, co
         reader->spanless_until = lines->before + i;
 }
 
+/* Whether the blank line at `start` comes after a title of several cells. Without it, a tool that
+ * reads our output could take that title and the header for rows of data. The titles are the first
+ * records of the block. */
+static bool sets_titles_apart(const struct dialect *dialect, const struct block *block,
+                              const char *start)
+{
+    if (block->count == 0 || dialect->separator == dialect->terminator)
+        return false;
+    const char *titles = block->text + block->records->start;
+    return memchr(titles, dialect->separator, start - titles);
+}
+
 static size_t take_table(struct reader *reader, struct block *block)
 {
     const struct lines *lines = &reader->lines;
@@ -167,7 +194,8 @@ static size_t take_table(struct reader *reader, struct block *block)
             row_at(&table->dialect, lines, i, line < reader->spanless_until ? 0 : ROW_SIZE_MAX);
         const char *start = row.at;
         bool title = line < reader->layout.titles;
-        if ((title || !reader->rules.raw) && trimmed(start, row.end - start) == 0)
+        if ((title || !reader->rules.raw) && trimmed(start, row.end - start) == 0 &&
+            !(title && sets_titles_apart(&table->dialect, block, start)))
             continue;
         if (title) {
             add_record(block, start, row.end, RECORD_HEADING);
@@ -179,13 +207,17 @@ static size_t take_table(struct reader *reader, struct block *block)
         if (status == ROW_UNFINISHED)
             return i;
         if (status == ROW_UNCLOSED && reader->rules.ignore_unterminated && lines->last &&
-            table->dialect.spans && line >= reader->spanless_until)
+            table->dialect.spans && line >= reader->spanless_until) {
+            reader->cut_off_line = line + 1;
             break;
-        if (status != ROW_ENDED)
+        }
+        if (status != ROW_ENDED) {
             row.end = line_end(lines, i);
+            values[0] = (struct value){0};
+        }
 
         size_t filled;
-        if (header->size > 0 && meets_header(reader, i, trimmed(start, row.end - start))) {
+        if (header->size > 0 && meets_header(reader, i, trimmed(start, row.end - start), values)) {
             add_record(block, start, row.end, RECORD_HEADING);
         } else if (status != ROW_ENDED) {
             add_bad_row(reader, block, i, &row, status);

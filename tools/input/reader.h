@@ -11,6 +11,8 @@ struct reader {
     evb_key *keys;     /* of the last block's records that have one, until the next call */
     struct note error; /* cause and way out, with the line's number where that helps */
     struct note flaw;  /* where the first record without a key is, and why; written only once */
+    /* With `ignore_unterminated`: the line, from 1, of a row whose quote was open at the end. */
+    uint64_t cut_off_line;
 
     struct key_rules rules;
     struct lines lines;

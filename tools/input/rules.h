@@ -17,7 +17,11 @@ struct key_rules {
     bool raw;        /* no decompressing, decoding, trimming or skipping */
     char terminator; /* '\n', or NUL with `raw` */
     char separator;  /* 0 if none was given */
-    bool header, plain_split, ignore_unterminated;
+    bool header, plain_split;
+    /* A file's last record is left out if nothing ends it: its writer may have been killed. */
+    bool ignore_unterminated;
+    /* The input is what bloom-dedup passed of several files, so any row may be a new header. */
+    bool joined;
     size_t field_count; /* 0 for the whole line */
     struct field fields[FIELDS_MAX];
 };
