@@ -62,6 +62,7 @@ EVB_INLINE size_t hash_fixed(const char *restrict data, size_t size, size_t coun
     size_t done = 0;
     for (; done + STEP <= count; done += STEP) {
         uint64_t lows[STEP];
+        __builtin_prefetch(data + (done + EVB_BLOCK) * size); /* for the next block */
         for (size_t i = 0; i < STEP; i++)
             lows[i] = XXH3_64bits(data + (done + i) * size, size);
         for (size_t i = 0; i < STEP; i++)
