@@ -54,7 +54,7 @@ struct evb_filter {
     struct evb_hashing hashing;
     const struct evb_kernel *kernel;
     evb_options options;
-    pid_t process;
+    unsigned fork_depth; /* evb_fork_depth() in the process that opened it */
 };
 
 static inline struct evb_store *evb_store_of(const evb_filter *filter)

@@ -1,10 +1,10 @@
 /* Reading a store's header, table and journal into the contents. Cells are loaded later. */
 #include "filter/filter.h"
+#include "storage/stores/posix.h"
 #include "variants/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 /* A read starts again if a checkpoint comes in the middle of it. So many in a row are a fault. */
 enum { ATTEMPTS = 50 };
@@ -141,7 +141,7 @@ void evb_follow_sync(evb_filter *filter)
 
 int evb_check_owner(const evb_filter *filter)
 {
-    if (evb_store_of(filter) && filter->process != getpid())
+    if (evb_store_of(filter) && filter->fork_depth != evb_fork_depth())
         return evb_fail(EVB_EMISUSE, "the handle came through fork(); open the filter again");
     return 0;
 }
@@ -152,10 +152,20 @@ int evb_check_readable(const evb_filter *filter)
     return evb_from(filter, result < 0 ? result : evb_check_owner(filter));
 }
 
+/* A torn tail that a power cut has filled with zeros would hide what is appended after it. */
+static bool is_up_to_date(const struct evb_position *position)
+{
+    const struct evb_stored *stored = &position->stored;
+    struct evb_store *store = stored->store;
+    return !position->failure && store->generation == position->generation &&
+           stored->size == stored->mark.offset && store->ops->still_ends_at &&
+           store->ops->still_ends_at(store, stored->size);
+}
+
 int evb_refresh(evb_filter *filter)
 {
     if (!evb_store_of(filter) || filter->writing.state != EVB_UNLOCKED)
         return 0;
-    int result = evb_check_owner(filter);
-    return evb_from(filter, result < 0 ? result : evb_follow(filter));
+    TRY(evb_from(filter, evb_check_owner(filter)));
+    return is_up_to_date(&filter->position) ? 0 : evb_from(filter, evb_follow(filter));
 }

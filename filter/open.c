@@ -1,11 +1,11 @@
 /* A handle's birth and death. */
 #include "core/pages.h"
 #include "filter/filter.h"
+#include "storage/stores/posix.h"
 #include "variants/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 int evb_filter_new(const char *location, const evb_options *options, evb_filter **made)
 {
@@ -26,7 +26,7 @@ int evb_filter_new(const char *location, const evb_options *options, evb_filter 
                            .loading.mutex = PTHREAD_MUTEX_INITIALIZER,
                            .kernel = evb_kernel(),
                            .options = read,
-                           .process = getpid()};
+                           .fork_depth = evb_fork_depth()};
     *made = filter;
     return 0;
 }
@@ -36,7 +36,8 @@ void evb_filter_free(evb_filter *filter)
     if (!filter)
         return;
     if (evb_store_of(filter))
-        evb_store_of(filter)->ops->close(evb_store_of(filter), filter->process != getpid());
+        evb_store_of(filter)->ops->close(evb_store_of(filter),
+                                         filter->fork_depth != evb_fork_depth());
     evb_contents_free(filter->contents);
     free(filter->staging);
     free(filter->position.cause);
@@ -153,7 +154,7 @@ int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *opti
 int evb_close(evb_filter *filter)
 {
     int result = 0;
-    if (filter && evb_store_of(filter) && filter->process == getpid()) {
+    if (filter && evb_store_of(filter) && filter->fork_depth == evb_fork_depth()) {
         if (filter->writing.state == EVB_HANDED_OVER)
             result = evb_lmdb_end(filter);
         if (result == 0)

@@ -9,6 +9,7 @@ libinternal_la_SOURCES += \
 	storage/stores/store.c storage/stores/store.h \
 	storage/stores/file/access.c storage/stores/file/access.h \
 	storage/stores/file/file_store.c \
+	storage/stores/file/tail.c storage/stores/file/tail.h \
 	storage/stores/lmdb/env.c storage/stores/lmdb/env.h \
 	storage/stores/lmdb/env_open.c \
 	storage/stores/lmdb/length.c \

@@ -20,6 +20,7 @@ C_TESTS = \
 	tests/storage/lmdb \
 	tests/storage/lmdb_neighbours \
 	tests/storage/power_loss \
+	tests/storage/refresh \
 	tests/tools/json \
 	tests/tools/reader \
 	tests/variants/combine \
@@ -107,6 +108,7 @@ tests_fuzz_absurd_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wra
 tests_storage_failures_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup \
 	-Wl,--wrap=strndup,--wrap=realpath,--wrap=mmap,--wrap=mremap
 tests_storage_lmdb_neighbours_LDFLAGS = -Wl,--wrap=mdb_version
+tests_storage_refresh_LDFLAGS = -Wl,--wrap=evb_stat_without_times
 tests_tools_json_SOURCES = tests/tools/json.c tests/tools/beside_json_c.h
 tests_tools_json_LDADD = tools/libcli.la $(LDADD) $(JSON_LIBS)
 tests_tools_reader_LDADD = tools/libcli.la $(LDADD)

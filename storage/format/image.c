@@ -82,6 +82,8 @@ int evb_header_read(struct evb_store *store, struct evb_header *header, uint64_t
         return evb_fail(EVB_EDAMAGED, "damaged: cut short within the header, at byte %zd", got);
     memcpy(header, pages, sizeof *header);
     TRY(check_header(header));
+    /* Release 1.0, which may be writing format 1, replaces a file with no warning to readers. */
+    store->watched = header->format >= 2;
     int64_t first = slot_value(pages + EVB_PAGE, header->nonce);
     int64_t second = slot_value(pages + 2 * EVB_PAGE, header->nonce);
     if (first < 0 && second < 0)

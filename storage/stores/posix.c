@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 int evb_open_file(const char *path, int flags, mode_t mode)
@@ -82,6 +83,22 @@ int evb_mount_of(int fd)
     return line ? (int)strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
+int evb_stat_without_times(const char *path, struct stat *status)
+{
+#ifdef STATX_INO /* musl has statx() only from 1.2.5, and some sandboxes refuse it */
+    const unsigned wanted = STATX_TYPE | STATX_INO | STATX_SIZE;
+    struct statx found;
+    if (statx(AT_FDCWD, path, 0, wanted, &found) == 0 && (found.stx_mask & wanted) == wanted) {
+        *status = (struct stat){.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
+                                .st_ino = found.stx_ino,
+                                .st_mode = found.stx_mode,
+                                .st_size = (off_t)found.stx_size};
+        return 0;
+    }
+#endif
+    return stat(path, status);
+}
+
 static int set(int fd, int command, off_t byte, short type)
 {
     struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
@@ -103,16 +120,27 @@ void evb_unlock_byte(int fd, off_t byte)
     set(fd, F_OFD_SETLK, byte, F_UNLCK);
 }
 
-static atomic_uint forks;
+static atomic_uint forks; /* that this process has made */
+static unsigned depth;
 
 static void count_fork(void)
 {
     forks++;
 }
 
+static void enter_child(void)
+{
+    depth++;
+}
+
 __attribute__((constructor)) static void watch_forks(void)
 {
-    pthread_atfork(NULL, count_fork, NULL);
+    pthread_atfork(NULL, count_fork, enter_child);
+}
+
+unsigned evb_fork_depth(void)
+{
+    return depth;
 }
 
 /* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
@@ -128,9 +156,13 @@ int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
             return result;
         }
     }
-    int command = wait ? F_OFD_SETLKW : F_OFD_SETLK;
-    TRY(take(lock->fd, command, lock->byte + 1));
-    int result = take(lock->fd, command, lock->byte);
+    /* With no other writer about, one call takes both bytes. */
+    struct flock both = {.l_type = F_WRLCK, .l_start = lock->byte, .l_len = 2};
+    int command = wait ? F_OFD_SETLKW : F_OFD_SETLK, result = 0;
+    if (fcntl(lock->fd, F_OFD_SETLK, &both) < 0) {
+        TRY(take(lock->fd, command, lock->byte + 1));
+        result = take(lock->fd, command, lock->byte);
+    }
     evb_unlock_byte(lock->fd, lock->byte + 1);
     lock->held = result == 0;
     return result;

@@ -28,6 +28,10 @@ int evb_sync_name(const char *path);
  * it tells a bind mount from its source. */
 int evb_mount_of(int fd);
 
+/* stat(), but for the type, the size and what evb_same_file() needs alone. Once a file's times have
+ * been asked for, Linux stamps its next write exactly, which triples the cost of a small append. */
+int evb_stat_without_times(const char *path, struct stat *status);
+
 static inline bool evb_same_file(const struct stat *a, const struct stat *b)
 {
     return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
@@ -36,6 +40,10 @@ static inline bool evb_same_file(const struct stat *a, const struct stat *b)
 /* Locks on single bytes of a file, held by the open file and not by a thread or a process. */
 int evb_lock_byte(int fd, off_t byte);
 void evb_unlock_byte(int fd, off_t byte);
+
+/* How many fork() calls lie between the first process and this one. That is as good as getpid()
+ * for telling an inherited handle, and costs no system call. */
+unsigned evb_fork_depth(void);
 
 /* A writer lock. It has a descriptor of its own, renewed after a fork, so that no mapping and no
  * child can keep it held when its owner dies. */

@@ -14,6 +14,7 @@ struct evb_store {
     uint64_t generation;         /* changes whenever follow() or publish() moves to another run */
     bool atomic;                 /* appends cannot tear, and are never lost in part */
     bool borrowed;               /* it is in the caller's LMDB environment */
+    bool watched;                /* its format lets readers rely on still_ends_at() */
     /* A sync of this run failed. The kernel says so once, and lets later ones succeed. */
     bool lost_writes;
 };
@@ -22,6 +23,9 @@ struct evb_store_ops {
     /* Moves to the run that the location names now, keeping the lock if it is held, and gives its
      * size. -ENOENT if there is none. */
     int (*follow)(struct evb_store *store, uint64_t *size);
+    /* A shortcut with no system call: true if follow() would find the same run, still `size` long,
+     * unless another program has just replaced it. False says nothing. May be NULL. */
+    bool (*still_ends_at)(struct evb_store *store, uint64_t size);
     /* Returns the bytes read, fewer than asked only at the end; -ESTALE if the run is gone, which
      * being replaced makes it only after let_go(). */
     ssize_t (*read)(struct evb_store *store, uint64_t offset, void *bytes, size_t size);

@@ -1,5 +1,6 @@
 /* A filter in a file of its own. A draft is a second file beside it, renamed into place. */
 #include "storage/stores/file/access.h"
+#include "storage/stores/file/tail.h"
 #include "storage/stores/posix.h"
 #include "storage/stores/store.h"
 
@@ -22,6 +23,7 @@ struct file_store {
     char *usual_draft, *spare_draft;
     const char *draft_path; /* whichever is in use */
     struct evb_lock lock;
+    struct evb_tail tail;
     int fd, draft_fd;
     struct stat status; /* of fd, when it was opened */
     bool writable, replacing;
@@ -37,6 +39,7 @@ static struct file_store *self(struct evb_store *store)
 
 static void adopt(struct file_store *file, int fd, const struct stat *status)
 {
+    evb_tail_close(&file->tail);
     if (file->fd >= 0)
         close(file->fd);
     file->fd = fd;
@@ -62,12 +65,12 @@ static int reopen(struct file_store *file)
 }
 
 /* A lock counts only if, once it is held, the path still names its file. */
-static int follow(struct evb_store *store, uint64_t *size)
+static int find_file(struct evb_store *store, uint64_t *size)
 {
     struct file_store *file = self(store);
     for (;;) {
         struct stat status;
-        if (stat(store->identity, &status) < 0)
+        if (evb_stat_without_times(store->identity, &status) < 0)
             return evb_fail_errno("open");
         if (!S_ISREG(status.st_mode))
             return evb_fail(EVB_ENOTFILTER, "not an everbloom filter: it is %s",
@@ -83,6 +86,18 @@ static int follow(struct evb_store *store, uint64_t *size)
             return 0;
         }
     }
+}
+
+static int follow(struct evb_store *store, uint64_t *size)
+{
+    int result = find_file(store, size);
+    self(store)->tail.checks = result < 0 ? 0 : self(store)->tail.checks + 1;
+    return result;
+}
+
+static bool still_ends_at(struct evb_store *store, uint64_t size)
+{
+    return store->watched && evb_tail_is_at(&self(store)->tail, self(store)->fd, size);
 }
 
 static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, size_t size)
@@ -203,10 +218,25 @@ static void sweep(struct evb_store *store)
     clear_draft(self(store)->spare_draft);
 }
 
+/* Renames `next` over the file, or for NULL deletes it. Readers are warned first: if we died in
+ * between the other way round, they would miss what the next writer commits to the new file. */
+static int retire(struct file_store *file, const char *next)
+{
+    const char *path = file->store.identity;
+    uint64_t size = file->store.watched ? evb_tail_disturb(file->fd) : 0;
+    if ((next ? rename(next, path) : unlink(path)) == 0)
+        return 0;
+    int error = errno;
+    if (size)
+        cut(&file->store, size);
+    errno = error;
+    return evb_fail_errno(next ? "rename a new image into place" : "delete");
+}
+
 static int drop(struct evb_store *store)
 {
     sweep(store);
-    return unlink(store->identity) < 0 ? evb_fail_errno("delete") : 0;
+    return retire(self(store), NULL);
 }
 
 static void discard(struct evb_store *store)
@@ -303,10 +333,8 @@ static int draft_write(struct evb_store *store, uint64_t offset, const void *byt
 
 static int name_draft(struct file_store *file)
 {
-    const char *from = file->draft_path, *to = file->store.identity;
-    if (file->replacing)
-        return rename(from, to) < 0 ? evb_fail_errno("rename a new image into place") : 0;
-    return evb_rename_new(from, to);
+    return file->replacing ? retire(file, file->draft_path)
+                           : evb_rename_new(file->draft_path, file->store.identity);
 }
 
 /* The folder is synced by the next sync(): until then, the old file holds all that was synced. */
@@ -337,6 +365,7 @@ static void close_store(struct evb_store *store, bool inherited)
 {
     struct file_store *file = self(store);
     evb_lock_close(&file->lock, inherited);
+    evb_tail_close(&file->tail);
     if (file->fd >= 0)
         close(file->fd);
     free(file->usual_draft);
@@ -391,6 +420,7 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
 {
     static const struct evb_store_ops ops = {
         .follow = follow,
+        .still_ends_at = still_ends_at,
         .read = read_at,
         .lock = lock,
         .unlock = unlock,
