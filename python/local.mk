@@ -2,12 +2,12 @@ EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/check-newest
 	python/packages python/setup.py python/README.md \
 	python/extension/binding.h python/extension/calls.c python/extension/handle.c \
 	python/extension/keys.c python/extension/module.c python/extension/records.c \
-	python/extension/types.c \
+	python/extension/sets.c python/extension/types.c \
 	python/src/everbloom/__init__.py python/src/everbloom/_native.pyi \
 	python/src/everbloom/_options.py python/src/everbloom/_records.py python/src/everbloom/_types.py \
 	python/src/everbloom/dask.py python/src/everbloom/py.typed \
 	python/tests/conftest.py python/tests/test_dask.py python/tests/test_examples.py \
-	python/tests/test_filter.py python/tests/test_records.py \
+	python/tests/test_filter.py python/tests/test_records.py python/tests/test_sets.py \
 	python/tests/test_sharing.py python/tests/test_lmdb.py
 
 EXTRA_DIST += docs/scrapy.md bench/scrapy_crawl.py \

@@ -38,6 +38,7 @@ int load_types(void);
 
 /* A new reference to a class of everbloom._types. */
 PyObject *python_type(const char *name);
+int raise_error(int error, const char *message);
 int raise_misuse(const char *message);
 
 /* Turns a result of the library into an exception if it is negative, and else passes it on. */
@@ -88,6 +89,10 @@ int filter_end(Filter *self, bool keep);
 int filter_close(Filter *self);
 void filter_dealloc(PyObject *object);
 
+/* ---- module.c: the ways to get a filter ---- */
+
+PyObject *filter_from_bytes(PyObject *module, PyObject *bytes);
+
 /* ---- keys.c: the methods that take keys ---- */
 
 int keys_init(void);
@@ -102,6 +107,18 @@ PyObject *filter_add_new_many(PyObject *self, PyObject *keys);
 PyObject *filter_remove_many(PyObject *self, PyObject *keys);
 PyObject *filter_count_many(PyObject *self, PyObject *keys);
 PyObject *filter_update(PyObject *self, PyObject *keys);
+
+/* ---- sets.c: what makes a filter behave like a set ---- */
+
+extern PyNumberMethods filter_operators;
+Py_ssize_t filter_length(PyObject *self);
+PyObject *filter_sizeof(PyObject *self, PyObject *unused);
+PyObject *filter_discard(PyObject *self, PyObject *key);
+PyObject *filter_clear(PyObject *self, PyObject *unused);
+
+/* Swaps new contents into a claimed filter in memory. That happens under the GIL, so threads and
+ * children of fork() find either the old contents or the new. */
+void filter_exchange(Filter *self, evb_filter **handle);
 
 /* ---- records.c: the keys in a file ---- */
 

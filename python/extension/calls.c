@@ -50,7 +50,7 @@ static const char *exception_name(int error)
     }
 }
 
-static int raise_error(int error, const char *message)
+int raise_error(int error, const char *message)
 {
     PyObject *text = PyUnicode_DecodeFSDefault(message);
     if (!text)

@@ -30,18 +30,29 @@ static int create_location(void *argument)
     return evb_create(request->location, &request->options, &request->handle);
 }
 
-static PyObject *open_filter(PyObject *Py_UNUSED(module), PyObject *arguments, PyObject *keywords)
+/* For "O&": a dict of the options' numbers, by the names that Python gives them. */
+static int read_options(PyObject *numbers, void *argument)
 {
-    static char *names[] = {"location", "flags", "new",  "variant", "layout", "shards", "capacity",
-                            "fpr",      "ttl",   "seed", "bits",    "hashes", NULL};
-    struct request request = {.options = options_with(0)};
-    evb_options *options = &request.options;
+    static char *names[] = {"flags", "variant", "layout", "shards", "capacity", "fpr",
+                            "ttl",   "seed",    "bits",   "hashes", NULL};
+    evb_options *options = argument;
+    *options = options_with(0);
+    PyObject *nothing = PyTuple_New(0);
+    int sound =
+        nothing && PyArg_ParseTupleAndKeywords(
+                       nothing, numbers, "|$IIIIkdkkkk", names, &options->flags, &options->variant,
+                       &options->layout, &options->shards, &options->capacity, &options->fpr,
+                       &options->ttl, &options->seed, &options->cells, &options->hashes);
+    Py_XDECREF(nothing);
+    return sound;
+}
+
+static PyObject *open_filter(PyObject *Py_UNUSED(module), PyObject *arguments)
+{
+    struct request request = {0};
     PyObject *location;
-    int create = 0;
-    if (!PyArg_ParseTupleAndKeywords(
-            arguments, keywords, "OI|$pIIIkdkkkk", names, &location, &options->flags, &create,
-            &options->variant, &options->layout, &options->shards, &options->capacity,
-            &options->fpr, &options->ttl, &options->seed, &options->cells, &options->hashes))
+    int create;
+    if (!PyArg_ParseTuple(arguments, "OO&p", &location, read_options, &request.options, &create))
         return NULL;
     if (location == Py_None)
         return make_filter(create_location, &request, NULL);
@@ -57,7 +68,7 @@ static int import_bytes(void *argument)
     return evb_import(request->inputs, request->count, &request->options, &request->handle);
 }
 
-static PyObject *from_bytes(PyObject *Py_UNUSED(module), PyObject *bytes)
+PyObject *filter_from_bytes(PyObject *Py_UNUSED(module), PyObject *bytes)
 {
     char *data;
     Py_ssize_t size;
@@ -75,10 +86,10 @@ static int merge_locations(void *argument)
 
 static PyObject *merge(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    struct request request = {.options = options_with(0)};
+    struct request request = {0};
     PyObject *inputs;
-    if (!PyArg_ParseTuple(arguments, "yO!Id", &request.location, &PyTuple_Type, &inputs,
-                          &request.options.flags, &request.options.fpr))
+    if (!PyArg_ParseTuple(arguments, "yO!O&", &request.location, &PyTuple_Type, &inputs,
+                          read_options, &request.options))
         return NULL;
     request.count = (size_t)PyTuple_GET_SIZE(inputs);
     const char **locations = PyMem_New(const char *, request.count);
@@ -105,13 +116,31 @@ static int unite_handles(void *argument)
     return evb_union(handles, request->count, &request->options, NULL, &request->handle);
 }
 
-/* The filters come in the order of their addresses, so two unions cannot wait for each other. */
+static PyObject *unite_into(Filter *self, struct request *request)
+{
+    evb_info before = EVB_INIT(evb_info), after = EVB_INIT(evb_info);
+    int result = call_without_gil(unite_handles, request);
+    if (result >= 0 && evb_get_info(self->handle, &before) == 0 &&
+        evb_get_info(request->handle, &after) == 0 && before.variant == EVB_QUOTIENT &&
+        after.variant != EVB_QUOTIENT)
+        result = raise_error(
+            EVB_EMISMATCH,
+            "this would turn a quotient filter into a Bloom filter for good; | makes a new filter");
+    if (result >= 0)
+        filter_exchange(self, &request->handle);
+    evb_close(request->handle);
+    return result < 0 ? NULL : Py_NewRef(self);
+}
+
+/* The filters come in the order of their addresses, so two unions cannot wait for each other.
+ * In place, the first input takes the result, before another thread can add to it. */
 static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    struct request request = {.options = options_with(0)};
+    struct request request = {0};
     PyObject *inputs, *order, *result = NULL;
-    if (!PyArg_ParseTuple(arguments, "O!O!Id", &PyTuple_Type, &inputs, &PyTuple_Type, &order,
-                          &request.options.flags, &request.options.fpr))
+    int in_place;
+    if (!PyArg_ParseTuple(arguments, "O!O!O&p", &PyTuple_Type, &inputs, &PyTuple_Type, &order,
+                          read_options, &request.options, &in_place))
         return NULL;
     request.count = (size_t)PyTuple_GET_SIZE(inputs);
     evb_filter **handles = PyMem_New(evb_filter *, request.count);
@@ -125,7 +154,8 @@ static PyObject *unite(PyObject *Py_UNUSED(module), PyObject *arguments)
     if (claimed == PyTuple_GET_SIZE(order)) {
         for (size_t i = 0; i < request.count; i++)
             handles[i] = ((Filter *)PyTuple_GET_ITEM(inputs, i))->handle;
-        result = make_filter(unite_handles, &request, NULL);
+        result = in_place ? unite_into((Filter *)PyTuple_GET_ITEM(inputs, 0), &request)
+                          : make_filter(unite_handles, &request, NULL);
     }
     while (claimed-- > 0)
         filter_release((Filter *)PyTuple_GET_ITEM(order, claimed));
@@ -160,9 +190,9 @@ static int add_names(PyObject *module, const char *title, const char *(*name_of)
 }
 
 static PyMethodDef functions[] = {
-    {"open", (PyCFunction)(void (*)(void))open_filter, METH_VARARGS | METH_KEYWORDS, NULL},
+    {"open", open_filter, METH_VARARGS, NULL},
     {"absolute", absolute, METH_O, NULL},
-    {"from_bytes", from_bytes, METH_O, NULL},
+    {"from_bytes", filter_from_bytes, METH_O, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
     {"open_records", records_open, METH_VARARGS, NULL},
@@ -191,7 +221,10 @@ PyMODINIT_FUNC PyInit__native(void)
          add_names(module, "LAYOUTS", evb_layout_name) ||
          PyModule_AddIntMacro(module, EVB_READ_ONLY) || PyModule_AddIntMacro(module, EVB_CREATE) ||
          PyModule_AddIntMacro(module, EVB_REPLACE) || PyModule_AddIntMacro(module, EVB_NO_SYNC) ||
-         PyModule_AddIntMacro(module, EVB_HAS_SEED) || PyModule_AddIntMacro(module, EVB_GROW)))
+         PyModule_AddIntMacro(module, EVB_HAS_SEED) || PyModule_AddIntMacro(module, EVB_GROW) ||
+         PyModule_AddIntMacro(module, EVB_INTERSECT) ||
+         PyModule_AddIntMacro(module, EVB_SUBTRACT) || PyModule_AddIntMacro(module, EVB_SET_TTL) ||
+         PyModule_AddIntMacro(module, EVB_CONVERT)))
         Py_CLEAR(module);
     return module;
 }

@@ -187,6 +187,14 @@ static PyObject *to_bytes(PyObject *self, PyObject *Py_UNUSED(unused))
     return bytes;
 }
 
+static PyObject *copy(PyObject *self, PyObject *Py_UNUSED(unused))
+{
+    PyObject *bytes = to_bytes(self, NULL);
+    PyObject *result = bytes ? filter_from_bytes(NULL, bytes) : NULL;
+    Py_XDECREF(bytes);
+    return result;
+}
+
 static PyObject *is_closed(PyObject *object, void *Py_UNUSED(unused))
 {
     Filter *self = (Filter *)object;
@@ -233,7 +241,8 @@ static PyObject *represent(PyObject *object)
 static PyMethodDef filter_methods[] = {
     KEY_METHOD(add, "key", "Add the key, and say whether it was new. Repeats count or renew."),
     KEY_METHOD(add_new, "key", "Add the key only if it tests absent, and say whether it did."),
-    KEY_METHOD(remove, "key", "Take one count of the key from a counting filter."),
+    KEY_METHOD(remove, "key", "Forget the key, or on a counting filter one count of it."),
+    KEY_METHOD(discard, "key", "Forget the key, whether or not it is there."),
     KEY_METHOD(count, "key", "How often the key was added, up to 15; never too low."),
     KEY_METHOD(contains_many, "keys", "`key in self` for each key, as a list."),
     KEY_METHOD(add_many, "keys", "add() for each key, as a list, in one commit."),
@@ -246,6 +255,8 @@ static PyMethodDef filter_methods[] = {
     PLAIN_METHOD("commit", commit, "Commit, and wait until the filter is on the disk."),
     PLAIN_METHOD("stats", stats, "The filter's health, measured from its cells."),
     PLAIN_METHOD("to_bytes", to_bytes, "The filter in the format of a file."),
+    PLAIN_METHOD("copy", copy, "A filter in memory with the same options and keys."),
+    PLAIN_METHOD("clear", filter_clear, "Forget every key, and keep the options."),
     PLAIN_METHOD("close", close_filter, "Sync the filter and let go of it."),
     {"save", (PyCFunction)(void (*)(void))save, METH_VARARGS | METH_KEYWORDS,
      "save($self, /, location, *, force=False)\n--\n\nWrite a copy to another location."},
@@ -253,6 +264,7 @@ static PyMethodDef filter_methods[] = {
     {"_check_committed", check_committed, METH_NOARGS, NULL},
     {"__enter__", enter, METH_NOARGS, NULL},
     {"__exit__", close_filter, METH_VARARGS, NULL},
+    {"__sizeof__", filter_sizeof, METH_NOARGS, NULL},
     {"__reduce__", reduce, METH_NOARGS, NULL},
     {0},
 };
@@ -263,15 +275,17 @@ static PyGetSetDef filter_properties[] = {
     {0},
 };
 
-static PySequenceMethods filter_sequence = {.sq_contains = filter_contains};
+static PySequenceMethods filter_sequence = {.sq_length = filter_length,
+                                            .sq_contains = filter_contains};
 
 PyTypeObject filter_type = {
     .tp_name = "everbloom.Filter",
-    .tp_doc = "A Bloom filter, from everbloom.open(). Keys are bytes, or str as UTF-8.",
+    .tp_doc = "A filter, from everbloom.open(). Keys are bytes, or str as UTF-8.",
     .tp_basicsize = sizeof(Filter),
     .tp_flags = Py_TPFLAGS_DEFAULT,
     .tp_dealloc = filter_dealloc,
     .tp_repr = represent,
+    .tp_as_number = &filter_operators,
     .tp_as_sequence = &filter_sequence,
     .tp_weaklistoffset = offsetof(Filter, weak_references),
     .tp_methods = filter_methods,

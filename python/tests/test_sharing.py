@@ -205,7 +205,7 @@ def test_a_signal_handler_may_close_a_waiting_filter(location, python):
 
 
 def test_commit_folds_a_long_journal(urls):
-    with everbloom.open("seen.bloom", capacity=2_000_000) as seen:
+    with everbloom.open("seen.bloom", variant="scalable", capacity=2_000_000) as seen:
         seen.update(urls(700_000))
         before = os.stat("seen.bloom")
         seen.commit()

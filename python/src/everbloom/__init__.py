@@ -1,4 +1,4 @@
-"""Bloom filters that grow, delete, merge, expire and persist.
+"""Filters that grow, delete, merge, expire and persist.
 
     with everbloom.open("seen.bloom") as seen:
         if seen.add_new(url):
@@ -65,13 +65,13 @@ def open(
                       ttl=ttl, layout=layout, bits=bits, hashes=hashes)
     flags = (0 if seed is None else _native.EVB_HAS_SEED) | (0 if sync else _native.EVB_NO_SYNC)
     if location is None:
-        return _native.open(None, flags, **options)
-    return _reopen(absolute(location), flags | _MODES[mode], new=mode in ("x", "n"), **options)
+        return _native.open(None, dict(options, flags=flags), True)
+    return _reopen(absolute(location), flags | _MODES[mode], mode in ("x", "n"), **options)
 
 
-def _reopen(location: bytes, flags: int, **options: float) -> Filter:
+def _reopen(location: bytes, flags: int, new: bool = False, **options: float) -> Filter:
     """Pickles of stored filters name this function."""
-    result = _native.open(location, flags, **options)
+    result = _native.open(location, dict(options, flags=flags), new)
     _stored.add(result)
     return result
 
@@ -85,6 +85,13 @@ def merge(
     inputs: Iterable[Filter | Location],
     output: Location | None = None,
     *,
+    intersect: bool = False,
+    subtract: bool = False,
+    ttl: float | str | timedelta | None = None,
+    variant: str | None = None,
+    capacity: float | str | None = None,
+    layout: str | None = None,
+    shards: int | None = None,
     fpr: float | str | None = None,
     grow: bool = False,
     force: bool = False,
@@ -92,20 +99,49 @@ def merge(
     """The union of filters, open or stored: in memory, or written to `output` and opened.
 
     `output` may be one of the inputs; to replace any other filter, pass `force`. `fpr` accepts a
-    looser rate than the inputs' own, and `grow` makes the result scalable.
+    looser rate than the inputs' own, and `grow` makes a Bloom result scalable.
+
+    For quotient filters alone: `intersect` keeps the keys that all inputs hold, and `subtract`
+    those of the first that no other holds. `ttl`, a time or "none", gives the result a new TTL.
+    `variant` makes it a Bloom filter of that `capacity`, `fpr`, `layout` and `shards`.
     """
     if isinstance(inputs, (str, bytes)):
         raise TypeError("expected an iterable of filters or locations, not one location")
-    flags = (_native.EVB_GROW if grow else 0) | (_native.EVB_REPLACE if force else 0)
-    rate = numbers(fpr=fpr).get("fpr", 0)
-    with contextlib.ExitStack() as stack:
-        if output is None:
-            filters = tuple(each if isinstance(each, Filter)
-                            else stack.enter_context(open(each, "r")) for each in inputs)
-            return _native.unite(filters, tuple(sorted(set(filters), key=id)), flags, rate)
-        locations = tuple(_location_of(each, stack) for each in inputs)
-        _native.merge(absolute(output), locations, flags, rate)
+    options = numbers(variant=variant, capacity=capacity, layout=layout, shards=shards, fpr=fpr,
+                      ttl=None if ttl == "none" else ttl)
+    if variant is None and options.keys() & {"capacity", "layout", "shards"}:
+        raise OptionError("capacity, layout and shards describe a conversion, which needs variant")
+    options["flags"] = (
+        _native.EVB_INTERSECT * bool(intersect) | _native.EVB_SUBTRACT * bool(subtract)
+        | _native.EVB_SET_TTL * (ttl is not None) | _native.EVB_CONVERT * (variant is not None)
+        | _native.EVB_GROW * bool(grow) | _native.EVB_REPLACE * bool(force))
+    if output is None:
+        return _merge_in_memory(inputs, options)
+    _merge_to(output, inputs, options)
     return open(output, "w")
+
+
+def _combine(first: Filter, second: Filter, flags: int, in_place: bool) -> Filter:
+    """The extension calls this for Filter's operators."""
+    if not in_place or first.location is None:
+        return _merge_in_memory([first, second], {"flags": flags}, in_place)
+    _merge_to(first.location, [first, second], {"flags": flags})
+    return first
+
+
+def _merge_in_memory(inputs: Iterable[Filter | Location], options: dict[str, float],
+                     in_place: bool = False) -> Filter:
+    with contextlib.ExitStack() as stack:
+        filters = tuple(each if isinstance(each, Filter)
+                        else stack.enter_context(open(each, "r")) for each in inputs)
+        return _native.unite(filters, tuple(sorted(set(filters), key=id)), options, in_place)
+
+
+def _merge_to(output: Location, inputs: Iterable[Filter | Location],
+              options: dict[str, float]) -> None:
+    with contextlib.ExitStack() as stack:
+        locations = tuple(_location_of(each, stack) for each in inputs)
+        _native.merge(absolute(output), locations, options)
 
 
 def _location_of(source: Filter | Location, stack: contextlib.ExitStack) -> bytes:
