@@ -122,6 +122,13 @@ test_rows_that_are_left_out_after_an_open_quote_are_reported() {
     equal "$(bloom-check "$F" <<<$'/a\n/b')" /a
 }
 
+test_stray_CRs_in_the_first_line_that_passes_do_not_split_it() {
+    bloom-add "$F" <<</seen
+    printf '/seen\n/a\r/b\r/c\n' >list
+    bloom-dedup --ack "$F" list | bloom-add --ack "$F"
+    equal "$(bloom-dedup --ack "$F" list - <<</b)" /b
+}
+
 # The consumer writes each line in two parts, and the first is another line of the list.
 fetch() {
     local line

@@ -113,7 +113,7 @@ test_titles_and_empty_rows_may_stand_above_the_header() {
 
 test_output_with_a_title_as_wide_as_the_header_can_be_read_again() {
     keeps 'Report,2026,all\n\nid,url,n\n1,/a,2\n' -f url
-    bloom-dedup -f url <out | cmp - out
+    equal "$(bloom-dedup -f url <out)" "$(<out)"
 }
 
 test_a_header_that_comes_again_may_be_quoted_differently() {

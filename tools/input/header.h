@@ -22,7 +22,7 @@ static inline uint64_t initial_bit(char byte)
 static inline bool header_may_have_name(const struct header *header, const struct value *cell)
 {
     size_t size = trimmed(cell->text, cell->size);
-    return size > 0 && size < 64 && header->name_sizes >> size & 1 &&
+    return cell->text && size < 64 && header->name_sizes >> size & 1 &&
            header->name_initials & initial_bit(*cell->text);
 }
 

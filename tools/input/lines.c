@@ -87,7 +87,8 @@ static bool is_many_lines(const struct lines *lines, size_t index, size_t size)
     const struct key_rules *rules = lines->rules;
     const char *text = line_start(lines, index);
     bool first = lines->before + index == 0, whole = index < lines->count;
-    if (rules->raw || lines->ends_with_cr)
+    /* bloom-dedup ends lines with LF, and the first that it passes may be any line of a file. */
+    if (rules->raw || rules->joined || lines->ends_with_cr)
         return false;
     /* An unfinished line is not searched again after every read once it is long. */
     if (size <= LINE_SIZE_MAX && !lines->last && !(first && (whole || size <= lines->read_size)))
