@@ -59,6 +59,7 @@ static int merge_filters(evb_filter *const *filters, size_t count, const evb_opt
                          struct evb_output *output, evb_merge_report *report)
 {
     TRY(check_inputs(filters, count, options));
+    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): check_arguments() refuses 0 */
     struct evb_contents **inputs = calloc(count, sizeof(void *));
     if (!inputs)
         return evb_no_memory();
@@ -154,7 +155,7 @@ static int absorb_into(evb_filter *total, struct job *job, struct evb_contents *
         if (!evb_same_store(evb_store_of(job->filters[i]), evb_store_of(total)))
             others[merging.count++] = contents;
     }
-    return merging.count ? total->contents->variant->absorb(total->contents, &merging) : 0;
+    return total->contents->variant->absorb(total->contents, &merging);
 }
 
 /* A few keys for a large filter that is also the output go in as one commit, like any writer's.

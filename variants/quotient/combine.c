@@ -39,7 +39,7 @@ struct combination {
 
 static int reserve(struct keys *keys, size_t more)
 {
-    if (keys->count + more <= keys->capacity)
+    if (keys->digests && keys->count + more <= keys->capacity)
         return 0;
     size_t capacity = (keys->count + more) / 4 * 5 + 4;
     uint64_t *digests = realloc(keys->digests, capacity * sizeof *digests);
@@ -345,7 +345,7 @@ int evb_quotient_absorb(struct evb_contents *contents, const struct evb_merging 
             return 0;
         incoming += evb_quotient_of(merging->inputs[i])->keys;
     }
-    if (incoming > MIN(quotient->keys / REWRITES_PER_LOOKUP, ABSORBED_MAX) ||
+    if (!merging->count || incoming > MIN(quotient->keys / REWRITES_PER_LOOKUP, ABSORBED_MAX) ||
         quotient->keys + incoming > evb_most_keys(&contents->config))
         return 0;
     struct keys keys = {0};
