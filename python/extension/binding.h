@@ -82,6 +82,9 @@ enum access {
 typedef int filter_work(evb_filter *handle, void *argument);
 int filter_run(Filter *self, enum access access, filter_work *work, void *argument);
 
+/* The same, but never with the GIL, even in memory or in a transaction. */
+int filter_run_long(Filter *self, enum access access, filter_work *work, void *argument);
+
 int filter_sync(Filter *self);
 int filter_sync_if_idle(Filter *self);
 int filter_begin(Filter *self);
@@ -96,6 +99,10 @@ PyObject *filter_from_bytes(PyObject *module, PyObject *bytes);
 /* ---- keys.c: the methods that take keys ---- */
 
 int keys_init(void);
+
+/* The objects' keys, which the caller must PyMem_Free(). */
+evb_key *read_all_keys(PyObject *const *objects, size_t size);
+
 int filter_contains(PyObject *self, PyObject *key);
 PyObject *filter_add(PyObject *self, PyObject *key);
 PyObject *filter_add_new(PyObject *self, PyObject *key);
@@ -119,6 +126,15 @@ PyObject *filter_clear(PyObject *self, PyObject *unused);
 /* Swaps new contents into a claimed filter in memory. That happens under the GIL, so threads and
  * children of fork() find either the old contents or the new. */
 void filter_exchange(Filter *self, evb_filter **handle);
+
+/* ---- digests.c: keys as bytes of packed digests ---- */
+
+PyObject *filter_hash(PyObject *self, PyObject *keys);
+PyObject *filter_apply(PyObject *self, PyObject *arguments);
+
+/* A list of each shard's digests, and the shards' results put back into the digests' order. */
+PyObject *digests_split(PyObject *module, PyObject *arguments);
+PyObject *digests_join(PyObject *module, PyObject *arguments);
 
 /* ---- records.c: the keys in a file ---- */
 

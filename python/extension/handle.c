@@ -1,7 +1,7 @@
 /* Makes a handle safe among threads and forks, and decides when it commits and syncs.
  *
- * A filter in memory changes only under the GIL, so a child of fork() never finds it half
- * changed. A stored filter is used without the GIL, by the thread that has claimed it. */
+ * A filter in memory changes under the GIL, or else holds back fork(), so a child never finds it
+ * half changed. Without the GIL, a filter is used by the thread that has claimed it. */
 #include "binding.h"
 
 #include <errno.h>
@@ -14,15 +14,29 @@ static unsigned long forks;
 /* The filters that are in a transaction. The GIL guards the list. */
 static Filter *transactions;
 
+/* Shared by the calls that change a filter in memory without the GIL. */
+static pthread_rwlock_t changing = PTHREAD_RWLOCK_INITIALIZER;
+
+static void await_changes(void)
+{
+    pthread_rwlock_wrlock(&changing);
+}
+
+static void allow_changes(void)
+{
+    pthread_rwlock_unlock(&changing);
+}
+
 static void count_fork(void)
 {
+    pthread_rwlock_init(&changing, NULL);
     forks++;
     transactions = NULL;
 }
 
 int watch_forks(void)
 {
-    if (pthread_atfork(NULL, NULL, count_fork) == 0)
+    if (pthread_atfork(await_changes, allow_changes, count_fork) == 0)
         return 0;
     PyErr_NoMemory();
     return -1;
@@ -220,6 +234,43 @@ int filter_run(Filter *self, enum access access, filter_work *work, void *argume
         filter_release(self);
     } while (result == -EINTR && PyErr_CheckSignals() == 0);
     return raise_if_failed(result);
+}
+
+/* PyGILState_Check() always says yes in a process that has had a subinterpreter. */
+static bool holds_gil(void)
+{
+#if PY_VERSION_HEX >= 0x030D0000
+    PyThreadState *holder = PyThreadState_GetUnchecked();
+#else
+    PyThreadState *holder = _PyThreadState_UncheckedGet();
+#endif
+    return holder && holder == PyGILState_GetThisThreadState();
+}
+
+struct long_call {
+    bool changes_memory;
+    filter_work *work;
+    void *argument;
+};
+
+static int work_long(evb_filter *handle, void *argument)
+{
+    const struct long_call *call = argument;
+    PyThreadState *state = holds_gil() ? PyEval_SaveThread() : NULL;
+    if (call->changes_memory)
+        pthread_rwlock_rdlock(&changing);
+    int result = call->work(handle, call->argument);
+    if (call->changes_memory)
+        allow_changes();
+    if (state)
+        PyEval_RestoreThread(state);
+    return result;
+}
+
+int filter_run_long(Filter *self, enum access access, filter_work *work, void *argument)
+{
+    struct long_call call = {access == ACCESS_CHANGE && !self->location, work, argument};
+    return filter_run(self, access, work_long, &call);
 }
 
 int filter_sync(Filter *self)

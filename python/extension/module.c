@@ -195,6 +195,8 @@ static PyMethodDef functions[] = {
     {"from_bytes", filter_from_bytes, METH_O, NULL},
     {"merge", merge, METH_VARARGS, NULL},
     {"unite", unite, METH_VARARGS, NULL},
+    {"split", digests_split, METH_VARARGS, NULL},
+    {"join", digests_join, METH_VARARGS, NULL},
     {"open_records", records_open, METH_VARARGS, NULL},
     {"read_records", records_read, METH_O, NULL},
     {0},
@@ -224,7 +226,10 @@ PyMODINIT_FUNC PyInit__native(void)
          PyModule_AddIntMacro(module, EVB_HAS_SEED) || PyModule_AddIntMacro(module, EVB_GROW) ||
          PyModule_AddIntMacro(module, EVB_INTERSECT) ||
          PyModule_AddIntMacro(module, EVB_SUBTRACT) || PyModule_AddIntMacro(module, EVB_SET_TTL) ||
-         PyModule_AddIntMacro(module, EVB_CONVERT)))
+         PyModule_AddIntMacro(module, EVB_CONVERT) ||
+         PyModule_AddIntMacro(module, EVB_OP_CONTAINS) ||
+         PyModule_AddIntMacro(module, EVB_OP_ADD) || PyModule_AddIntMacro(module, EVB_OP_ADD_NEW) ||
+         PyModule_AddIntMacro(module, EVB_OP_REMOVE)))
         Py_CLEAR(module);
     return module;
 }

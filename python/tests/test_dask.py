@@ -3,16 +3,23 @@
 import bz2
 import gzip
 import lzma
+import os
 import shutil
+import signal
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import dask.bag
+import dask.dataframe
+import dask.sizeof
+import pandas
 import pytest
 from distributed import Client, LocalCluster
 
 import everbloom
-from everbloom.dask import from_bag, from_files
+from everbloom.dask import Shards, from_bag, from_files
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -20,8 +27,8 @@ def cluster(tmp_path_factory):
     with LocalCluster(n_workers=2, threads_per_worker=1, processes=True, host="127.0.0.1",
                       dashboard_address=None, scheduler_kwargs={"dashboard": False},
                       local_directory=tmp_path_factory.mktemp("workers")) as workers:
-        with Client(workers):
-            yield
+        with Client(workers) as client:
+            yield client
 
 
 @pytest.mark.parametrize("partitions, options", [
@@ -39,6 +46,94 @@ def test_every_key_within_the_rate(urls, partitions, options):
     assert all(union.contains_many(keys))
     assert union.stats()["fpr"] <= union.stats()["fpr_target"] == 0.01
     assert sum(union.contains_many(urls(100000, "absent"))) <= 1000 + 4 * 1000**0.5
+
+
+def test_the_default_is_exact_and_tells_dask_its_size(urls):
+    union = from_bag(dask.bag.from_sequence(urls(40000) * 2, npartitions=20))
+    assert len(union) == 40000 and all(union.contains_many(urls(40000)))
+    assert dask.sizeof.sizeof(union) > 40000 * 7
+
+
+def held(shards):
+    return [len(everbloom.open(location, "r")) for location in shards.locations]
+
+
+def test_shards_give_each_new_record_once_until_it_is_marked(urls):
+    def url(record):
+        return record[1]
+
+    shards, keys = Shards("seen", 3), urls(3000)
+    shards.add(dask.bag.from_sequence(keys[:1000], npartitions=2))
+    records = list(enumerate(keys + keys[::-1]))
+    new = shards.new(dask.bag.from_sequence(records, npartitions=5), url)
+    assert new.compute() == records[1000:3000] and sum(held(shards)) == 1000
+    shards.add(new, url)
+    assert new.compute() == records[1000:3000] and min(held(shards)) > 900
+    assert all(everbloom.merge(shards.locations).contains_many(keys))
+    shards.remove(dask.bag.from_sequence(keys[:10], npartitions=2))
+    assert shards.new(dask.bag.from_sequence(keys, npartitions=2)).compute() == keys[:10]
+
+
+def test_shards_take_a_dataframe_column(urls):
+    table = pandas.DataFrame({"url": urls(700) * 2, "number": [n % 50 for n in range(1400)]})
+    frame, shards = dask.dataframe.from_pandas(table, npartitions=3), Shards("seen", 2)
+    new = shards.new(frame, "url")
+    assert new.compute().values.tolist() == table[:700].values.tolist()
+    shards.add(new, "url")
+    assert len(shards.new(frame.url)) == 0
+    assert shards.new(frame.number).compute().tolist() == list(range(50))
+
+
+def test_the_folder_keeps_its_count_and_misses_a_lost_shard():
+    locations = Shards("seen", 3, ttl="1d").locations
+    assert Shards("seen").locations == locations
+    for options in {"count": 4}, {"ttl": "2d"}:
+        with pytest.raises(everbloom.OptionError):
+            Shards("seen", **options)
+    os.remove(locations[1])
+    with pytest.raises(FileNotFoundError):
+        Shards("seen")
+
+
+def test_records_that_change_when_computed_again_are_refused():
+    new = Shards("seen", 2).new(dask.bag.range(9, 1).map(lambda _: os.urandom(8)))
+    with pytest.raises(everbloom.Error, match="computed again"):
+        new.compute()
+
+
+def test_a_worker_is_killed_during_new(cluster, urls):
+    fuse, keys = os.path.abspath("fuse"), urls(4000)
+
+    def key(record):
+        if record == keys[-1] and os.path.exists(fuse):
+            os.remove(fuse)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return record
+
+    Path(fuse).touch()
+    new = Shards("seen", 3).new(dask.bag.from_sequence(keys[:9] + keys, npartitions=6), key)
+    assert not os.path.exists(fuse) and new.compute() == keys
+
+
+@pytest.mark.parametrize("call, before, after", [("add", 1000, 4000), ("remove", 5000, 1000)])
+def test_a_worker_is_killed_at_a_shard(cluster, urls, call, before, after):
+    def has_shard_open():
+        import psutil
+        return any(file.path == last for file in psutil.Process().open_files()) and os.getpid()
+
+    shards = Shards("seen", 3)
+    last = os.path.realpath(shards.locations[-1])
+    shards.add(dask.bag.from_sequence(urls(before), npartitions=2))
+    cluster.wait_for_workers(2)
+    with ThreadPoolExecutor() as pool:
+        with everbloom.open(last) as shard, shard.transaction():
+            done = pool.submit(getattr(shards, call),
+                               dask.bag.from_sequence(urls(4000), npartitions=4))
+            while not (waiting := max(cluster.run(has_shard_open).values())):
+                time.sleep(0.02)
+            os.kill(waiting, signal.SIGKILL)
+        done.result()
+    assert sum(held(shards)) == after
 
 
 def test_an_empty_bag():

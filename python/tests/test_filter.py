@@ -124,7 +124,7 @@ def test_from_bytes_takes_any_buffer():
 
 def test_bad_keys(anywhere):
     with everbloom.open(anywhere) as seen:
-        for key in (5, None, bytearray(b"a")):
+        for key in (5.0, True, None, bytearray(b"a")):
             with pytest.raises(TypeError, match="str or bytes"):
                 seen.add(key)
         with pytest.raises(UnicodeEncodeError):
@@ -133,7 +133,7 @@ def test_bad_keys(anywhere):
             with pytest.raises(TypeError, match="not one key"):
                 method("abc")
         with pytest.raises(TypeError):
-            seen.add_many(["a", 5])
+            seen.add_many(["a", None])
         assert "a" not in seen
 
 

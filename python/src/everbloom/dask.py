@@ -1,4 +1,4 @@
-"""Build one filter from many partitions with Dask."""
+"""With Dask: dedup against stored shards, or build one filter from many partitions."""
 
 import os
 from functools import partial
@@ -9,6 +9,9 @@ from dask.bag.core import Bag, from_sequence
 import everbloom
 from ._options import Location, absolute, numbers
 from ._records import Fields, keys_in, make_rules
+from ._shards import Shards
+
+__all__ = ["Shards", "from_bag", "from_files"]
 
 _FAN_IN = 8
 _DEFAULT_SHARDS = 8
@@ -21,15 +24,9 @@ def from_bag(bag: Bag, **options: Any) -> everbloom.Filter:
     Each partition fills a filter on a worker, and those are merged as a tree.
     """
     options = {name: value for name, value in options.items() if value is not None}
-    checked = numbers(**options)
-    if options.get("variant") not in ("classic", "counting") and "bits" not in options:
-        # The parts of a growing filter divide its share of the rate between them. Those of a
-        # fixed one are each sized for the union, and fold into one tier.
-        shards = int(checked.get("shards", _DEFAULT_SHARDS))
-        most = max(1, _MOST_SHARDS // shards)
-        if bag.npartitions > most:
-            bag = bag.repartition(npartitions=most)  # type: ignore[no-untyped-call]
-        options["shards"] = shards * bag.npartitions
+    numbers(**options)
+    if _is_scalable(options):
+        bag, options["shards"] = _share_rate(bag, int(options.get("shards", _DEFAULT_SHARDS)))
     result: everbloom.Filter = bag.reduction(  # type: ignore[no-untyped-call]
         partial(_fill, options), partial(_unite, options), split_every=_FAN_IN).compute()
     return result
@@ -50,6 +47,20 @@ def from_files(paths: Iterable[Location], *, fields: Fields = None, delimiter: s
         return everbloom.open(**options)
     files = from_sequence(names, partition_size=1)  # type: ignore[no-untyped-call]
     return from_bag(files.map(partial(keys_in, rules)).flatten(), **options)
+
+
+def _is_scalable(options: dict[str, Any]) -> bool:
+    if "variant" in options:
+        return options["variant"] in ("scalable", "scalable-counting")
+    return "bits" not in options and ("fpr" in options or "layout" in options)
+
+
+def _share_rate(bag: Bag, shards: int) -> tuple[Bag, int]:
+    """Parts of a growing Bloom filter divide its share of the rate. Other parts need no share."""
+    most = max(1, _MOST_SHARDS // shards)
+    if bag.npartitions > most:
+        bag = bag.repartition(npartitions=most)  # type: ignore[no-untyped-call]
+    return bag, shards * bag.npartitions
 
 
 def _fill(options: dict[str, Any], keys: Iterable[str | bytes]) -> everbloom.Filter:

@@ -1,0 +1,167 @@
+/* Arrow arrays and streams, through Arrow's C data interface, which fixes these structures. */
+#include "columns.h"
+
+struct schema {
+    const char *format, *name, *metadata;
+    int64_t flags, child_count;
+    struct schema **children, *dictionary;
+    void (*release)(struct schema *);
+    void *producer;
+};
+
+struct array {
+    int64_t length, null_count, offset, buffer_count, child_count;
+    const void **buffers;
+    struct array **children, *dictionary;
+    void (*release)(struct array *);
+    void *producer;
+};
+
+struct stream {
+    int (*get_schema)(struct stream *, struct schema *);
+    int (*get_next)(struct stream *, struct array *);
+    const char *(*get_last_error)(struct stream *);
+    void (*release)(struct stream *);
+    void *producer;
+};
+
+static const struct {
+    const char *format;
+    enum cell_kind kind;
+    size_t width;
+} types[] = {
+    {"c", CELL_SIGNED, 1},   {"s", CELL_SIGNED, 2},   {"i", CELL_SIGNED, 4},
+    {"l", CELL_SIGNED, 8},   {"C", CELL_UNSIGNED, 1}, {"S", CELL_UNSIGNED, 2},
+    {"I", CELL_UNSIGNED, 4}, {"L", CELL_UNSIGNED, 8}, {"u", CELL_OFFSET, 4},
+    {"U", CELL_OFFSET, 8},   {"z", CELL_OFFSET, 4},   {"Z", CELL_OFFSET, 8},
+    {"vu", CELL_VIEW, 16},   {"vz", CELL_VIEW, 16},
+};
+
+static int find_cells(const struct schema *schema, const struct array *array, struct chunk *chunk)
+{
+    if (strncmp(schema->format, "w:", 2) == 0) {
+        chunk->kind = CELL_FIXED;
+        chunk->width = strtoul(schema->format + 2, NULL, 10);
+    }
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++) {
+        if (strcmp(schema->format, types[i].format) == 0) {
+            chunk->kind = types[i].kind;
+            chunk->width = types[i].width;
+        }
+    }
+    if (!chunk->width) {
+        PyErr_Format(PyExc_TypeError,
+                     "a column holds strings, bytes or integers, not Arrow's format '%s'",
+                     schema->format);
+        return -1;
+    }
+    chunk->cells = (const char *)array->buffers[1] + (size_t)array->offset * chunk->width;
+    chunk->buffers = array->buffers + 2;
+    return 0;
+}
+
+static bool is_null(const struct array *array, size_t row)
+{
+    const uint8_t *valid = array->null_count ? array->buffers[0] : NULL;
+    row += (size_t)array->offset;
+    return valid && !(valid[row / 8] >> row % 8 & 1);
+}
+
+static int refuse_null(size_t row)
+{
+    PyErr_Format(PyExc_TypeError, "row %zu is null, which is no key", row);
+    return -1;
+}
+
+static int read_array(const struct schema *schema, const struct array *array, struct column *column)
+{
+    size_t first = column->rows, count = (size_t)array->length;
+    if (!count)
+        return 0;
+    if (strcmp(schema->format, "n") == 0)
+        return refuse_null(first);
+    struct chunk *chunk = column_extend(column, count);
+    if (!chunk || find_cells(schema, array, chunk) < 0)
+        return -1;
+    const struct array *words = array->dictionary;
+    if (words) {
+        if (!(chunk->dictionary = PyMem_Calloc(1, sizeof *chunk))) {
+            PyErr_NoMemory();
+            return -1;
+        }
+        if (find_cells(schema->dictionary, words, chunk->dictionary) < 0)
+            return -1;
+    }
+    for (size_t row = 0; (array->null_count || (words && words->null_count)) && row < count; row++)
+        if (is_null(array, row) || (words && is_null(words, chunk_integer(chunk, row))))
+            return refuse_null(first + row);
+    return 0;
+}
+
+/* Hands a new reference to the column, and lends it back. */
+static PyObject *own(struct column *column, PyObject *object)
+{
+    bool kept = object && PyList_Append(column->owners, object) == 0;
+    Py_XDECREF(object);
+    return kept ? object : NULL;
+}
+
+static void free_array(PyObject *capsule)
+{
+    struct array *array = PyCapsule_GetPointer(capsule, NULL);
+    if (array->release)
+        array->release(array);
+    PyMem_Free(array);
+}
+
+static int stream_failed(struct stream *stream)
+{
+    const char *cause = stream->get_last_error(stream);
+    PyErr_Format(PyExc_OSError, "the Arrow stream failed: %s", cause ? cause : "it gave no cause");
+    return -1;
+}
+
+static int read_arrays(struct stream *stream, const struct schema *schema, struct column *column)
+{
+    for (;;) {
+        struct array *array = PyMem_Calloc(1, sizeof *array);
+        PyObject *capsule = array ? PyCapsule_New(array, NULL, free_array) : PyErr_NoMemory();
+        if (!capsule)
+            PyMem_Free(array);
+        if (!capsule || !own(column, capsule))
+            return -1;
+        if (stream->get_next(stream, array))
+            return stream_failed(stream);
+        if (!array->release)
+            return 0;
+        if (read_array(schema, array, column) < 0)
+            return -1;
+    }
+}
+
+static int read_stream(PyObject *keys, struct column *column)
+{
+    PyObject *capsule = own(column, PyObject_CallMethod(keys, "__arrow_c_stream__", NULL));
+    struct stream *stream = capsule ? PyCapsule_GetPointer(capsule, "arrow_array_stream") : NULL;
+    struct schema schema;
+    if (!stream)
+        return -1;
+    if (stream->get_schema(stream, &schema))
+        return stream_failed(stream);
+    int result = read_arrays(stream, &schema, column);
+    schema.release(&schema);
+    return result;
+}
+
+int arrow_read(PyObject *keys, struct column *column)
+{
+    if (!PyObject_HasAttrString(keys, "__arrow_c_array__"))
+        return read_stream(keys, column);
+    PyObject *pair = own(column, PyObject_CallMethod(keys, "__arrow_c_array__", NULL)), *type,
+             *data;
+    if (!pair || !PyArg_UnpackTuple(pair, "__arrow_c_array__", 2, 2, &type, &data))
+        return -1;
+    const struct schema *schema = PyCapsule_GetPointer(type, "arrow_schema");
+    const struct array *array = schema ? PyCapsule_GetPointer(data, "arrow_array") : NULL;
+    return array ? read_array(schema, array, column) : -1;
+}
