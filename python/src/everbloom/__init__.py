@@ -134,7 +134,8 @@ def _merge_in_memory(inputs: Iterable[Filter | Location], options: dict[str, flo
     with contextlib.ExitStack() as stack:
         filters = tuple(each if isinstance(each, Filter)
                         else stack.enter_context(open(each, "r")) for each in inputs)
-        return _native.unite(filters, tuple(sorted(set(filters), key=id)), options, in_place)
+        result = _native.unite(filters, tuple(sorted(set(filters), key=id)), options, in_place)
+    return result
 
 
 def _merge_to(output: Location, inputs: Iterable[Filter | Location],
