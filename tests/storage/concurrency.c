@@ -18,6 +18,20 @@ enum {
     DOOMED_END = KEYS + KEYS / 2 /* the keys from KEYS to here are for the remover */
 };
 
+#ifdef __SANITIZE_THREAD__
+/* ThreadSanitizer does not see mremap(). When addresses that one thread gave up that way go to
+ * another, it takes the two for a race. So here the same is done by calls that it does see. */
+void *mremap(void *old, size_t size, size_t new_size, int flags, ...)
+{
+    REQUIRE(flags == MREMAP_MAYMOVE);
+    void *moved = mmap(NULL, new_size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    REQUIRE(moved != MAP_FAILED);
+    memcpy(moved, old, size < new_size ? size : new_size);
+    munmap(old, size);
+    return moved;
+}
+#endif
+
 static struct board {
     enum store store;
     atomic_int next_worker, writers_done;
