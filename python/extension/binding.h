@@ -119,9 +119,9 @@ PyObject *filter_update(PyObject *self, PyObject *keys);
 
 extern PyNumberMethods filter_operators;
 Py_ssize_t filter_length(PyObject *self);
-PyObject *filter_sizeof(PyObject *self, PyObject *unused);
+PyObject *filter_sizeof(PyObject *object, PyObject *unused);
 PyObject *filter_discard(PyObject *self, PyObject *key);
-PyObject *filter_clear(PyObject *self, PyObject *unused);
+PyObject *filter_clear(PyObject *object, PyObject *unused);
 
 /* Swaps new contents into a claimed filter in memory. That happens under the GIL, so threads and
  * children of fork() find either the old contents or the new. */
