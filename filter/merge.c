@@ -8,7 +8,7 @@
 enum { EXACT_ONLY = EVB_INTERSECT | EVB_SUBTRACT | EVB_SET_TTL | EVB_CONVERT };
 
 static int check_pair(const struct evb_contents *first, const struct evb_contents *other,
-                      const evb_options *options)
+                      const evb_options *options, evb_merge_report *report)
 {
     const struct evb_config *a = &first->config, *b = &other->config;
 #define DIFFER(format, ...)                                                                        \
@@ -24,27 +24,29 @@ static int check_pair(const struct evb_contents *first, const struct evb_content
                       "takes 128)",
                       64 << a->wide, 64 << b->wide);
     if (a->ttl != b->ttl && !(options->flags & EVB_SET_TTL))
-        return DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
+        return report->obstacle = EVB_OTHER_TTL,
+               DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
                       evb_ttl_words(b->ttl).text);
 #undef DIFFER
     return 0;
 }
 
-static int check_inputs(evb_filter *const *filters, size_t count, const evb_options *options)
+static int check_inputs(evb_filter *const *filters, size_t count, const evb_options *options,
+                        evb_merge_report *report)
 {
     for (size_t i = 0; i < count; i++) {
         const struct evb_contents *contents = filters[i]->contents;
         TRY(evb_check_readable(filters[i]));
         if (options->flags & EXACT_ONLY && !contents->variant->list)
-            return evb_fail(EVB_EMISMATCH,
-                            "%s is a %s filter, whose cells do not tell its keys apart; only "
-                            "quotient filters can be %s",
-                            evb_contents_name(contents), contents->variant->name,
-                            options->flags & EVB_INTERSECT  ? "intersected"
-                            : options->flags & EVB_SUBTRACT ? "subtracted"
-                            : options->flags & EVB_CONVERT  ? "converted"
-                                                            : "given a new TTL");
-        TRY(check_pair(filters[0]->contents, contents, options));
+            return evb_obstruct(report, EVB_NOT_EXACT, EVB_EMISMATCH,
+                                "%s is a %s filter, whose cells do not tell its keys apart; only "
+                                "quotient filters can be %s",
+                                evb_contents_name(contents), contents->variant->name,
+                                options->flags & EVB_INTERSECT  ? "intersected"
+                                : options->flags & EVB_SUBTRACT ? "subtracted"
+                                : options->flags & EVB_CONVERT  ? "converted"
+                                                                : "given a new TTL");
+        TRY(check_pair(filters[0]->contents, contents, options, report));
     }
     return 0;
 }
@@ -58,7 +60,8 @@ static bool converts(const evb_options *options)
 static int merge_filters(evb_filter *const *filters, size_t count, const evb_options *options,
                          struct evb_output *output, evb_merge_report *report)
 {
-    TRY(check_inputs(filters, count, options));
+    *report = (evb_merge_report){0};
+    TRY(check_inputs(filters, count, options, report));
     /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): check_arguments() refuses 0 */
     struct evb_contents **inputs = calloc(count, sizeof(void *));
     if (!inputs)
@@ -71,7 +74,6 @@ static int merge_filters(evb_filter *const *filters, size_t count, const evb_opt
     bool timed = inputs[0]->config.ttl || options->flags & (EVB_SET_TTL | EVB_CONVERT);
     struct evb_merging merging = {inputs, count, options, timed ? evb_clock(options) : EVB_TIMELESS,
                                   report};
-    *report = (evb_merge_report){0};
     int result = exact && (exact < count || converts(options))
                      ? evb_pour(&merging, exact, output)
                      : inputs[0]->variant->merge(&merging, output);
@@ -96,7 +98,7 @@ static int check_arguments(size_t count, const evb_options *given, evb_options *
 
 static int give_report(int result, const evb_merge_report *own, evb_merge_report *report)
 {
-    if (report && (result == 0 || result == EVB_ERATE || result == EVB_EMISMATCH))
+    if (report && (result == 0 || result == EVB_ERATE || own->obstacle))
         evb_sized_write(report, own, sizeof *own);
     return result;
 }
@@ -151,7 +153,7 @@ static int absorb_into(evb_filter *total, struct job *job, struct evb_contents *
         struct evb_contents *contents = job->filters[i]->contents;
         if (!contents->variant->absorb || !total->contents->variant->absorb)
             return 0;
-        TRY(check_pair(total->contents, contents, &job->options));
+        TRY(check_pair(total->contents, contents, &job->options, &job->report));
         if (!evb_same_store(evb_store_of(job->filters[i]), evb_store_of(total)))
             others[merging.count++] = contents;
     }
@@ -179,8 +181,7 @@ static int absorb(struct job *job)
 }
 
 /* Returns the input that is also the output, if any, in *own. */
-static int check_in_place(const struct job *job, const struct evb_store *store,
-                          const evb_filter **own)
+static int check_in_place(struct job *job, const struct evb_store *store, const evb_filter **own)
 {
     bool blooms = false;
     for (size_t i = 0; i < job->count; i++) {
@@ -191,8 +192,9 @@ static int check_in_place(const struct job *job, const struct evb_store *store,
     if (*own && (*own)->contents->variant->list &&
         (converts(&job->options) ? !(job->options.flags & EVB_REPLACE)
                                  : blooms && !(job->options.flags & EXACT_ONLY)))
-        return evb_fail(EVB_EMISMATCH, "this would turn a quotient filter into a Bloom filter for "
-                                       "good; write the result to another name");
+        return evb_obstruct(&job->report, EVB_IRREVERSIBLE, EVB_EMISMATCH,
+                            "this would turn a quotient filter into a Bloom filter for "
+                            "good; write the result to another name");
     return 0;
 }
 

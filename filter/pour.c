@@ -74,8 +74,8 @@ static int make_filter(struct pouring *pouring, size_t place)
              given = options.capacity;
     bool fixed = options.variant == EVB_CLASSIC || options.variant == EVB_COUNTING;
     if (!pouring->blooms.count && fixed && given && given < keys)
-        return evb_fail(EVB_EOPTION, "%" PRIu64 " keys do not fit in a capacity of %" PRIu64, keys,
-                        given);
+        return evb_obstruct(pouring->exact.report, EVB_TOO_SMALL, EVB_EOPTION,
+                            "%" PRIu64 " keys do not fit in a capacity of %" PRIu64, keys, given);
     while (options.capacity < keys)
         options.capacity = pouring->blooms.count && given ? 2 * options.capacity : keys;
     pouring->clocks[place] = pouring->keys[place].keys
@@ -86,8 +86,9 @@ static int make_filter(struct pouring *pouring, size_t place)
     TRY(evb_create(NULL, &options, &pouring->filters[place]));
     struct evb_config *config = &pouring->filters[place]->contents->config;
     if (config->wide)
-        return evb_fail(EVB_EMISMATCH, "a quotient filter keeps 64-bit digests, and a Bloom filter "
-                                       "with a rate below 1e-8, or none, needs 128");
+        return evb_obstruct(pouring->exact.report, EVB_TOO_STRICT, EVB_EMISMATCH,
+                            "a quotient filter keeps 64-bit digests, and a Bloom filter "
+                            "with a rate below 1e-8, or none, needs 128");
     config->capacity = given ? given : config->capacity;
     return 0;
 }
@@ -133,6 +134,11 @@ static evb_options options_for(const struct pouring *pouring)
 
 int evb_pour(const struct evb_merging *merging, size_t exact, struct evb_output *output)
 {
+    const evb_options *asked = merging->options;
+    if (asked->flags & EVB_CONVERT && (asked->seed || asked->flags & EVB_HAS_SEED) &&
+        asked->seed != merging->inputs[0]->config.seed)
+        return evb_fail(EVB_EOPTION,
+                        "a conversion keeps the digests, so it cannot change their seed");
     struct pouring pouring = {.exact = *merging, .blooms = *merging};
     pouring.exact.count = exact;
     pouring.blooms.inputs += exact;

@@ -326,6 +326,16 @@ int evb_export(evb_filter *filter, void **bytes, size_t *size);
 /* Makes a filter in memory from an export or from the bytes of a file, verifying them all. */
 int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **filter);
 
+/* The causes of a refused merge that have a way out of their own. */
+enum evb_obstacle {
+    EVB_SHARED_ORIGIN = 1, /* two counting filters have counts in common */
+    EVB_NOT_EXACT,         /* an input is a Bloom filter, and a flag needs quotient filters */
+    EVB_OTHER_TTL,
+    EVB_TOO_STRICT,  /* a conversion's rate needs 128-bit digests */
+    EVB_TOO_SMALL,   /* a conversion's capacity is less than the keys */
+    EVB_IRREVERSIBLE /* the output is a quotient input, and would become a Bloom filter */
+};
+
 typedef struct evb_merge_report {
     size_t size;
     uint64_t tiers_read;   /* live tiers in the inputs */
@@ -334,10 +344,10 @@ typedef struct evb_merge_report {
     uint64_t bytes;        /* of cells in the result */
     double keys;           /* as in evb_stats */
     uint64_t keys_upper_bound;
-    double fpr;             /* measured; after EVB_ERATE, what the result would have had */
-    double fpr_target;      /* 0 if none */
-    double fpr_needed;      /* after EVB_ERATE, a round `fpr` that is accepted; 0 if none can be */
-    uint64_t shared_origin; /* after EVB_EMISMATCH, 1 if two inputs have counts in common */
+    double fpr;        /* measured; after EVB_ERATE, what the result would have had */
+    double fpr_target; /* 0 if none */
+    double fpr_needed; /* after EVB_ERATE, a round `fpr` that is accepted; 0 if none can be */
+    uint64_t obstacle; /* after EVB_EMISMATCH or EVB_EOPTION, an enum evb_obstacle or 0 */
 } evb_merge_report;
 
 /* Writes the union of the filters at `inputs` to `output`, atomically, verifying what it reads.

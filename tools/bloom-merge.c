@@ -77,17 +77,20 @@ static void raise_open_file_limit(void)
 
 static const char *way_out_of_mismatch(const evb_merge_report *report)
 {
-    if (report->shared_origin)
+    switch (report->obstacle) {
+    case EVB_SHARED_ORIGIN:
         return "merge the shards afresh";
-    if (cli_cause_has("only quotient filters can"))
+    case EVB_NOT_EXACT:
         return "add its keys to a new filter of the default variant";
-    if (cli_cause_has("needs 128"))
-        return "give -p a rate of 1e-8 or looser";
-    if (cli_cause_has("their TTLs differ"))
+    case EVB_OTHER_TTL:
         return "if they are quotient filters, choose one with --ttl";
-    if (cli_cause_has("another name"))
+    case EVB_TOO_STRICT:
+        return "give -p a rate of 1e-8 or looser";
+    case EVB_IRREVERSIBLE:
         return NULL;
-    return "query the filters one by one, or add their keys to a new one";
+    default:
+        return "query the filters one by one, or add their keys to a new one";
+    }
 }
 
 static _Noreturn void refuse(int error, const evb_options *merge, const evb_merge_report *report)
@@ -100,7 +103,7 @@ static _Noreturn void refuse(int error, const evb_options *merge, const evb_merg
     if (error == EVB_ERATE || error == EVB_EMISMATCH)
         piped_fail(way_out_of_mismatch(report));
     if (error == EVB_EOPTION && merge->variant)
-        piped_fail(cli_cause_has("do not fit") ? "leave out -n" : cli_usual_way_out(error));
+        piped_fail(report->obstacle == EVB_TOO_SMALL ? "leave out -n" : cli_usual_way_out(error));
     if (error == EVB_EOPTION && merge->fpr == 0 && (merge->flags & EVB_GROW))
         piped_fail("give one with -p RATE");
     if (error == EVB_EOPTION && merge->fpr != 0)

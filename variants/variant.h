@@ -38,6 +38,9 @@ struct evb_merging {
     evb_merge_report *report;
 };
 
+/* evb_fail(), noting in a merge's report what stands in the way. */
+#define evb_obstruct(report, what, ...) ((report)->obstacle = (what), evb_fail(__VA_ARGS__))
+
 /* Is given digests that all expire at one time, or at 0 if there is no TTL. */
 typedef int evb_digests_fn(void *context, const uint64_t *digests, size_t count, int64_t expires);
 

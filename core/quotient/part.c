@@ -224,7 +224,7 @@ int evb_part_build(struct evb_set *set, unsigned index, uint64_t count, uint64_t
                                  lines * (EVB_LINE_BYTES + sizeof(uint32_t))));
     struct draft draft = make_draft(set, count, lines);
     /* Digests that were chosen to crowd a few lines would leave the other lines empty. */
-    if (draft.spilled_count > count / 2)
+    if (lines > 1 && draft.spilled_count > count / 2)
         draft = make_draft(set, count, evb_part_lines_for(set, index, count - draft.spilled_count));
     TRY(evb_part_allocate(set, index, draft.line_count, draft.spilled_count, incoming));
     memcpy(set->parts[index].lines, draft.lines, draft.line_count * EVB_LINE_BYTES);

@@ -151,6 +151,16 @@ int evb_part_copy(struct evb_set *into, const struct evb_set *from, unsigned ind
     return rebuild(into, from, index, 0);
 }
 
+int evb_part_pack(struct evb_set *into, const struct evb_set *from, unsigned index)
+{
+    uint64_t *items;
+    int64_t count = evb_part_items(from, index, into, &items);
+    TRY(count <= 0 ? (int)count : evb_part_build(into, index, (uint64_t)count, 1, 0));
+    if (from->timed)
+        memmove(into->labels[index], from->labels[index], sizeof from->labels[index]);
+    return 0;
+}
+
 int evb_part_expect(struct evb_set *set, unsigned index, uint64_t more)
 {
     const struct evb_part *part = &set->parts[index];

@@ -136,6 +136,9 @@ int64_t evb_part_items(const struct evb_set *set, unsigned index, struct evb_set
  * the size that suits them. `into` may be `from`. */
 int evb_part_copy(struct evb_set *into, const struct evb_set *from, unsigned index);
 
+/* The same with a single line and all the keys, so that nearly all are in the spill. */
+int evb_part_pack(struct evb_set *into, const struct evb_set *from, unsigned index);
+
 /* part.c. Makes a part of the first `count` items in the scratch memory, which are distinct. It
  * gets at most so many lines, and room for `incoming` keys. A failure leaves the part as it was. */
 int evb_part_build(struct evb_set *set, unsigned index, uint64_t count, uint64_t lines,

@@ -72,11 +72,6 @@ void cli_usage(const char *format, ...)
     exit(EXIT_TROUBLE);
 }
 
-bool cli_cause_has(const char *words)
-{
-    return strstr(evb_last_error(), words) != NULL;
-}
-
 const char *cli_usual_way_out(int error)
 {
     switch (error) {
@@ -95,10 +90,7 @@ const char *cli_usual_way_out(int error)
     case EVB_EOPTION:
         return "see --help";
     case EVB_ECONFLICT:
-        return cli_cause_has("exists with TTL") || cli_cause_has("exists with no TTL")
-                   ? "leave the option out, or give a quotient filter another with bloom-merge "
-                     "--ttl"
-                   : "leave the option out, or name a new filter";
+        return "leave the option out, or name a new filter; a quotient filter's TTL can be changed with bloom-merge --ttl";
     case EVB_ENOTFILTER:
         return "check the name";
     case EVB_EVERSION:
@@ -106,9 +98,7 @@ const char *cli_usual_way_out(int error)
     case EVB_EDAMAGED:
         return "restore a copy (bloom-inspect --verify locates the damage)";
     case EVB_EFULL:
-        if (cli_cause_has("64-bit digests"))
-            return "'bloom-merge -p 1e-6 -o FILTER FILTER' loosens that";
-        return "'bloom-merge --grow -o FILTER FILTER' lets it grow";
+        return "'bloom-merge --grow -o FILTER FILTER' lets it grow, and 'bloom-merge -p 1e-6 -o FILTER FILTER' sets its rate";
     case EVB_ETOOBIG:
         return "lower --capacity or loosen --fpr";
     case EVB_EREPLACED:

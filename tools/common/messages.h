@@ -23,9 +23,6 @@ bool cli_is_control(const char *text);
 _Noreturn void cli_fail(const char *format, ...) CLI_PRINTF;
 _Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
 
-/* Whether evb_last_error() has these words. One code can have causes with different ways out. */
-bool cli_cause_has(const char *words);
-
 /* What most users should do about the library's last error, or NULL. */
 const char *cli_usual_way_out(int error);
 

@@ -159,10 +159,21 @@ static void release_if_large(struct evb_part_reader *reader, unsigned index)
     }
 }
 
-static int combine_part(void *source, unsigned index, const struct evb_set **result)
+/* Only a union of several can meet a digest twice, and needs a set to find that out. */
+static bool unites(const struct combination *job)
 {
-    struct combination *job = source;
-    bool unites = !(job->flags & (EVB_INTERSECT | EVB_SUBTRACT));
+    return job->count > 1 && !(job->flags & (EVB_INTERSECT | EVB_SUBTRACT));
+}
+
+static int add_to_result(struct combination *job, unsigned index)
+{
+    TRY(evb_part_expect(job->result, index, job->keys.count));
+    return by_expiry(&job->keys, add_to_set, job->result);
+}
+
+/* Leaves a part of a union in the job's set, and of anything else in its keys. */
+static int read_inputs(struct combination *job, unsigned index)
+{
     if (index)
         evb_part_clear(job->result, index - 1);
     for (size_t i = 0; i < job->count; i++) {
@@ -171,16 +182,23 @@ static int combine_part(void *source, unsigned index, const struct evb_set **res
         int64_t times[EVB_LABELS];
         TRY(evb_reader_part(&input->reader, index, &set));
         convert_labels(job, input, set, index, times);
-        if (unites || i == 0)
+        if (unites(job) || i == 0)
             TRY(take_keys(job, set, index, times));
         else
             sift(job, input, set, times);
         release_if_large(&input->reader, index);
-        if (unites || i + 1 == job->count) {
-            TRY(evb_part_expect(job->result, index, job->keys.count));
-            TRY(by_expiry(&job->keys, add_to_set, job->result));
-        }
+        if (unites(job))
+            TRY(add_to_result(job, index));
     }
+    return 0;
+}
+
+static int combine_part(void *source, unsigned index, const struct evb_set **result)
+{
+    struct combination *job = source;
+    TRY(read_inputs(job, index));
+    if (!unites(job))
+        TRY(add_to_result(job, index));
     *result = job->result;
     return evb_part_copy(job->result, job->result, index);
 }
@@ -285,12 +303,11 @@ int evb_quotient_list(const struct evb_merging *merging, evb_digests_fn *each, v
     struct combination job;
     int result = start(&job, merging);
     for (unsigned index = 0; index < EVB_PARTS && result >= 0; index++) {
-        const struct evb_set *set;
         int64_t times[EVB_LABELS] = {0};
-        result = combine_part(&job, index, &set);
+        result = read_inputs(&job, index);
         for (unsigned label = 1; job.ttl && label < EVB_LABELS; label++)
             times[label] = job.result->labels[index][label].expires;
-        if (result >= 0)
+        if (result >= 0 && unites(&job))
             result = take_keys(&job, job.result, index, times);
         if (result >= 0)
             result = by_expiry(&job.keys, each, context);

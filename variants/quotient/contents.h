@@ -96,6 +96,9 @@ static inline bool evb_time_possible(int64_t time)
 EVB_OP(read_table, evb_quotient_read_table);
 EVB_OP(verify, evb_quotient_verify);
 
+/* A part of up to so many keys is stored as one line and a spill, which fill one block. */
+enum { EVB_PACKED_KEYS = 500 };
+
 /* Sets the offsets and the count of keys from an image's table. */
 void evb_locate_parts(struct evb_quotient *quotient, const struct evb_part_table *table);
 

@@ -179,7 +179,7 @@ int evb_part_read(const struct evb_quotient *quotient, unsigned index, struct ev
     TRY(check_part(set, index, set->scratch, entry));
     evb_part_fill_spill(set, index, set->scratch, entry.spilled);
     set->parts[index].keys = entry.keys;
-    return 0;
+    return entry.spilled && entry.keys <= EVB_PACKED_KEYS ? evb_part_copy(set, set, index) : 0;
 }
 
 /* The label of the item among some, or 0. */

@@ -36,6 +36,11 @@ static int pass_part(struct evb_pass *pass, unsigned index, struct evb_part_writ
         set = worker;
     }
     tally(pass, set, index);
+    /* Half-empty lines would make a delta a third larger than its digests. */
+    if (writer->output && set->parts[index].keys <= EVB_PACKED_KEYS) {
+        TRY(evb_part_pack(worker, set, index));
+        set = worker;
+    }
     if (writer->output)
         TRY(evb_part_write(writer, set, index, worker, &pass->table.parts[index]));
     evb_part_clear(worker, index);

@@ -88,7 +88,7 @@ static int gather_origins(struct evb_merge *merge)
         if (result->origins[i] != result->origins[i - 1])
             continue;
         size_t input = 0;
-        merge->report->shared_origin = 1;
+        merge->report->obstacle = EVB_SHARED_ORIGIN;
         const char *one = next_with_origin(merge, &input, result->origins[i]);
         return evb_fail(EVB_EMISMATCH,
                         "cannot merge %s and %s: they share an origin, as a copy or an earlier "
