@@ -298,7 +298,9 @@ int evb_sync(evb_filter *filter);
 /* Undoes the changes since the last commit, by reopening the filter, and releases the lock. */
 int evb_abort(evb_filter *filter);
 
-/* Brings in what other handles have committed. When there is nothing, it costs a system call. */
+/* Brings in what other handles have committed. When there is nothing, it costs a system call;
+ * on a quotient filter in a file, frequent calls mostly cost none. They still see every commit at
+ * once, but may take 10 ms to notice that a program such as mv has replaced the file. */
 int evb_refresh(evb_filter *filter);
 
 /* Commits, and folds the journal into a new image, so that the filter opens as fast as it can. */

@@ -93,7 +93,7 @@ size_t sketch_parts_write(const struct sketch_parts *parts, const struct evb_hea
     for (unsigned part = 0; part < EVB_PARTS; part++)
         for (int i = 0; i < SECTIONS; i++)
             write_checksums(sections[part][i], header->nonce, file);
-    return roundup(end, EVB_PAGE);
+    return roundup(end, EVB_PAGE) + 8;
 }
 
 bool sketch_is_forged(const uint8_t *data, size_t size)

@@ -47,6 +47,13 @@ static uint64_t first_offset(void)
     return roundup(EVB_TABLE_OFFSET + sizeof(struct evb_part_table), EVB_LINE_BYTES);
 }
 
+/* The journal starts on a page of its own, so that a torn append cannot touch a part. It starts a
+ * little way in, since a reader can watch for commits only on a page that the file has. */
+static uint64_t image_end(uint64_t parts_end)
+{
+    return roundup(parts_end, EVB_PAGE) + sizeof(uint64_t);
+}
+
 /* A block holds only in the image, and at the place, where it was written. */
 static uint64_t block_checksum(uint64_t nonce, uint64_t offset, const void *bytes, size_t size)
 {
@@ -93,7 +100,7 @@ int evb_quotient_read_table(struct evb_contents *contents, void *bytes)
                     (entry.lines || !entry.keys);
     }
     if (!possible ||
-        roundup(quotient->offsets[EVB_PARTS], EVB_PAGE) != contents->stored->header.image_bytes) {
+        image_end(quotient->offsets[EVB_PARTS]) != contents->stored->header.image_bytes) {
         free(table);
         return evb_fail(EVB_EDAMAGED, "damaged: the table's values are impossible");
     }
@@ -286,7 +293,7 @@ int evb_parts_begin(struct evb_part_writer *writer, const struct evb_config *con
                                   .config = *config,
                                   .commit = header->commit,
                                   .table_bytes = sizeof(struct evb_part_table),
-                                  .image_bytes = roundup(first_offset() + likely_bytes, EVB_PAGE)};
+                                  .image_bytes = image_end(first_offset() + likely_bytes)};
     writer->offset = first_offset();
     writer->buffer = malloc(BUFFER_BYTES);
     int result = writer->buffer ? evb_output_begin(writer->output) : evb_no_memory();
@@ -374,6 +381,6 @@ int evb_parts_end(struct evb_part_writer *writer, int result, const struct evb_p
     if (result >= 0 && writer->size)
         result = flush(writer);
     free(writer->buffer);
-    writer->output->header.image_bytes = roundup(writer->offset, EVB_PAGE);
+    writer->output->header.image_bytes = image_end(writer->offset);
     return evb_output_end(writer->output, result, table);
 }
