@@ -7,6 +7,7 @@
 # Peers from conda-forge go into bench/peers, which may be a link to a folder that has them.
 # Generated input stays in bench/work for the next run; the group `large` makes 12 GB of it.
 EXTRA_DIST += bench/boost.cpp bench/sets.cpp bench/install-peers bench/packages bench/run.py \
+	bench/dask_cases.py bench/dask_dedup.py \
 	bench/session.py bench/library_cases.py bench/pacing_cases.py bench/python_cases.py \
 	bench/record_cases.py bench/space_cases.py bench/tool_cases.py bench/python_calls.py
 BENCH_BINARIES = bench/filters bench/growth bench/lines bench/boost bench/sets

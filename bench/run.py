@@ -14,6 +14,7 @@ import time
 from pathlib import Path
 from typing import Callable
 
+import dask_cases
 import library_cases as library
 import pacing_cases
 import python_cases
@@ -25,6 +26,7 @@ from session import HEADING, SOURCE, Cases, Session, WrongResult
 HUGE_PAGES = Path("/sys/kernel/mm/transparent_hugepage/enabled")
 GROUPS: dict[str, Callable[[Session], Cases]] = {
     "tools": tools.tools, "large": tools.large, "options": tools.options,
+    "dask": dask_cases.dask,
     "records": record_cases.records, "pacing": pacing_cases.pacing,
     "sets": library.sets, "boost": library.boost, "libbloom": library.libbloom,
     "merged": library.merged, "space": space_cases.space, "rates": space_cases.rates,
