@@ -90,7 +90,8 @@ const char *cli_usual_way_out(int error)
     case EVB_EOPTION:
         return "see --help";
     case EVB_ECONFLICT:
-        return "leave the option out, or name a new filter; a quotient filter's TTL can be changed with bloom-merge --ttl";
+        return "leave the option out, or name a new filter; a quotient filter's TTL can be changed "
+               "with bloom-merge --ttl";
     case EVB_ENOTFILTER:
         return "check the name";
     case EVB_EVERSION:
@@ -98,7 +99,8 @@ const char *cli_usual_way_out(int error)
     case EVB_EDAMAGED:
         return "restore a copy (bloom-inspect --verify locates the damage)";
     case EVB_EFULL:
-        return "'bloom-merge --grow -o FILTER FILTER' lets it grow, and 'bloom-merge -p 1e-6 -o FILTER FILTER' sets its rate";
+        return "'bloom-merge --grow -o FILTER FILTER' lets it grow, and 'bloom-merge -p 1e-6 -o "
+               "FILTER FILTER' sets its rate";
     case EVB_ETOOBIG:
         return "lower --capacity or loosen --fpr";
     case EVB_EREPLACED:
