@@ -106,6 +106,7 @@ static int pour_and_merge(struct pouring *pouring, struct evb_contents **inputs,
     if (pouring->keys->keys)
         TRY(exact->list(&pouring->exact, take, pouring));
     all.inputs = inputs;
+    all.now = pouring->options.ttl ? all.now : EVB_TIMELESS;
     return inputs[0]->variant->merge(&all, output);
 }
 

@@ -99,6 +99,20 @@ stores_a_new_TTL_counts_from_the_last_add_or_from_now() {
     equal "$(keys_at '2031-01-01 00:00:00') $(health "$F" .ttl)" '10 null'
 }
 
+stores_a_clock_that_is_ahead_takes_no_key_from_a_new_TTL() {
+    keys 1 10 | at '2030-01-01 12:00:00' bloom-add --ttl 8d "$F"
+    at '2040-01-01 12:00:00' bloom-merge --ttl 30d -o "$F" "$F"
+    equal "$(keys_at '2030-01-30 00:00:00')" 10
+    at '2040-01-01 12:00:00' bloom-merge --ttl none -o "$F" "$F"
+    equal "$(keys_at '2030-01-30 00:00:00')" 10
+}
+
+test_a_conversion_reports_what_it_made() {
+    feed "$F" 1 1000
+    bloom-merge --json --variant classic -p 1% -o small "$F" >summary
+    holds "$(jq .keys summary) > 900 && $(jq .bytes summary) == $(health small .bytes)"
+}
+
 test_filters_of_different_TTLs_merge_under_a_new_one() {
     feed a 1 10 --ttl 1d
     feed b 11 20

@@ -26,7 +26,7 @@ static void require_only(const char *location, uint64_t first, uint64_t end)
 START_TEST(sixty_four_overlapping_shards_take_their_union_back_round_after_round)
 {
     enum { SHARDS = 64, EACH = 20, ROUND = SHARDS * EACH };
-    char names[SHARDS][16];
+    char names[SHARDS][32];
     const char *shards[SHARDS];
     for (int i = 0; i < SHARDS; i++) {
         snprintf(names[i], sizeof *names, "shard-%d", i);
@@ -212,7 +212,7 @@ START_TEST(a_new_ttl_counts_from_the_last_add)
     require_only("f", 0, 0);
 }
 
-START_TEST(keys_that_had_no_ttl_count_from_now_and_expired_ones_stay_gone)
+START_TEST(a_new_ttl_keeps_every_key_and_counts_untimed_ones_from_now)
 {
     create_with_range("timed", WITH_TTL, 0, 100);
     now += TTL;
@@ -222,13 +222,13 @@ START_TEST(keys_that_had_no_ttl_count_from_now_and_expired_ones_stay_gone)
     REFUSED(evb_merge("out", INPUTS("timed", "plain"), NULL, NULL), EVB_EMISMATCH, "TTLs differ");
     merge("none", INPUTS("timed", "plain"), CLOCKED(.flags = EVB_SET_TTL));
     merge("long", INPUTS("plain", "timed"), CLOCKED(.flags = EVB_SET_TTL, .ttl = 2 * TTL / 1000));
-    require_only("long", 100, 300);
+    require_only("long", 0, 300);
     now += 2 * TTL;
     require_only("long", 200, 300);
     now += 2 * SLICE;
     require_only("long", 0, 0);
     now += 1000 * TTL;
-    require_only("none", 100, 300);
+    require_only("none", 0, 300);
 }
 
 /* A part has only 15 labels. */
@@ -236,7 +236,7 @@ START_TEST(more_expiry_times_than_labels_let_no_key_go_early)
 {
     enum { RUNS = 40, EACH = 2000 };
     const char *inputs[RUNS];
-    char names[RUNS][16];
+    char names[RUNS][32];
     for (int64_t run = 0; run < RUNS; run++) {
         now = START + run * SLICE;
         snprintf(names[run], sizeof *names, "run-%d", (int)run);
@@ -309,7 +309,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_union_keeps_the_later_expiry_and_an_intersection_the_earlier, 0,
                         2);
     tcase_add_loop_test(tests, a_new_ttl_counts_from_the_last_add, 0, 3);
-    tcase_add_test(tests, keys_that_had_no_ttl_count_from_now_and_expired_ones_stay_gone);
+    tcase_add_test(tests, a_new_ttl_keeps_every_key_and_counts_untimed_ones_from_now);
     tcase_add_test(tests, more_expiry_times_than_labels_let_no_key_go_early);
     tcase_add_test(tests, what_needs_exact_keys_is_refused_for_bloom_filters);
     tcase_add_test(tests, a_union_that_would_break_a_tight_target_is_refused);

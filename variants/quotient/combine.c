@@ -53,15 +53,17 @@ static int reserve(struct keys *keys, size_t more)
 }
 
 /* What an input's expiry becomes in the result, or -1 if its keys are left out. Under a new TTL a
- * key counts from the end of the slice that took it, or if it had no TTL from now. One that has
- * expired stays so. */
+ * key counts from the end of the slice that took it, or if it had no TTL from now. That goes for
+ * all that are not yet erasable, or a clock that was ahead would cut their new lives short. Only a
+ * Bloom filter with no TTL is a picture of what is present now. */
 static int64_t convert(const struct combination *job, const struct input *input, int64_t expires)
 {
     if (!input->ttl)
         return job->ttl ? evb_slice_at(job->ttl, job->now) : 0;
-    if (expires <= (job->ttl ? input->erasable : MAX(input->erasable, job->now)))
+    if (expires <= input->erasable ||
+        (job->flags & EVB_CONVERT && !job->ttl && expires <= job->now))
         return -1;
-    if (job->ttl == input->ttl || (job->ttl && expires <= job->now))
+    if (job->ttl == input->ttl)
         return expires;
     int64_t added = MIN(expires - (int64_t)input->ttl * 1000 - 1, EVB_TIME_MAX);
     return job->ttl ? evb_slice_at(job->ttl, MAX(added, 0)) : 0;
