@@ -224,7 +224,8 @@ class Filter:
         require(checksum(table) == table_sum, "table")
         self.contents: Tiers | Parts = Tiers(data, table) if version == 1 else Parts(data, table)
         padding = 8 if version == 2 else 0
-        require(round_up(self.contents.end, PAGE) + padding == image_bytes <= len(data), "image length")
+        require(round_up(self.contents.end, PAGE) + padding == image_bytes <= len(data),
+                "image length")
         require(self.read_journal(data, image_bytes, nonce) >= synced, "journal")
 
     def read_journal(self, data: bytes, at: int, chain: int) -> int:
