@@ -11,9 +11,15 @@ enum { BUSY_FLOOR = 64 << 10, RESTING_FLOOR = 4 << 20 };
  *
  * Replaying a journal of twice the cells' size takes about as long as writing them does. LMDB
  * holds the old image, the journal and the new image at once, and never shrinks. A filter with a
- * TTL is meant to stay level. One whose writer rests should answer its first key at once. */
+ * TTL is meant to stay level. One whose writer rests should answer its first key at once.
+ *
+ * But a run that adds a key or two after a killed bulk load has read little of that journal, and
+ * folding it would take a hundred times as long as the run. It leaves that to a larger run. */
 static uint64_t waste_allowed(const evb_filter *filter, bool resting)
 {
+    const struct evb_variant_ops *variant = filter->contents->variant;
+    if (variant->read_little && variant->read_little(filter->contents))
+        resting = false;
     uint64_t cells = evb_describe(filter->contents).bytes;
     uint64_t allowed = filter->contents->config.ttl   ? cells / 4
                        : evb_store_of(filter)->atomic ? cells / 2

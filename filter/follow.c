@@ -22,6 +22,12 @@ static int replay(void *context, const struct evb_record *record, uint64_t end)
     return possible;
 }
 
+static bool skips(void *context, struct evb_listing listing)
+{
+    struct evb_contents *contents = context;
+    return contents->variant->skim && contents->variant->skim(contents, listing);
+}
+
 /* Up to the synced length every record must be sound. After it, the first that is not starts a
  * torn tail, so those are checked before any is applied. */
 static int read_journal(evb_filter *filter)
@@ -37,12 +43,12 @@ static int read_journal(evb_filter *filter)
         return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
                         stored->size, needed);
     }
-    TRY(evb_journal_read(store, &stored->mark, sure, replay, filter->contents));
+    TRY(evb_journal_skim(store, &stored->mark, sure, replay, skips, filter->contents));
     if (stored->mark.offset < sure)
         return evb_fail(EVB_EDAMAGED, "damaged: the journal's synced part ends within a commit");
     struct evb_mark last = stored->mark;
     TRY(evb_journal_walk(store, &last, stored->size, NULL, NULL, &stop));
-    return evb_journal_read(store, &stored->mark, last.offset, replay, filter->contents);
+    return evb_journal_skim(store, &stored->mark, last.offset, replay, skips, filter->contents);
 }
 
 static void start_at(struct evb_position *position, const struct evb_header *header)

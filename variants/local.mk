@@ -8,6 +8,7 @@ libinternal_la_SOURCES += \
 	variants/variant.h \
 	variants/quotient/combine.c \
 	variants/quotient/contents.h \
+	variants/quotient/index.c \
 	variants/quotient/members.c \
 	variants/quotient/parts.c \
 	variants/quotient/pass.c \

@@ -49,13 +49,6 @@ static bool admits(const struct evb_contents *contents, const struct evb_header 
            header->table_bytes == sizeof(struct evb_part_table);
 }
 
-/* Records hold all that there is to say. */
-static int seal(struct evb_contents *contents)
-{
-    (void)contents;
-    return 0;
-}
-
 static void describe(const struct evb_contents *contents, evb_info *info)
 {
     const struct evb_set *whole = evb_quotient_of(contents)->whole;
@@ -119,8 +112,10 @@ const struct evb_variant_ops evb_quotient = {
     .admits = admits,
     .read_table = evb_quotient_read_table,
     .replay = evb_quotient_replay,
+    .skim = evb_quotient_skim,
     .load = evb_quotient_load,
-    .seal = seal,
+    .read_little = evb_quotient_read_little,
+    .seal = evb_quotient_seal,
     .write = evb_quotient_write,
     .obsolete = obsolete,
     .merge = evb_quotient_merge,

@@ -92,7 +92,7 @@ struct evb_variant_ops {
     /* Reads what the digests need, or for NULL everything. Returns 1 if everything now is loaded.
      */
     int (*load)(struct evb_contents *contents, const evb_digest *digests, size_t count);
-    /* Adds whatever records must end a commit. */
+    /* Adds whatever records a commit needs besides the changes. */
     int (*seal)(struct evb_contents *contents);
     /* Writes and publishes an image, changes and all. In the contents' own store, that is the one
      * to load from afterwards; the result is then 1 if they must be read afresh. */
@@ -118,6 +118,10 @@ struct evb_variant_ops {
 
     /* ---- Only where the digests themselves are kept; else NULL ---- */
 
+    /* As replay(), from what an index says of the record. Returns false if that is not enough. */
+    bool (*skim)(struct evb_contents *contents, struct evb_listing listing);
+    /* Whether the handle's keys have so far needed only a small share of the journal. */
+    bool (*read_little)(const struct evb_contents *contents);
     /* Gives `each` the digests of what merge() would write. */
     int (*list)(const struct evb_merging *merging, evb_digests_fn *each, void *context);
     /* Adds the inputs' keys as changes and returns 1, if that is cheaper than merge(); else 0. */

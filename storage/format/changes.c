@@ -26,7 +26,7 @@ void evb_changes_note(struct evb_changes *changes, enum evb_record_kind kind, ui
     struct evb_record *record = (struct evb_record *)(changes->bytes + changes->size);
     *record = (struct evb_record){.tier = tier, .kind = kind, .size = size};
     if (size)
-        memcpy(record + 1, payload, size);
+        memmove(record + 1, payload, size); /* it may be an earlier record's, noted again */
     changes->last = changes->size;
     changes->size += sizeof *record + size;
 }

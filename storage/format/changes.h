@@ -12,7 +12,8 @@ enum evb_record_kind {
     EVB_RECORD_ORIGIN,  /* a 64-bit id */
     EVB_RECORD_COMMIT,  /* nothing */
     EVB_RECORD_TIME,    /* when the keys of the add records after it expire */
-    EVB_RECORD_ERASE    /* a time: keys that expire by then are gone */
+    EVB_RECORD_ERASE,   /* a time: keys that expire by then are gone */
+    EVB_RECORD_INDEX    /* a struct evb_listing for each of the next records */
 };
 
 enum { EVB_RECORD_MAX = 256 << 10, EVB_NOTE_MAX = 64 }; /* bytes of digests, and of anything else */
@@ -23,6 +24,15 @@ struct evb_record {
     uint32_t tier;
     uint32_t kind : 8, size : 24;
 };
+
+/* What an index says of a record, so that a reader can tell whether it needs it. Stored as it
+ * stands here. */
+struct evb_listing {
+    uint8_t first, last; /* the top bytes of its digests are from the one to the other */
+    uint16_t zero;
+    uint32_t kind : 8, size : 24;
+};
+enum { EVB_LISTINGS_MAX = 32 }; /* in one index */
 
 static inline size_t evb_record_digests(const struct evb_record *record, bool wide)
 {

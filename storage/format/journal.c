@@ -3,7 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { RECORD_BYTES_MAX = sizeof(struct evb_record) + EVB_RECORD_MAX };
+enum {
+    RECORD_BYTES_MAX = sizeof(struct evb_record) + EVB_RECORD_MAX,
+    /* Reads start so small, also after a skip, since what follows may be skipped too. */
+    FIRST_READ = 4096
+};
 
 static size_t record_bytes(const struct evb_record *record)
 {
@@ -16,59 +20,140 @@ static uint64_t record_checksum(uint64_t chain, const struct evb_record *record)
                                   record_bytes(record) - sizeof record->checksum);
 }
 
-int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
-                     evb_visit_fn *visit, void *context, uint64_t *stop)
+/* A place in the journal, with some bytes from there on in a buffer. */
+struct cursor {
+    struct evb_store *store;
+    uint64_t offset, limit;
+    uint64_t chain; /* the checksum before it */
+    char *buffer;
+    size_t capacity, start, held;
+    size_t ahead; /* the least that the next read asks for */
+};
+
+static void advance(struct cursor *cursor, size_t size)
+{
+    size_t used = MIN(size, cursor->held);
+    cursor->start += used;
+    cursor->held -= used;
+    cursor->offset += size;
+}
+
+/* Returns 1 and moves past the next record if that is sound, and else 0. */
+static int next_record(struct cursor *cursor, const struct evb_record **next)
+{
+    for (;;) {
+        const struct evb_record *record = (struct evb_record *)(cursor->buffer + cursor->start);
+        size_t held = cursor->held,
+               size = held < sizeof *record ? sizeof *record : record_bytes(record);
+        uint64_t left = cursor->limit - cursor->offset;
+        if (size > RECORD_BYTES_MAX || size % 8 || size > left)
+            return 0;
+        if (held >= size) {
+            if (record_checksum(cursor->chain, record) != record->checksum)
+                return 0;
+            cursor->chain = record->checksum;
+            advance(cursor, size);
+            *next = record;
+            return 1;
+        }
+        memmove(cursor->buffer, record, held);
+        size_t wanted = MIN(MAX(size, cursor->ahead), MIN(cursor->capacity, left));
+        ssize_t got = cursor->store->ops->read(cursor->store, cursor->offset + held,
+                                               cursor->buffer + held, wanted - held);
+        if (got <= 0)
+            return (int)got;
+        cursor->start = 0;
+        cursor->held += (size_t)got;
+        cursor->ahead = MIN(4 * cursor->ahead, cursor->capacity);
+    }
+}
+
+/* The last index, and how many of the records that it lists have been passed. */
+struct index {
+    struct evb_listing listings[EVB_LISTINGS_MAX];
+    size_t count, passed;
+};
+
+/* Moves past the listed records that are not needed, up to one that is. The next record's checksum
+ * is seeded with that of the last one skipped, so those eight bytes are still read. */
+static int skip_listed(struct cursor *cursor, struct index *index, evb_skip_fn *skips,
+                       void *context)
+{
+    uint64_t skipped = 0;
+    while (index->passed < index->count) {
+        struct evb_listing listing = index->listings[index->passed++];
+        size_t size = sizeof(struct evb_record) + listing.size;
+        if (size % 8 || size > cursor->limit - cursor->offset || !skips(context, listing))
+            break;
+        skipped = cursor->offset;
+        advance(cursor, size);
+        cursor->ahead = FIRST_READ;
+    }
+    return skipped ? evb_store_read(cursor->store, skipped, &cursor->chain, sizeof cursor->chain)
+                   : 0;
+}
+
+static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visit,
+                evb_skip_fn *skips, void *context)
+{
+    struct index index = {.count = 0};
+    for (const struct evb_record *record = NULL;;) {
+        int result = next_record(cursor, &record);
+        if (result <= 0)
+            return result;
+        if (visit)
+            TRY(visit(context, record, cursor->offset));
+        if (record->kind == EVB_RECORD_COMMIT)
+            *mark = (struct evb_mark){cursor->offset, cursor->chain, mark->commit + 1};
+        if (skips && record->kind == EVB_RECORD_INDEX && record->size <= sizeof index.listings) {
+            index = (struct index){.count = record->size / sizeof *index.listings};
+            memcpy(index.listings, record + 1, record->size);
+        }
+        TRY(skip_listed(cursor, &index, skips, context));
+    }
+}
+
+static int walk_from(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+                     evb_visit_fn *visit, evb_skip_fn *skips, void *context, uint64_t *stop)
 {
     *stop = mark->offset;
     if (limit <= mark->offset)
         return 0;
-    size_t capacity = MIN(limit - mark->offset, 2 * RECORD_BYTES_MAX);
-    char *buffer = malloc(capacity);
-    if (!buffer)
+    struct cursor cursor = {store,
+                            mark->offset,
+                            limit,
+                            mark->chain,
+                            .capacity = MIN(limit - mark->offset, 2 * RECORD_BYTES_MAX),
+                            .ahead = FIRST_READ};
+    if (!(cursor.buffer = malloc(cursor.capacity)))
         return evb_no_memory();
-    int result = 0;
-    uint64_t chain = mark->chain;
-    /* The buffer has `held` bytes from `start` on, which are those of the store from *stop on. */
-    for (size_t start = 0, held = 0;;) {
-        const struct evb_record *record = (struct evb_record *)(buffer + start);
-        size_t size = held < sizeof *record ? sizeof *record : record_bytes(record);
-        if (size > RECORD_BYTES_MAX || size % 8 || size > limit - *stop)
-            break;
-        if (held < size) {
-            memmove(buffer, record, held);
-            ssize_t got = store->ops->read(store, *stop + held, buffer + held,
-                                           MIN(capacity, limit - *stop) - held);
-            if (got <= 0) {
-                result = (int)got;
-                break;
-            }
-            start = 0;
-            held += (size_t)got;
-            continue;
-        }
-        chain = record_checksum(chain, record);
-        if (chain != record->checksum ||
-            (visit && (result = visit(context, record, *stop + size)) < 0))
-            break;
-        start += size;
-        held -= size;
-        *stop += size;
-        if (record->kind == EVB_RECORD_COMMIT)
-            *mark = (struct evb_mark){*stop, chain, mark->commit + 1};
-    }
-    free(buffer);
-    return MIN(result, 0);
+    int result = walk(&cursor, mark, visit, skips, context);
+    free(cursor.buffer);
+    *stop = cursor.offset;
+    return result;
+}
+
+int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+                     evb_visit_fn *visit, void *context, uint64_t *stop)
+{
+    return walk_from(store, mark, limit, visit, NULL, context, stop);
+}
+
+int evb_journal_skim(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+                     evb_visit_fn *visit, evb_skip_fn *skips, void *context)
+{
+    uint64_t stop;
+    TRY(walk_from(store, mark, limit, visit, skips, context, &stop));
+    if (stop < limit)
+        return evb_fail(EVB_EDAMAGED,
+                        "damaged: the journal record at byte %" PRIu64 " fails its checksum", stop);
+    return 0;
 }
 
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context)
 {
-    uint64_t stop;
-    TRY(evb_journal_walk(store, mark, limit, visit, context, &stop));
-    if (stop < limit)
-        return evb_fail(EVB_EDAMAGED,
-                        "damaged: the journal record at byte %" PRIu64 " fails its checksum", stop);
-    return 0;
+    return evb_journal_skim(store, mark, limit, visit, NULL, context);
 }
 
 int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size)

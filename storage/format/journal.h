@@ -35,6 +35,11 @@ int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t li
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context);
 
+/* The same, but a record that an index lists is not read if `skips` returns true for it. */
+typedef bool evb_skip_fn(void *context, struct evb_listing listing);
+int evb_journal_skim(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+                     evb_visit_fn *visit, evb_skip_fn *skips, void *context);
+
 /* Makes the changes a whole commit that can be written at `mark`, of *size bytes from
  * changes.bytes, and moves the mark past it. More changes can still be added and sealed again. */
 int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size);

@@ -9,7 +9,7 @@
 
 int (*before_disk_call)(enum disk_call call, int fd);
 bool reads_fail;
-_Atomic uint64_t bytes_written;
+_Atomic uint64_t bytes_written, bytes_read;
 
 int fail_syncs(enum disk_call call, int fd)
 {
@@ -42,6 +42,7 @@ ssize_t pwrite(int fd, const void *bytes, size_t size, off_t offset)
 
 ssize_t pread(int fd, void *bytes, size_t size, off_t offset)
 {
+    bytes_read += size;
     if (!reads_fail)
         return syscall(SYS_pread64, fd, bytes, size, offset);
     errno = EIO;

@@ -19,6 +19,6 @@ int fail_syncs(enum disk_call call, int fd);
 /* While set, pread() fails with EIO. */
 extern bool reads_fail;
 
-extern _Atomic uint64_t bytes_written;
+extern _Atomic uint64_t bytes_written, bytes_read; /* the latter as asked of pread() */
 
 #endif

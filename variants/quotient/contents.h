@@ -1,6 +1,7 @@
 /* The contents of a quotient filter: an exact set of digests.
  *
  *   members.c  finds, adds and removes keys, and notes the changes
+ *   index.c    sorts a large commit by part, so that a reader can skip most of it
  *   times.c    keeps the slices of a TTL
  *   parts.c    reads and writes the parts of an image
  *   recall.c   brings image and journal into memory: for a few keys, a few parts, or all
@@ -52,6 +53,13 @@ static inline struct evb_quotient *evb_quotient_of(const struct evb_contents *co
     return (struct evb_quotient *)contents;
 }
 
+/* The set that has the keys which load() was last given. */
+EVB_INLINE struct evb_set *evb_quotient_set(const struct evb_quotient *quotient)
+{
+    struct evb_set *whole = atomic_load_explicit(&quotient->whole, memory_order_relaxed);
+    return whole ? whole : quotient->recent;
+}
+
 /* The most keys that keep the target: an absent key tests present if it shares a digest with one.
  */
 static inline uint64_t evb_most_keys(const struct evb_config *config)
@@ -73,6 +81,10 @@ void evb_quotient_note_expiry(struct evb_quotient *quotient, int64_t expires, bo
 /* Adds any number of another filter's digests, with the expiry that they have there. */
 int evb_quotient_import(struct evb_quotient *quotient, const uint64_t *digests, size_t count,
                         int64_t expires);
+
+/* ---- index.c ---- */
+
+EVB_OP(seal, evb_quotient_seal);
 
 /* ---- times.c ---- */
 
@@ -126,7 +138,9 @@ int evb_parts_end(struct evb_part_writer *writer, int result, const struct evb_p
 /* ---- recall.c ---- */
 
 EVB_OP(replay, evb_quotient_replay);
+EVB_OP(skim, evb_quotient_skim);
 EVB_OP(load, evb_quotient_load);
+EVB_OP(read_little, evb_quotient_read_little);
 
 /* An empty set that suits the filter. */
 int evb_quotient_new_set(struct evb_quotient *quotient, bool timed, struct evb_set **set);

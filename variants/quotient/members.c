@@ -10,12 +10,6 @@ static const enum evb_set_action actions[] = {[EVB_OP_CONTAINS] = EVB_SET_FIND,
                                               [EVB_OP_ADD_NEW] = EVB_SET_ADD,
                                               [EVB_OP_REMOVE] = EVB_SET_REMOVE};
 
-EVB_INLINE struct evb_set *set_of(const struct evb_quotient *quotient)
-{
-    struct evb_set *whole = atomic_load_explicit(&quotient->whole, memory_order_relaxed);
-    return whole ? whole : quotient->recent;
-}
-
 EVB_INLINE struct evb_set_call call_for(const struct evb_quotient *quotient,
                                         enum evb_operation operation, const evb_digest *digests,
                                         size_t count, int64_t now)
@@ -59,7 +53,7 @@ static int refuse_if_full(struct evb_quotient *quotient)
 static int keys_that_fit(struct evb_quotient *quotient, const struct evb_set_call *call)
 {
     if (!room_left(quotient) &&
-        !evb_set_apply_one(set_of(quotient), EVB_SET_FIND, *call->digests, call->now, 0))
+        !evb_set_apply_one(evb_quotient_set(quotient), EVB_SET_FIND, *call->digests, call->now, 0))
         TRY(refuse_if_full(quotient));
     return (int)MAX(MIN(call->count, room_left(quotient)), 1);
 }
@@ -111,7 +105,7 @@ static int change(struct evb_quotient *quotient, struct evb_set_call call, bool 
         call.count = (size_t)fit;
     }
     TRY(evb_changes_reserve(&quotient->base.changes, call.count, 2));
-    TRY(evb_set_apply(set_of(quotient), &call, results));
+    TRY(evb_set_apply(evb_quotient_set(quotient), &call, results));
     note(quotient, &call, witnessed, results);
     for (size_t i = 0; quotient->base.config.ttl && i < call.count; i++)
         results[i] = results[i] == EVB_TURNED;
@@ -125,7 +119,7 @@ int evb_quotient_apply(struct evb_contents *contents, enum evb_operation operati
     struct evb_set_call call = call_for(quotient, operation, digests, count, now);
     if (call.action != EVB_SET_FIND)
         return change(quotient, call, true, results);
-    evb_set_apply(set_of(quotient), &call, results);
+    evb_set_apply(evb_quotient_set(quotient), &call, results);
     for (size_t i = 0; contents->config.ttl && i < count; i++)
         results[i] = results[i] != 0;
     return (int)count;
@@ -137,12 +131,13 @@ int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation ope
     struct evb_quotient *quotient = evb_quotient_of(contents);
     struct evb_set_call call = call_for(quotient, operation, &digest, 1, now);
     if (call.action == EVB_SET_FIND)
-        return evb_set_apply_one(set_of(quotient), EVB_SET_FIND, digest.low, call.now, 0) != 0;
+        return evb_set_apply_one(evb_quotient_set(quotient), EVB_SET_FIND, digest.low, call.now,
+                                 0) != 0;
     if (call.action != EVB_SET_REMOVE && !room_left(quotient))
         TRY(keys_that_fit(quotient, &call));
     TRY(evb_changes_reserve(&contents->changes, 1, 2));
-    int outcome =
-        evb_set_apply_one(set_of(quotient), call.action, digest.low, call.now, call.expires);
+    int outcome = evb_set_apply_one(evb_quotient_set(quotient), call.action, digest.low, call.now,
+                                    call.expires);
     TRY(outcome);
     note(quotient, &call, true, &(uint8_t){(uint8_t)outcome});
     return outcome == EVB_TURNED;
@@ -156,7 +151,7 @@ int evb_quotient_make_room(struct evb_contents *contents, const evb_digest *dige
         TRY(refuse_if_full(quotient));
     struct evb_set_call call =
         call_for(quotient, EVB_OP_ADD_NEW, digests, MIN(count, room_left(quotient)), now);
-    TRY(evb_set_make_room(set_of(quotient), &call));
+    TRY(evb_set_make_room(evb_quotient_set(quotient), &call));
     return (int)call.count;
 }
 
@@ -169,8 +164,9 @@ int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *dig
             .ttl) /* an absent key may be one that has expired, and still has its slot */
         return evb_quotient_apply(contents, EVB_OP_ADD_NEW, digests, count, results, now);
     struct evb_set_call call = call_for(quotient, EVB_OP_ADD_NEW, digests, count, now);
-    TRY(evb_set_make_room(set_of(quotient), &call)); /* a query since staging may have loaded all */
-    evb_set_insert(set_of(quotient), call);
+    TRY(evb_set_make_room(evb_quotient_set(quotient),
+                          &call)); /* a query since staging may have loaded all */
+    evb_set_insert(evb_quotient_set(quotient), call);
     quotient->keys += count;
     uint64_t *packed =
         evb_changes_note_space(&contents->changes, EVB_RECORD_ADD, 0, count * sizeof *packed);

@@ -1,7 +1,8 @@
 /* Bringing a stored quotient filter into memory. Its contents are the image, then the journal, then
  * the handle's own changes; and since it is a set, any few digests or parts can be worked out
- * alone. So the first keys cost a small read each and a pass over the journal. Once those have cost
- * half as much as loading everything would, everything is loaded. */
+ * alone. So the first keys cost a small read each, and a pass over those records of the journal
+ * that could name them. Once those have cost half as much as loading everything would, everything
+ * is loaded. */
 #include "core/kernel.h"
 #include "variants/quotient/contents.h"
 
@@ -47,6 +48,22 @@ static struct evb_set_call call_for(enum evb_record_kind kind, const uint64_t *d
         adds ? EVB_SET_RENEW : EVB_SET_REMOVE, digests, 1, count, 0, adds ? expires : INT64_MAX};
 }
 
+/* Counts the keys of a record of digests. Returns false if there can be no such record here. */
+static bool count_keys(struct evb_quotient *quotient, enum evb_record_kind kind, size_t count)
+{
+    if (kind != EVB_RECORD_REMOVE &&
+        (kind != EVB_RECORD_ADD || (quotient->base.config.ttl && !quotient->record_expiry)))
+        return false;
+    quotient->keys += kind == EVB_RECORD_ADD ? count : -MIN(count, quotient->keys);
+    return true;
+}
+
+bool evb_quotient_skim(struct evb_contents *contents, struct evb_listing listing)
+{
+    struct evb_quotient *quotient = evb_quotient_of(contents);
+    return !quotient->whole && count_keys(quotient, listing.kind, listing.size / sizeof(uint64_t));
+}
+
 int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *record,
                         uint64_t end)
 {
@@ -56,9 +73,9 @@ int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *
     const uint64_t *payload = (const uint64_t *)(record + 1);
     size_t count = evb_record_digests(record, false);
     bool timed = contents->config.ttl;
-    if (record->kind == EVB_RECORD_REMOVE ||
-        (record->kind == EVB_RECORD_ADD && (!timed || quotient->record_expiry))) {
-        quotient->keys += record->kind == EVB_RECORD_ADD ? count : -MIN(count, quotient->keys);
+    if (record->kind == EVB_RECORD_INDEX)
+        return count <= EVB_LISTINGS_MAX;
+    if (count_keys(quotient, record->kind, count)) {
         if (whole)
             TRY(evb_set_apply_all(whole,
                                   call_for(record->kind, payload, count, quotient->record_expiry)));
@@ -87,6 +104,7 @@ struct replay {
     struct evb_set *set;
     struct evb_set *only; /* the digests wanted, or NULL for all in those parts */
     bool parts[EVB_PARTS];
+    uint64_t bytes_read;
     /* Digests of many records wait here to go as a block, while their kind and time are the same.
      */
     enum evb_record_kind kind;
@@ -118,7 +136,9 @@ static int replay_record(void *context, const struct evb_record *record, uint64_
     (void)end;
     struct replay *replay = context;
     const uint64_t *payload = (const uint64_t *)(record + 1);
-    if (record->kind == EVB_RECORD_COMMIT || record->kind == EVB_RECORD_ERASE)
+    replay->bytes_read += sizeof *record + record->size;
+    if (record->kind == EVB_RECORD_COMMIT || record->kind == EVB_RECORD_ERASE ||
+        record->kind == EVB_RECORD_INDEX)
         return 0;
     if (record->kind != replay->kind)
         TRY(apply_waiting(replay));
@@ -140,6 +160,15 @@ static int replay_record(void *context, const struct evb_record *record, uint64_
     return 0;
 }
 
+static bool is_unwanted(void *context, struct evb_listing listing)
+{
+    const struct replay *replay = context;
+    bool wanted = false;
+    for (unsigned index = listing.first; index <= listing.last; index++)
+        wanted |= replay->parts[index];
+    return !wanted;
+}
+
 static uint64_t backlog_of(const struct evb_quotient *quotient)
 {
     const struct evb_stored *stored = quotient->base.stored;
@@ -153,7 +182,8 @@ static int replay_all(const struct evb_quotient *quotient, struct replay *replay
     const struct evb_changes *changes = &quotient->base.changes;
     struct evb_mark start = {stored->header.image_bytes, stored->header.nonce, 0};
     if (quotient->table)
-        TRY(evb_journal_read(stored->store, &start, stored->mark.offset, replay_record, replay));
+        TRY(evb_journal_skim(stored->store, &start, stored->mark.offset, replay_record, is_unwanted,
+                             replay));
     for (size_t at = 0; at < changes->size;) {
         const struct evb_record *record = (const struct evb_record *)(changes->bytes + at);
         TRY(replay_record(replay, record, 0));
@@ -198,6 +228,7 @@ int evb_recall_keys(struct evb_quotient *quotient, const uint64_t *digests, size
     if (result >= 0)
         result = replay_all(quotient, &replay);
     evb_set_free(replay.only);
+    quotient->recalling_cost += replay.bytes_read * JOURNAL_SCAN_COST;
     return result;
 }
 
@@ -272,7 +303,7 @@ int evb_quotient_load(struct evb_contents *contents, const evb_digest *digests, 
         return 1;
     uint64_t backlog = backlog_of(quotient),
              stored = quotient->offsets[EVB_PARTS] - quotient->offsets[0];
-    quotient->recalling_cost += CALL_COST + count * PROBE_COST + backlog * JOURNAL_SCAN_COST;
+    quotient->recalling_cost += CALL_COST + count * PROBE_COST;
     if (!digests || 2 * quotient->recalling_cost >= stored + backlog * JOURNAL_LOAD_COST) {
         int result = load_all(quotient);
         /* A filter that does not fit in memory still answers, a few keys at a time. */
@@ -282,4 +313,10 @@ int evb_quotient_load(struct evb_contents *contents, const evb_digest *digests, 
     }
     TRY(evb_recall_keys(quotient, &digests->low, sizeof *digests / sizeof(uint64_t), count));
     return 0;
+}
+
+bool evb_quotient_read_little(const struct evb_contents *contents)
+{
+    const struct evb_quotient *quotient = evb_quotient_of(contents);
+    return !quotient->whole && quotient->recalling_cost < backlog_of(quotient) / 4;
 }

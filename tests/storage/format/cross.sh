@@ -73,7 +73,7 @@ stores_python_reads_a_large_tier_with_chunks_of_zeros() {
     agrees "$F"
 }
 
-stores_python_reads_a_part_of_five_byte_entries() {
+stores_python_reads_a_part_of_five_byte_entries_and_an_index() {
     native format-2 make-large "$F"
     agrees format-2 "$F"
 }

@@ -17,7 +17,7 @@ import xxhash
 MASK = 2**64 - 1
 PAGE = 4096
 CHUNK = 262144
-ADD, REMOVE, TIER, DROP, ORIGIN, COMMIT, TIME, ERASE = range(1, 9)
+ADD, REMOVE, TIER, DROP, ORIGIN, COMMIT, TIME, ERASE, INDEX = range(1, 10)
 UNORDERED = 2
 
 
@@ -178,6 +178,7 @@ class Parts:
             self.end = round_up(self.end, 64)
         self.changed: dict[int, int | None] = {}
         self.time = 0
+        self.listed: list[int] = []  # what the last index says of the records still to come
 
     def read_section(self, data: bytes, size: int) -> bytes:
         start = self.end
@@ -193,7 +194,13 @@ class Parts:
 
     def apply(self, kind: int, _: int, payload: bytes) -> None:
         numbers = [number for number, in struct.iter_unpack("<Q", payload)]
-        if kind == ADD and (self.time or not self.ttl):
+        if self.listed:
+            first, last, said = struct.unpack("<BB2xI", struct.pack("<Q", self.listed.pop(0)))
+            require(said == len(payload) << 8 | kind
+                    and all(first <= number >> 56 <= last for number in numbers), "index")
+        if kind == INDEX:
+            self.listed = numbers
+        elif kind == ADD and (self.time or not self.ttl):
             self.changed.update((n, max(self.find(n) or 0, self.time)) for n in numbers)
         elif kind == REMOVE:
             self.changed.update(dict.fromkeys(numbers))

@@ -7,7 +7,7 @@
  *   recipes kernel           prints the kernel in use
  *
  * With "format-2" before the command, it has the filters and the keys of that format. Its large
- * filter has a part of 5-byte entries. */
+ * filter has a part of 5-byte entries, and a commit with an index. */
 #include <everbloom.h>
 #include <limits.h>
 #include <stdbool.h>
@@ -94,7 +94,8 @@ static const struct recipe recipes_2[] = {
 };
 
 static const struct recipe large_2 = {"", EXACT(),
-    {{PAD, 0, 900000}, {ADD, 0, 3000}, STEP(CHECKPOINT), {REMOVE, 0, 100}}, 100, 3000};
+    {{PAD, 0, 900000}, {ADD, 0, 3000}, STEP(CHECKPOINT), {REMOVE, 0, 100}, {ADD, 3000, 4000},
+     {PAD, 900000, 970000}}, 100, 4000};
 // clang-format on
 
 static int64_t now = ASKED;
@@ -179,7 +180,7 @@ static void trickle(evb_filter *filter, const struct step *step)
 
 static void pad(evb_filter *filter, const struct step *step)
 {
-    for (uint64_t i = step->first, x = 1; i < step->end; i++) {
+    for (uint64_t i = step->first, x = 1 + i; i < step->end; i++) {
         x ^= x << 13, x ^= x >> 7, x ^= x << 17;
         must(evb_apply(filter, EVB_OP_ADD, &(evb_digest){(uint64_t)CROWDED_PART << 56 | x >> 8, 0},
                        1, NULL));
