@@ -20,13 +20,6 @@ struct evb_hashing {
     bool wide;
 };
 
-/* A block of keys, and where their digests are to go. */
-struct evb_unhashed {
-    const evb_key *keys;
-    size_t count, following; /* in the block, and after it, which may be prefetched */
-    evb_digest *digests;
-};
-
 /* The usual case, in which XXH3's secret becomes constants. */
 EVB_INLINE bool evb_is_plain(struct evb_hashing hashing)
 {
@@ -52,11 +45,14 @@ EVB_INLINE uint64_t evb_scale(uint64_t number, uint64_t range)
     return evb_multiply(number, range).high;
 }
 
+#define EVB_DRAW_STEP UINT64_C(0x9e3779b97f4a7c15)
+#define EVB_DRAW_MASK UINT64_C(0xb7e151628aed2a6b)
+
 /* The nth of a sequence of well-mixed numbers. */
 EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)
 {
-    uint64_t x = start + nth * UINT64_C(0x9e3779b97f4a7c15);
-    evb_digest product = evb_multiply(x, x ^ UINT64_C(0xb7e151628aed2a6b));
+    uint64_t x = start + nth * EVB_DRAW_STEP;
+    evb_digest product = evb_multiply(x, x ^ EVB_DRAW_MASK);
     return product.low ^ product.high;
 }
 

@@ -13,7 +13,8 @@ size_t evb_kernels(const struct evb_kernel *kernels[EVB_KERNELS_MAX])
         __builtin_cpu_supports("popcnt")) {
         /* VBMI2 is not used: it marks the processors that 512-bit vectors do not slow down. */
         if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vbmi2"))
+            __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl") &&
+            __builtin_cpu_supports("avx512vbmi2"))
             kernels[count++] = &evb_kernel_avx512;
         kernels[count++] = &evb_kernel_avx2;
     }

@@ -9,7 +9,8 @@ struct evb_kernel {
     const char *name;
     struct evb_tier_ops bits, counters;
     evb_digest (*hash_one)(struct evb_hashing hashing, const void *key, size_t size);
-    void (*hash)(struct evb_hashing hashing, const evb_key *keys, size_t count,
+    /* The keys that follow these, if any, are prefetched for the next call. */
+    void (*hash)(struct evb_hashing hashing, const evb_key *keys, size_t count, size_t following,
                  evb_digest *digests);
     /* For `count` keys from number `first`. */
     void (*hash_column)(struct evb_hashing hashing, const evb_column *keys, size_t first,

@@ -8,6 +8,7 @@
 #define XXH_VECTOR XXH_AVX2
 #define LANES 4
 #define DISJOINT(a, b) _mm256_movemask_pd((__m256d)(((a) & (b)) == 0))
+#define LOW_PRODUCTS(a, b) (vector) _mm256_mul_epu32((__m256i)(a), (__m256i)(b))
 #define SPAN 32
 #define SPREAD(word, picks)                                                                        \
     (byte_vector) _mm256_shuffle_epi8(_mm256_set1_epi64x(word), (__m256i)(picks))

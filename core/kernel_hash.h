@@ -35,34 +35,32 @@ FLATTEN static evb_digest hash_one(struct evb_hashing hashing, const void *key, 
 }
 
 /* Keys seldom lie in the cache, and a wrong guess at their length stops the processor's own
- * look-ahead. So each prefetches the one `ahead` of it. */
-EVB_INLINE evb_digest digest_next(struct evb_hashing hashing, bool plain, const evb_key *key,
-                                  size_t ahead)
-{
-    __builtin_prefetch(key[ahead].data);
-    return digest_key(hashing, plain, key->data, key->size);
-}
-
+ * look-ahead. So each prefetches a later one. */
 FLATTEN static void hash(struct evb_hashing hashing, const evb_key *keys, size_t count,
-                         evb_digest *digests)
+                         size_t following, evb_digest *digests)
 {
     bool plain = evb_is_plain(hashing);
-    size_t i = 0;
-    for (; plain && i + KEYS_AHEAD < count; i++)
-        digests[i] = digest_next(hashing, true, keys + i, KEYS_AHEAD);
-    for (; i < count; i++)
-        digests[i] = digest_next(hashing, plain, keys + i, i + KEYS_AHEAD < count ? KEYS_AHEAD : 0);
+    size_t i = 0, total = count + following;
+    for (size_t end = plain ? MIN(count, total - MIN(total, KEYS_AHEAD)) : 0; i < end; i++) {
+        __builtin_prefetch(keys[i + KEYS_AHEAD].data);
+        digests[i] = digest_key(hashing, true, keys[i].data, keys[i].size);
+    }
+    for (; i < count; i++) {
+        __builtin_prefetch(keys[MIN(i + KEYS_AHEAD, total - 1)].data);
+        digests[i] = digest_key(hashing, plain, keys[i].data, keys[i].size);
+    }
 }
 
 /* With the size known, XXH3 has no branch, and a loop of a fixed length becomes vector code. */
 EVB_INLINE size_t hash_fixed(const char *restrict data, size_t size, size_t count,
                              evb_digest *restrict digests)
 {
-    enum { STEP = 8 };
+    enum { STEP = 32 };
     size_t done = 0;
     for (; done + STEP <= count; done += STEP) {
         uint64_t lows[STEP];
-        __builtin_prefetch(data + (done + EVB_BLOCK) * size); /* for the next block */
+        for (size_t at = 0; at < STEP * size; at += EVB_LINE_BYTES) /* for the next block */
+            __builtin_prefetch(data + (done + EVB_BLOCK) * size + at);
         for (size_t i = 0; i < STEP; i++)
             lows[i] = XXH3_64bits(data + (done + i) * size, size);
         for (size_t i = 0; i < STEP; i++)

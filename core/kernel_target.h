@@ -4,6 +4,7 @@
  *   TARGET               the instruction sets to compile for, if not the compiler's own
  *   LANES                words in a vector
  *   DISJOINT(a, b)       non-zero if a and b share no bit in some lane
+ *   LOW_PRODUCTS(a, b)   of each lane's low 32 bits; left out if a word at a time is faster
  *   SPAN                 bytes in a vector of bytes
  *   SPREAD(word, picks)  a vector of those bytes of a word that the picks, from 0 to 7, name
  *   SAME_BYTES(a, b)     a bit for each byte in which two vectors are the same */

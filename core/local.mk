@@ -11,6 +11,7 @@ libinternal_la_SOURCES += \
 	core/pages.c core/pages.h \
 	core/bloom/cells.h \
 	core/bloom/kernel.h \
+	core/bloom/kernel_aim.h \
 	core/bloom/kernel_block.h \
 	core/bloom/kernel_line.h \
 	core/bloom/kernel_scan.h \

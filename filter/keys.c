@@ -39,13 +39,7 @@ static int run_block(evb_filter *filter, enum evb_operation operation, const evb
     TRY(start(filter, operation, &now));
     struct evb_contents *contents = filter->contents;
     if (!digests) {
-        struct evb_unhashed unhashed = {keys, block, count - block, hashed};
-        int done = evb_is_loaded(filter) && contents->variant->apply_unhashed
-                       ? contents->variant->apply_unhashed(contents, operation, &unhashed, results)
-                       : 0;
-        if (done)
-            return done;
-        evb_hash(filter, keys, block, hashed);
+        filter->kernel->hash(filter->hashing, keys, block, count - block, hashed);
         digests = hashed;
     }
     int held = evb_load_begin(filter, digests, block);
@@ -76,7 +70,7 @@ static int run(evb_filter *filter, enum evb_operation operation, const evb_diges
 
 void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests)
 {
-    filter->kernel->hash(filter->hashing, keys, count, digests);
+    filter->kernel->hash(filter->hashing, keys, count, 0, digests);
 }
 
 int evb_apply(evb_filter *filter, enum evb_operation operation, const evb_digest *digests,

@@ -67,10 +67,6 @@ struct evb_variant_ops {
     /* At most EVB_BLOCK keys. Returns how many it did: at least one, or else a failure. */
     int (*apply)(struct evb_contents *contents, enum evb_operation operation,
                  const evb_digest *digests, size_t count, uint8_t *results, int64_t now);
-    /* The same, hashing each key while earlier ones wait for memory, once everything is loaded.
-     * Returns 0, having done nothing, where that would not be faster. May be NULL. */
-    int (*apply_unhashed)(struct evb_contents *contents, enum evb_operation operation,
-                          const struct evb_unhashed *keys, uint8_t *results);
     /* One key, for less than a block of one costs. Returns its result. */
     int (*apply_one)(struct evb_contents *contents, enum evb_operation operation, evb_digest digest,
                      int64_t now);

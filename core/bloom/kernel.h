@@ -32,9 +32,9 @@ static unsigned counters_count(const struct evb_tier *tier, evb_digest digest)
 static enum evb_removal counters_remove_one(const struct evb_tier *tier, evb_digest digest)
 {
     struct lines lines = lines_of(tier);
-    struct probe probes[EVB_LINE_PROBES_MAX];
-    for (unsigned i = 0; i < lines.probes; i++)
-        probes[i] = aim(lines, digest, i);
+    struct probes probes[EVB_LINE_PROBES_MAX];
+    for (unsigned probe = 0; probe < lines.probes; probe++)
+        aim_one(lines, digest, probe, &probes[probe], 0);
     return act(LOWER, probes, 0, lines.probes, 4);
 }
 
@@ -64,16 +64,6 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
     {                                                                                              \
         replay(tier, window, packed, count, wide, lower, bits);                                    \
     }                                                                                              \
-    FLATTEN static void name##_hash_find(const struct evb_tier *tier,                              \
-                                         const struct evb_unhashed *keys, struct evb_picks *hits)  \
-    {                                                                                              \
-        find(tier, over_keys(keys), hits, bits);                                                   \
-    }                                                                                              \
-    FLATTEN static void name##_hash_add(const struct evb_tier *tier,                               \
-                                        const struct evb_unhashed *keys, struct evb_picks *fresh)  \
-    {                                                                                              \
-        add(tier, over_keys(keys), fresh, bits);                                                   \
-    }                                                                                              \
     static size_t name##_oldest_claimant(const struct evb_tier *tiers, size_t count,               \
                                          evb_digest digest)                                        \
     {                                                                                              \
@@ -87,8 +77,8 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
 
 #define OPS(name)                                                                                  \
     .count = name##_count, .add_one = name##_add_one, .find = name##_find, .add = name##_add,      \
-    .replay = name##_replay, .hash_find = name##_hash_find, .hash_add = name##_hash_add,           \
-    .oldest_claimant = name##_oldest_claimant, .hash_contains = name##_hash_contains
+    .replay = name##_replay, .oldest_claimant = name##_oldest_claimant,                            \
+    .hash_contains = name##_hash_contains
 
 DEFINE_OPS(bits, 1)
 DEFINE_OPS(counters, 4)

@@ -1,123 +1,116 @@
 /* Kernel: passes over many keys. A key's lines are seldom in the cache, and one fetch takes as long
- * as testing twenty keys. So each line is asked for early, and its probe waits in a queue. */
+ * as testing twenty keys. So each line is asked for early, and its probe waits in a queue.
+ * Keys go through that in groups, which vector instructions can aim together. */
 #pragma once
 
+#include "core/bloom/kernel_aim.h"
 #include "core/bloom/kernel_line.h"
 #include "core/kernel_hash.h"
 
 enum {
     AHEAD = 96, /* lines between a prefetch and its use; from 64 to 192 a line took the same 5 ns */
-    QUEUE = 128 /* holds that many and one key's more */
+    QUEUE = AHEAD / GROUP + 2 * EVB_LINE_PROBES_MAX /* holds that many, and one group's more */
 };
 
-/* A probe that waits in a circular queue while its line is fetched. */
-struct probe {
-    uint64_t *line, choices;
-};
+#define FOR_EACH_PROBE(probe, probes)                                                              \
+    _Pragma("GCC unroll 3") for (unsigned probe = 0, total = (probes); probe < total; probe++)
 
-EVB_INLINE struct probe aim(struct lines lines, evb_digest digest, unsigned probe)
-{
-    uint64_t *line = line_at(lines, digest, probe);
-    __builtin_prefetch(line);
-    return (struct probe){line, evb_probe_choices(digest, probe)};
-}
-
-/* The keys of a pass: some that are hashed already, or else all of a block, which are hashed on
- * the way, while the lines of earlier ones arrive. */
+/* The keys of a pass. */
 struct pass {
-    size_t count;
-    evb_digest *digests;
+    const evb_digest *digests;
     const uint16_t *index;
-    bool hashes;
-    const evb_key *keys;
-    size_t keys_ahead;
+    size_t count;
 };
 
 EVB_INLINE struct pass over_picks(const evb_digest *digests, const struct evb_picks *keys)
 {
-    return (struct pass){
-        .count = keys->count, .digests = (evb_digest *)digests, .index = keys->index};
+    return (struct pass){digests, keys->index, keys->count};
 }
 
-EVB_INLINE struct pass over_keys(const struct evb_unhashed *block)
+/* How many keys a group has. One that is before the first or after the last has none. */
+EVB_INLINE size_t keys_in(struct pass pass, size_t group)
 {
-    size_t ahead = MIN(block->following, KEYS_AHEAD);
-    return (struct pass){block->count, block->digests, NULL, true, block->keys, ahead};
+    return group < howmany(pass.count, GROUP) ? MIN(pass.count - group * GROUP, GROUP) : 0;
 }
 
-EVB_INLINE uint16_t key_at(struct pass pass, size_t i)
+EVB_INLINE void gather(struct pass pass, size_t group, struct gathered *restrict gathered)
 {
-    return pass.hashes ? i : pass.index[i];
+    size_t count = keys_in(pass, group), first = group * GROUP;
+    if (count == GROUP && pass.index[first + GROUP - 1] - pass.index[first] == GROUP - 1) {
+        /* With none left out and the length constant, this becomes vector code. */
+        const evb_digest *digests = pass.digests + pass.index[first];
+        for (size_t i = 0; i < GROUP; i++)
+            put_digest(gathered, i, digests[i]);
+        return;
+    }
+    for (size_t i = 0; i < count; i++)
+        put_digest(gathered, i, pass.digests[pass.index[first + i]]);
 }
 
-EVB_INLINE evb_digest arrive(struct pass pass, size_t i)
+EVB_INLINE void ask_for(const struct probes *aimed, size_t key, unsigned probes)
 {
-    if (!pass.hashes)
-        return pass.digests[pass.index[i]];
-    return pass.digests[i] =
-               digest_next((struct evb_hashing){0}, true, pass.keys + i, pass.keys_ahead);
+    FOR_EACH_PROBE (probe, probes)
+        __builtin_prefetch(line_of(aimed + probe, key));
 }
 
 enum action { TEST, RAISE, LOWER };
 
-/* With several probes a key the queue wraps round, to stay in the cache. With one, a whole block
- * fits, and leaving out the remainder saves an instruction for each key. */
-EVB_INLINE size_t place_in_queue(size_t i, unsigned probes)
+/* Acts on the probes of one key of a group. Returns whether the key is claimed, whether it was new,
+ * or an enum evb_removal. */
+EVB_INLINE unsigned act(enum action action, const struct probes *due, size_t key, unsigned probes,
+                        unsigned bits)
 {
-    return probes == 1 ? i : i % QUEUE;
-}
-
-/* Acts on one key's probes, which start at `first` in the queue. Returns whether the key is
- * claimed, whether it was new, or an enum evb_removal. */
-EVB_INLINE unsigned act(enum action action, const struct probe *queue, size_t first,
-                        unsigned probes, unsigned bits)
-{
-    bool claimed = true, lowered = false;
-    for (size_t i = first; i < first + probes; i++) {
-        struct probe probe = queue[place_in_queue(i, probes)];
-        claimed &= action == RAISE ? !line_raise(probe.line, probe.choices, bits)
-                                   : line_claims(probe.line, probe.choices, bits);
+    unsigned zero = 0, lowered = 0;
+    FOR_EACH_PROBE (probe, probes) {
+        uint64_t *line = line_of(due + probe, key), choices = due[probe].choices[key];
+        zero |=
+            action == RAISE ? line_raise(line, choices, bits) : !line_claims(line, choices, bits);
     }
     if (action != LOWER)
-        return action == TEST ? claimed : !claimed;
-    for (size_t i = first; claimed && i < first + probes; i++)
-        lowered |= line_lower(queue[place_in_queue(i, probes)].line,
-                              queue[place_in_queue(i, probes)].choices);
-    return !claimed ? EVB_ABSENT : lowered ? EVB_REMOVED : EVB_STUCK;
+        return action == TEST ? !zero : zero != 0;
+    for (unsigned probe = 0; !zero && probe < probes; probe++)
+        lowered |= line_lower(line_of(due + probe, key), due[probe].choices[key]);
+    return zero ? EVB_ABSENT : lowered ? EVB_REMOVED : EVB_STUCK;
 }
 
 /* Makes `probes` probes of each key, from number `first`. Keys for which act() is true go to
- * `kept`, or when lowering, its results to `results`. */
+ * `kept`, or when lowering, its results to `results`.
+ *
+ * Each round gathers one group, aims the one before, and acts on the one that is `lag` behind.
+ * Aiming the group just gathered would have to wait for its stores. */
 EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsigned probes,
                     struct pass pass, struct evb_picks *kept, uint8_t *results, unsigned bits)
 {
-    struct probe queue[EVB_BLOCK];
-    size_t ahead = MIN(pass.count, AHEAD / probes), count = 0, i = 0;
-#define ENQUEUE(i)                                                                                 \
-    do {                                                                                           \
-        evb_digest digest = arrive(pass, i);                                                       \
-        for (unsigned j = 0; j < probes; j++)                                                      \
-            queue[place_in_queue((i)*probes + j, probes)] = aim(lines, digest, first + j);         \
-    } while (0)
-#define DEQUEUE(i)                                                                                 \
-    do {                                                                                           \
-        uint16_t key = key_at(pass, i);                                                            \
-        unsigned result = act(action, queue, (i)*probes, probes, bits);                            \
-        if (action == LOWER) {                                                                     \
-            results[key] = result;                                                                 \
-        } else {                                                                                   \
-            kept->index[count] = key;                                                              \
-            count += result;                                                                       \
-        }                                                                                          \
-    } while (0)
-    for (; i < ahead; i++)
-        ENQUEUE(i);
-    for (i = 0; i + ahead < pass.count; i++) {
-        ENQUEUE(i + ahead);
-        DEQUEUE(i);
+    struct gathered gathered[2] = {0};
+    struct probes queue[QUEUE];
+    size_t lag = 1 + howmany(AHEAD / GROUP, probes), count = 0;
+    struct probes *aimed = queue, *due = queue, *end = queue + lag * probes;
+    for (size_t group = 0; group < howmany(pass.count, GROUP) + lag; group++) {
+        bool aims = keys_in(pass, group - 1);
+        size_t i = 0, acted = keys_in(pass, group - lag);
+        gather(pass, group, &gathered[group % 2]);
+        FOR_EACH_PROBE (probe, aims ? probes : 0)
+            aim(lines, &gathered[(group - 1) % 2], first + probe, aimed + probe);
+            /* Sixteen prefetches in a row would hold each other up, so they go between the keys. */
+#pragma GCC unroll 4
+        for (const struct probes *coming = aims ? aimed : due; i < acted; i++) {
+            ask_for(coming, i, probes);
+            uint16_t key = pass.index[(group - lag) * GROUP + i];
+            unsigned result = act(action, due, i, probes, bits);
+            if (action == LOWER) {
+                results[key] = result;
+            } else {
+                kept->index[count] = key;
+                count += result;
+            }
+        }
+        for (; aims && i < GROUP; i++)
+            ask_for(aimed, i, probes);
+        if (aims)
+            aimed = aimed + probes == end ? queue : aimed + probes;
+        if (acted)
+            due = due + probes == end ? queue : due + probes;
     }
-    for (; i < pass.count; i++)
-        DEQUEUE(i);
     if (action != LOWER)
         kept->count = count;
 }
@@ -150,7 +143,9 @@ EVB_INLINE void add(const struct evb_tier *tier, struct pass pass, struct evb_pi
 EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *window,
                        const uint64_t *packed, size_t count, bool wide, bool lower, unsigned bits)
 {
-    struct probe due[AHEAD + EVB_LINE_PROBES_MAX];
+    struct probe {
+        uint64_t *line, choices;
+    } due[AHEAD + EVB_LINE_PROBES_MAX];
     struct lines lines = lines_of(tier);
     for (size_t i = 0; i < count;) {
         size_t waiting = 0;

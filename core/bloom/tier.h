@@ -102,12 +102,8 @@ struct evb_tier_ops {
     void (*replay)(const struct evb_tier *tier, const struct evb_window *window,
                    const uint64_t *packed, size_t count, bool wide, bool lower);
 
-    /* The line layout and plain hashing only. find() and add() for a whole block, hashing it as
-     * they go. */
-    void (*hash_find)(const struct evb_tier *tier, const struct evb_unhashed *keys,
-                      struct evb_picks *hits);
-    void (*hash_add)(const struct evb_tier *tier, const struct evb_unhashed *keys,
-                     struct evb_picks *fresh);
+    /* ---- With the line layout and plain hashing only ---- */
+
     /* The first of `count` tiers, which all have these operations, to claim the key; or else the
      * last, whose lines are fetched meanwhile. */
     size_t (*oldest_claimant)(const struct evb_tier *tiers, size_t count, evb_digest digest);

@@ -197,7 +197,7 @@ static void check_removals(struct pair *pair, const struct block *block, bool si
 /* The lengths lie on both sides of the distances that the loops prefetch by. */
 static void exercise(struct pair *pair, uint64_t *random, bool removes_singly, uint64_t *outcomes)
 {
-    static const size_t lengths[] = {0, 1, 5, 13, 47, 49, 96, 97, 200, EVB_BLOCK, EVB_BLOCK};
+    static const size_t lengths[] = {0, 1, 5, 16, 17, 47, 49, 96, 97, 200, EVB_BLOCK, EVB_BLOCK};
     for (size_t step = 0; step < 3 * COUNT(lengths); step++) {
         struct block block = {0};
         for (size_t i = 0; i < lengths[step / 3]; i++) {
@@ -235,9 +235,9 @@ START_TEST(operations_match_the_reference)
     exercise_shapes(_i, 4, true);
 }
 
-/* Hashes and adds or finds `count` keys, which must be all that the kernel reads of the list. */
-static void check_unhashed(struct pair *pair, size_t count, size_t following, bool adds,
-                           uint64_t *random)
+/* The list is no longer than the kernel is told, so a sanitizer sees any read past it. */
+static void check_hashing(struct pair *pair, int run, size_t count, size_t following,
+                          uint64_t *random)
 {
     static const char text[] =
         "Keys of every length are cut from this text, so that they take each of the "
@@ -247,35 +247,26 @@ static void check_unhashed(struct pair *pair, size_t count, size_t following, bo
     evb_digest digests[EVB_BLOCK];
     for (size_t i = 0; i < count + following; i++)
         keys[i] = (evb_key){text + next_random(random) % 12, next_random(random) % 150};
-    struct evb_unhashed block = {keys, count, following, digests};
-    struct evb_picks picked, wanted = {0};
-    (adds ? pair->tier.ops->hash_add : pair->tier.ops->hash_find)(&pair->tier, &block, &picked);
+    kernel_for(run)->hash((struct evb_hashing){0}, keys, count, following, digests);
     for (size_t i = 0; i < count; i++) {
-        evb_digest digest = {XXH3_64bits(keys[i].data, keys[i].size), 0};
-        REQUIRE(digests[i].low == digest.low && !digests[i].high);
-        bool claimed = least_cell(pair, digest);
-        if (claimed != adds)
-            wanted.index[wanted.count++] = i;
-        if (adds)
-            move_cells(pair, digest, 1, NULL);
-        else
-            REQUIRE(pair->tier.ops->hash_contains(&pair->tier, keys[i].data, keys[i].size, 1) ==
-                    claimed);
+        REQUIRE(digests[i].low == XXH3_64bits(keys[i].data, keys[i].size) && !digests[i].high);
+        REQUIRE(pair->tier.ops->hash_contains(&pair->tier, keys[i].data, keys[i].size, 1) ==
+                (least_cell(pair, digests[i]) != 0));
+        pair->tier.ops->add_one(&pair->tier, digests[i]);
+        move_cells(pair, digests[i], 1, NULL);
     }
-    require_picks(&picked, &wanted);
     free(keys);
 }
 
-START_TEST(hashing_on_the_way_matches_the_reference)
+START_TEST(keys_are_hashed_in_blocks_and_on_their_way_to_a_tier)
 {
-    static const size_t lengths[] = {1, 13, 49, 96, 97, EVB_BLOCK};
+    static const size_t lengths[] = {1, 13, 49, 64, 65, EVB_BLOCK};
     uint64_t random = 7;
     for (unsigned bits = 1; bits <= 4; bits += 3) {
         for (unsigned probes = 1; probes <= EVB_LINE_PROBES_MAX; probes++) {
             struct pair pair = make_pair(_i, bits, probes, 150);
-            for (size_t step = 0; step < 2 * COUNT(lengths); step++)
-                check_unhashed(&pair, lengths[step / 2], (step + probes) % 3 * 40, step % 2 == 0,
-                               &random);
+            for (size_t step = 0; step < COUNT(lengths); step++)
+                check_hashing(&pair, _i, lengths[step], (step + probes) % 3 * 40, &random);
             require_alike(&pair);
             free_pair(&pair);
         }
@@ -475,7 +466,7 @@ START_TEST(digests_are_xxh3)
         uint64_t seed = run / 2 ? next_random(&random) : 0;
         bool wide = run % 2;
         struct evb_hashing hashing = {seed, wide};
-        kernel->hash(hashing, keys, LONGEST, digests);
+        kernel->hash(hashing, keys, LONGEST, 0, digests);
         for (size_t size = 0; size < LONGEST; size++) {
             const void *key = keys[size].data;
             uint64_t narrow = XXH3_64bits_withSeed(key, size, seed);
@@ -503,7 +494,7 @@ void add_tests(TCase *tests)
 {
     int count = (int)evb_kernels(kernels);
     tcase_add_loop_test(tests, operations_match_the_reference, 0, count + 1);
-    tcase_add_loop_test(tests, hashing_on_the_way_matches_the_reference, 0, count);
+    tcase_add_loop_test(tests, keys_are_hashed_in_blocks_and_on_their_way_to_a_tier, 0, count);
     tcase_add_loop_test(tests, one_key_is_sought_in_every_tier, 0, count);
     tcase_add_loop_test(tests, the_oldest_claimant_is_chosen, 0, count);
     tcase_add_loop_test(tests, replay_changes_just_the_window, 0, count + 1);

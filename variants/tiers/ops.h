@@ -20,7 +20,6 @@ EVB_OP(get_tier, evb_tiers_get_tier);
 EVB_OP(key_cells, evb_tiers_key_cells);
 EVB_OP(tier_cells, evb_tiers_tier_cells);
 EVB_OP(add_absent, evb_tiers_add_absent); /* search.c */
-EVB_OP(apply_unhashed, evb_tiers_apply_unhashed);
 EVB_OP(make_room, evb_tiers_make_room);
 EVB_OP(apply, evb_bits_apply); /* bits.c */
 EVB_OP(apply_one, evb_bits_apply_one);
@@ -37,4 +36,4 @@ EVB_OP(apply_one, evb_counters_apply_one);
     .merge = evb_tiers_merge, .describe = evb_tiers_describe, .measure = evb_tiers_measure,        \
     .get_tier = evb_tiers_get_tier, .key_cells = evb_tiers_key_cells,                              \
     .tier_cells = evb_tiers_tier_cells, .add_absent = evb_tiers_add_absent,                        \
-    .apply_unhashed = evb_tiers_apply_unhashed, .make_room = evb_tiers_make_room
+    .make_room = evb_tiers_make_room
