@@ -243,14 +243,27 @@ int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t 
     return 0;
 }
 
-int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t digest, int64_t now,
-                      int64_t expires)
+/* Out of line, so that the usual key needs no stack frame. */
+__attribute__((noinline)) static int apply_and_resize(struct evb_set *set,
+                                                      enum evb_set_action action, uint64_t digest,
+                                                      int64_t now, int64_t expires)
 {
     unsigned index = evb_part_of(digest);
-    if (adds(action) && !is_ready(set, index, 1, expires))
+    if (adds(action))
         TRY(make_ready(set, index, 1, expires));
     int outcome = set->kernel->set_apply_one(set, action, digest, now, expires);
     if (action == EVB_SET_REMOVE)
         shrink_if_sparse(set, index);
     return outcome;
+}
+
+int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t digest, int64_t now,
+                      int64_t expires)
+{
+    unsigned index = evb_part_of(digest);
+    const struct evb_part *part = &set->parts[index];
+    if ((adds(action) && !is_ready(set, index, 1, expires)) ||
+        (action == EVB_SET_REMOVE && part->keys && is_sparse(part, part->keys - 1)))
+        return apply_and_resize(set, action, digest, now, expires);
+    return set->kernel->set_apply_one(set, action, digest, now, expires);
 }

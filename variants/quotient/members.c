@@ -50,12 +50,12 @@ static int refuse_if_full(struct evb_quotient *quotient)
 }
 
 /* How many of the keys to add, at least one. A full filter still takes a repeat. */
-static int keys_that_fit(struct evb_quotient *quotient, const struct evb_set_call *call)
+static int keys_that_fit(struct evb_quotient *quotient, uint64_t first, size_t count, int64_t now)
 {
     if (!room_left(quotient) &&
-        !evb_set_apply_one(evb_quotient_set(quotient), EVB_SET_FIND, *call->digests, call->now, 0))
+        !evb_set_apply_one(evb_quotient_set(quotient), EVB_SET_FIND, first, now, 0))
         TRY(refuse_if_full(quotient));
-    return (int)MAX(MIN(call->count, room_left(quotient)), 1);
+    return (int)MAX(MIN(count, room_left(quotient)), 1);
 }
 
 /* ---- Changes ---- */
@@ -100,7 +100,7 @@ static int change(struct evb_quotient *quotient, struct evb_set_call call, bool 
                   uint8_t *results)
 {
     if (call.action != EVB_SET_REMOVE && room_left(quotient) < call.count) {
-        int fit = keys_that_fit(quotient, &call);
+        int fit = keys_that_fit(quotient, *call.digests, call.count, call.now);
         TRY(fit);
         call.count = (size_t)fit;
     }
@@ -125,8 +125,8 @@ int evb_quotient_apply(struct evb_contents *contents, enum evb_operation operati
     return (int)count;
 }
 
-int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation operation,
-                           evb_digest digest, int64_t now)
+EVB_INLINE int apply_one_as(struct evb_contents *contents, enum evb_operation operation,
+                            evb_digest digest, int64_t now)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     struct evb_set_call call = call_for(quotient, operation, &digest, 1, now);
@@ -134,13 +134,24 @@ int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation ope
         return evb_set_apply_one(evb_quotient_set(quotient), EVB_SET_FIND, digest.low, call.now,
                                  0) != 0;
     if (call.action != EVB_SET_REMOVE && !room_left(quotient))
-        TRY(keys_that_fit(quotient, &call));
+        TRY(keys_that_fit(quotient, digest.low, 1, call.now));
     TRY(evb_changes_reserve(&contents->changes, 1, 2));
     int outcome = evb_set_apply_one(evb_quotient_set(quotient), call.action, digest.low, call.now,
                                     call.expires);
     TRY(outcome);
     note(quotient, &call, true, &(uint8_t){(uint8_t)outcome});
     return outcome == EVB_TURNED;
+}
+
+/* The fewer instructions lie between one key's fetch from memory and the next, the more the two
+ * overlap. So the usual changes get code of their own. */
+int evb_quotient_apply_one(struct evb_contents *contents, enum evb_operation operation,
+                           evb_digest digest, int64_t now)
+{
+    return operation == EVB_OP_ADD       ? apply_one_as(contents, EVB_OP_ADD, digest, now)
+           : operation == EVB_OP_ADD_NEW ? apply_one_as(contents, EVB_OP_ADD_NEW, digest, now)
+           : operation == EVB_OP_REMOVE  ? apply_one_as(contents, EVB_OP_REMOVE, digest, now)
+                                         : apply_one_as(contents, EVB_OP_CONTAINS, digest, now);
 }
 
 int evb_quotient_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
