@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 from setuptools import Extension, setup
@@ -57,6 +58,8 @@ setup(
         include_dirs=[str(ROOT), str(ROOT / "include")],
         define_macros=[("_GNU_SOURCE", "1")],
         libraries=["lmdb", "m", "dl"],
+        # In a conda environment that has GNU libiconv, its header hides the C library's.
+        extra_objects=[str(path) for path in Path(sys.base_prefix, "lib").glob("libiconv.so")],
         extra_compile_args=["-std=c11", "-pthread", "-g0", "-fvisibility=hidden",
                             "-fno-semantic-interposition"],
         # Calls into the library bind directly, even in a process that has loaded another copy.
