@@ -28,7 +28,7 @@ SLOW = """
 import sys, time
 for count, line in enumerate(sys.stdin.buffer, 1):
     time.sleep(0.001)
-print(count)"""
+sys.stdout.write(f"{count}\\n")  # in one piece, as eight of these share a file"""
 SLOW_LINES = 1500
 
 
