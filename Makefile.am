@@ -26,7 +26,8 @@ libinternal_la_LIBADD = $(LMDB_LIBS) -lm
 lib_LTLIBRARIES = libeverbloom.la
 libeverbloom_la_SOURCES =
 libeverbloom_la_LIBADD = libinternal.la
-libeverbloom_la_LDFLAGS = -version-info 1:0:0 -Wl,--version-script=$(srcdir)/everbloom.map
+# Release 2.0 only added to the interface, so the library stays libeverbloom.so.1.
+libeverbloom_la_LDFLAGS = -version-info 2:0:1 -Wl,--version-script=$(srcdir)/everbloom.map
 EXTRA_libeverbloom_la_DEPENDENCIES = everbloom.map
 
 include core/local.mk

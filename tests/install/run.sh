@@ -53,7 +53,7 @@ header_serves_cxx() {
 }
 
 library_exports_its_header_alone() {
-    objdump -p "$prefix/lib/libeverbloom.so" | grep -E 'SONAME +libeverbloom\.so\.[0-9]+$'
+    objdump -p "$prefix/lib/libeverbloom.so" | grep -E 'SONAME +libeverbloom\.so\.1$'
     # Type A is the name of a symbol version.
     nm -D --defined-only --without-symbol-versions "$prefix/lib/libeverbloom.so" |
         awk '$2 != "A" { print $3 }' | sort >exported
