@@ -12,8 +12,7 @@ enum {
     QUEUE = AHEAD / GROUP + 2 * EVB_LINE_PROBES_MAX /* holds that many, and one group's more */
 };
 
-#define FOR_EACH_PROBE(probe, probes)                                                              \
-    _Pragma("GCC unroll 3") for (unsigned probe = 0, total = (probes); probe < total; probe++)
+#define PROBES_UNROLLED _Pragma("GCC unroll 3") /* the most that have loops of their own */
 
 /* The keys of a pass. */
 struct pass {
@@ -49,7 +48,8 @@ EVB_INLINE void gather(struct pass pass, size_t group, struct gathered *restrict
 
 EVB_INLINE void ask_for(const struct probes *aimed, size_t key, unsigned probes)
 {
-    FOR_EACH_PROBE (probe, probes)
+    PROBES_UNROLLED
+    for (unsigned probe = 0; probe < probes; probe++)
         __builtin_prefetch(line_of(aimed + probe, key));
 }
 
@@ -61,7 +61,8 @@ EVB_INLINE unsigned act(enum action action, const struct probes *due, size_t key
                         unsigned bits)
 {
     unsigned zero = 0, lowered = 0;
-    FOR_EACH_PROBE (probe, probes) {
+    PROBES_UNROLLED
+    for (unsigned probe = 0; probe < probes; probe++) {
         uint64_t *line = line_of(due + probe, key), choices = due[probe].choices[key];
         zero |=
             action == RAISE ? line_raise(line, choices, bits) : !line_claims(line, choices, bits);
@@ -89,9 +90,12 @@ EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsi
         bool aims = keys_in(pass, group - 1);
         size_t i = 0, acted = keys_in(pass, group - lag);
         gather(pass, group, &gathered[group % 2]);
-        FOR_EACH_PROBE (probe, aims ? probes : 0)
-            aim(lines, &gathered[(group - 1) % 2], first + probe, aimed + probe);
-            /* Sixteen prefetches in a row would hold each other up, so they go between the keys. */
+        if (aims) {
+            PROBES_UNROLLED
+            for (unsigned probe = 0; probe < probes; probe++)
+                aim(lines, &gathered[(group - 1) % 2], first + probe, aimed + probe);
+        }
+        /* Sixteen prefetches in a row would hold each other up, so they go between the keys. */
 #pragma GCC unroll 4
         for (const struct probes *coming = aims ? aimed : due; i < acted; i++) {
             ask_for(coming, i, probes);
