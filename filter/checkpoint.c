@@ -13,7 +13,7 @@ enum { BUSY_FLOOR = 64 << 10, RESTING_FLOOR = 4 << 20 };
  * holds the old image, the journal and the new image at once, and never shrinks. A filter with a
  * TTL is meant to stay level. One whose writer rests should answer its first key at once.
  *
- * But a run that adds a key or two after a killed bulk load has read little of that journal, and
+ * But a run that adds a few keys after a killed bulk load has read little of that journal, and
  * folding it would take a hundred times as long as the run. It leaves that to a larger run. */
 static uint64_t waste_allowed(const evb_filter *filter, bool resting)
 {

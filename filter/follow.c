@@ -22,7 +22,7 @@ static int replay(void *context, const struct evb_record *record, uint64_t end)
     return possible;
 }
 
-static bool skips(void *context, struct evb_listing listing)
+static bool skim(void *context, struct evb_listing listing)
 {
     struct evb_contents *contents = context;
     return contents->variant->skim && contents->variant->skim(contents, listing);
@@ -43,12 +43,12 @@ static int read_journal(evb_filter *filter)
         return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
                         stored->size, needed);
     }
-    TRY(evb_journal_skim(store, &stored->mark, sure, replay, skips, filter->contents));
+    TRY(evb_journal_skim(store, &stored->mark, sure, replay, skim, filter->contents));
     if (stored->mark.offset < sure)
         return evb_fail(EVB_EDAMAGED, "damaged: the journal's synced part ends within a commit");
     struct evb_mark last = stored->mark;
     TRY(evb_journal_walk(store, &last, stored->size, NULL, NULL, &stop));
-    return evb_journal_skim(store, &stored->mark, last.offset, replay, skips, filter->contents);
+    return evb_journal_skim(store, &stored->mark, last.offset, replay, skim, filter->contents);
 }
 
 static void start_at(struct evb_position *position, const struct evb_header *header)

@@ -58,7 +58,7 @@ EVB_INLINE vector draw_lanes(vector start, unsigned nth)
 }
 #endif
 
-/* As cells.h has it. */
+/* evb_probe_line() and evb_probe_choices(), for one probe of each key of a group. */
 EVB_INLINE void aim(struct lines lines, const struct gathered *group, unsigned probe,
                     struct probes *aimed)
 {

@@ -78,7 +78,8 @@ EVB_INLINE unsigned act(enum action action, const struct probes *due, size_t key
  * `kept`, or when lowering, its results to `results`.
  *
  * Each round gathers one group, aims the one before, and acts on the one that is `lag` behind.
- * Aiming the group just gathered would have to wait for its stores. */
+ * Aiming the group just gathered would have to wait for its stores. In the first rounds those
+ * groups' numbers wrap round below 0, and keys_in() finds them empty. */
 EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsigned probes,
                     struct pass pass, struct evb_picks *kept, uint8_t *results, unsigned bits)
 {

@@ -74,25 +74,60 @@ struct index {
     size_t count, passed;
 };
 
+static bool is_possible(struct evb_listing listing)
+{
+    return (listing.kind == EVB_RECORD_ADD || listing.kind == EVB_RECORD_REMOVE) &&
+           listing.first <= listing.last && !listing.zero && listing.size % 8 == 0;
+}
+
+static bool is_as_listed(const struct evb_record *record, struct evb_listing listing)
+{
+    const uint8_t *tops = (const uint8_t *)(record + 1) + sizeof(uint64_t) - 1;
+    bool alike = record->kind == listing.kind && record->size == listing.size;
+    for (size_t at = 0, size = record->size; at < size; at += sizeof(uint64_t))
+        alike &= (uint8_t)(tops[at] - listing.first) <= listing.last - listing.first;
+    return alike;
+}
+
+/* Checks a record against its listing, or takes it as the new index. Handles that skip a record and
+ * handles that read it would otherwise disagree. */
+static bool follow_index(struct index *index, const struct evb_record *record)
+{
+    if (index->passed < index->count)
+        return is_as_listed(record, index->listings[index->passed++]);
+    if (record->kind != EVB_RECORD_INDEX)
+        return true;
+    if (record->size > sizeof index->listings)
+        return false;
+    *index = (struct index){.count = record->size / sizeof *index->listings};
+    memcpy(index->listings, record + 1, record->size);
+    bool possible = true;
+    for (size_t i = 0; i < index->count; i++)
+        possible &= is_possible(index->listings[i]);
+    return possible;
+}
+
 /* Moves past the listed records that are not needed, up to one that is. The next record's checksum
  * is seeded with that of the last one skipped, so those eight bytes are still read. */
 static int skip_listed(struct cursor *cursor, struct index *index, evb_skip_fn *skips,
                        void *context)
 {
-    uint64_t skipped = 0;
-    while (index->passed < index->count) {
-        struct evb_listing listing = index->listings[index->passed++];
+    size_t last_size = 0;
+    for (; index->passed < index->count; index->passed++) {
+        struct evb_listing listing = index->listings[index->passed];
         size_t size = sizeof(struct evb_record) + listing.size;
-        if (size % 8 || size > cursor->limit - cursor->offset || !skips(context, listing))
+        if (size > cursor->limit - cursor->offset || !skips(context, listing))
             break;
-        skipped = cursor->offset;
-        advance(cursor, size);
+        advance(cursor, last_size = size);
         cursor->ahead = FIRST_READ;
     }
-    return skipped ? evb_store_read(cursor->store, skipped, &cursor->chain, sizeof cursor->chain)
-                   : 0;
+    if (!last_size)
+        return 0;
+    return evb_store_read(cursor->store, cursor->offset - last_size, &cursor->chain,
+                          sizeof cursor->chain);
 }
 
+/* With no `skips`, an index is a record like any other. */
 static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visit,
                 evb_skip_fn *skips, void *context)
 {
@@ -101,15 +136,17 @@ static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visi
         int result = next_record(cursor, &record);
         if (result <= 0)
             return result;
+        if (skips && !follow_index(&index, record))
+            return evb_fail(
+                EVB_EDAMAGED,
+                "damaged: the journal's index is wrong about the record that ends at byte %" PRIu64,
+                cursor->offset);
         if (visit)
             TRY(visit(context, record, cursor->offset));
         if (record->kind == EVB_RECORD_COMMIT)
             *mark = (struct evb_mark){cursor->offset, cursor->chain, mark->commit + 1};
-        if (skips && record->kind == EVB_RECORD_INDEX && record->size <= sizeof index.listings) {
-            index = (struct index){.count = record->size / sizeof *index.listings};
-            memcpy(index.listings, record + 1, record->size);
-        }
-        TRY(skip_listed(cursor, &index, skips, context));
+        if (skips)
+            TRY(skip_listed(cursor, &index, skips, context));
     }
 }
 
@@ -150,10 +187,16 @@ int evb_journal_skim(struct evb_store *store, struct evb_mark *mark, uint64_t li
     return 0;
 }
 
+static bool never(void *context, struct evb_listing listing)
+{
+    (void)context, (void)listing;
+    return false;
+}
+
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context)
 {
-    return evb_journal_skim(store, mark, limit, visit, NULL, context);
+    return evb_journal_skim(store, mark, limit, visit, never, context);
 }
 
 int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size)

@@ -35,7 +35,8 @@ int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t li
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context);
 
-/* The same, but a record that an index lists is not read if `skips` returns true for it. */
+/* The same, but `skips` is first shown any listing of a record, once. If that is all it needs, it
+ * returns true, and the record is not read. */
 typedef bool evb_skip_fn(void *context, struct evb_listing listing);
 int evb_journal_skim(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, evb_skip_fn *skips, void *context);

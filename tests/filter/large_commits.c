@@ -136,10 +136,44 @@ START_TEST(damage_to_a_skipped_record_or_its_index_hides_no_key)
     OK(evb_close(writer));
 }
 
+/* A commit with sound checksums, whose index lists one add record of a digest in part 7. */
+START_TEST(an_untrue_index_is_damage)
+{
+    static const struct {
+        struct evb_listing listing;
+        enum evb_record_kind kind;
+    } cases[] = {
+        {{7, 7, 0, EVB_RECORD_ADD, 8}, EVB_RECORD_ADD}, /* the true one */
+        {{8, 9, 0, EVB_RECORD_ADD, 8}, EVB_RECORD_ADD},
+        {{9, 0, 0, EVB_RECORD_ADD, 8}, EVB_RECORD_ADD},
+        {{7, 7, 0, EVB_RECORD_ADD, 8}, EVB_RECORD_REMOVE},
+        {{7, 7, 0, EVB_RECORD_ADD, 8}, EVB_RECORD_TIME},
+        {{7, 7, 0, EVB_RECORD_TIME, 8}, EVB_RECORD_TIME},
+        {{7, 7, 0, EVB_RECORD_ADD, 16}, EVB_RECORD_ADD},
+    };
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        evb_filter *writer = create("seen", OPTIONS(.flags = EVB_REPLACE)), *reader;
+        struct evb_changes *changes = &writer->contents->changes;
+        uint64_t digest = UINT64_C(7) << 56;
+        OK(evb_begin(writer));
+        OK(evb_changes_reserve(changes, 0, 2));
+        evb_changes_note(changes, EVB_RECORD_INDEX, 0, &cases[i].listing, sizeof cases[i].listing);
+        evb_changes_note(changes, cases[i].kind, 0, &digest, sizeof digest);
+        OK(evb_close(writer));
+
+        int result = evb_open("seen", NULL, &reader);
+        int verified = result < 0 ? result : evb_verify(reader, NULL, NULL);
+        int saved = result < 0 ? result : evb_save(reader, "copy", OPTIONS(.flags = EVB_REPLACE));
+        EXPECT(verified == (i ? EVB_EDAMAGED : 0) && saved == verified, "case %zu", i);
+        OK(evb_close(reader));
+    }
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, keys_get_the_same_answers_through_an_index, 0, 2 * STORES);
     tcase_add_test(tests, a_commit_that_failed_takes_more_keys_and_is_indexed_anew);
     tcase_add_test(tests, one_key_reads_little_of_a_bulk_load_and_leaves_it_unfolded);
+    tcase_add_test(tests, an_untrue_index_is_damage);
     tcase_add_test(tests, damage_to_a_skipped_record_or_its_index_hides_no_key);
 }

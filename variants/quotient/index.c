@@ -66,8 +66,9 @@ static void note_indexed(struct evb_changes *changes, struct run *run, const uin
         evb_changes_note(changes, run->listings[i].kind, 0, sorted, run->listings[i].size);
 }
 
-/* The records move up to make room for the indexes, and are then noted again from the start. After
- * a commit that failed, they have indexes already, which are made anew. */
+/* The records move up to make room for the indexes, and are then noted again from the start. That
+ * never overtakes those still to be read, as there is room for a full index for each least run.
+ * After a commit that failed, they have indexes already, which are made anew. */
 int evb_quotient_seal(struct evb_contents *contents)
 {
     struct evb_changes *changes = &contents->changes;

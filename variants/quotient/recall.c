@@ -74,7 +74,7 @@ int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *
     size_t count = evb_record_digests(record, false);
     bool timed = contents->config.ttl;
     if (record->kind == EVB_RECORD_INDEX)
-        return count <= EVB_LISTINGS_MAX;
+        return 1;
     if (count_keys(quotient, record->kind, count)) {
         if (whole)
             TRY(evb_set_apply_all(whole,
