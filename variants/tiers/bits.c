@@ -1,5 +1,5 @@
 /* Keys in tiers of bits. In a block, keys wait for memory together: in a classic filter of a
- * million URLs an add takes 13 ns, against 23 or more for a key that comes alone. */
+ * million URLs an add takes about half as long as for a key that comes alone. */
 #include "variants/tiers/ops.h"
 #include "variants/tiers/picks.h"
 #include "variants/tiers/search.h"
