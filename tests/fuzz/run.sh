@@ -24,7 +24,7 @@ cd "$scratch"
 read -ra headers <<<"$(pkg-config --cflags libxxhash lmdb json-c libarchive zlib)"
 read -ra libraries <<<"$(pkg-config --libs lmdb) -lm"
 compile() {
-    clang -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g -pthread \
+    clang -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g1 -pthread \
         -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all "$@"
 }
 

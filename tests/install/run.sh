@@ -21,7 +21,7 @@ install_everbloom() {
         "$scratch/source/autogen.sh"
     fi
     cd "$scratch/source"
-    ./configure --enable-werror --prefix="$prefix"
+    ./configure --enable-werror --prefix="$prefix" CFLAGS=-O0 # which builds fastest
     make "$@" install
     cd /
     rm -rf "$scratch/source"

@@ -8,7 +8,7 @@ root=$PWD
 mkdir -p build/threads
 (
     cd build/threads
-    "$root/configure" --quiet --enable-werror --disable-shared CFLAGS='-g -O1 -fsanitize=thread'
+    "$root/configure" --quiet --enable-werror --disable-shared CFLAGS='-g1 -O1 -fsanitize=thread'
     make -s -j"$(nproc)" tests/storage/concurrency
     TSAN_OPTIONS=halt_on_error=1 tests/storage/concurrency
 )
