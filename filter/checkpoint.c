@@ -18,8 +18,7 @@ enum { BUSY_FLOOR = 64 << 10, RESTING_FLOOR = 4 << 20 };
 static uint64_t waste_allowed(const evb_filter *filter, bool resting)
 {
     const struct evb_variant_ops *variant = filter->contents->variant;
-    if (variant->read_little && variant->read_little(filter->contents))
-        resting = false;
+    resting = resting && !(variant->read_little && variant->read_little(filter->contents));
     uint64_t cells = evb_describe(filter->contents).bytes;
     uint64_t allowed = filter->contents->config.ttl   ? cells / 4
                        : evb_store_of(filter)->atomic ? cells / 2
