@@ -49,6 +49,12 @@ test_the_environment_of_release_1_0_opens_whole_and_takes_keys() {
     answers_alike 'lmdb:env#' "$recipes" ask
 }
 
+test_a_journal_with_indexes_opens_whole() {
+    local indexed=$golden/format-2/indexed/21-to-60.bloom
+    bloom-inspect --verify "$indexed"
+    equal "$(seq 100 | bloom-check "$indexed")" "$(seq 21 60)"
+}
+
 test_no_golden_file_has_been_rewritten() {
     cd "$format/golden"
     sha256sum --check --quiet SHA256SUMS
