@@ -13,4 +13,4 @@ mkdir -p build/threads
     TSAN_OPTIONS=halt_on_error=1 tests/storage/concurrency
 )
 tests/storage/format/cross.sh
-tests/fuzz/run.sh 5
+tests/fuzz/run.sh 10
