@@ -4,14 +4,7 @@
 #include "tests/support/filters.h"
 #include "tests/support/keys.h"
 
-#include <fcntl.h>
-
 enum { IMAGED = 1200000, ADDED = IMAGED + 200000, REMOVED = 100000, BULK = 1000000 };
-
-static evb_filter *open_reader(const char *location)
-{
-    return reopen(location, OPTIONS(.flags = EVB_READ_ONLY));
-}
 
 static void remove_range(evb_filter *filter, uint64_t first, uint64_t end)
 {
@@ -53,12 +46,6 @@ START_TEST(keys_get_the_same_answers_through_an_index)
     require_same_cells(follower, writer);
     OK(evb_close(follower));
     OK(evb_close(writer));
-}
-
-static int fail_writes(enum disk_call call, int fd)
-{
-    (void)fd;
-    return call == DISK_WRITE ? ENOSPC : 0;
 }
 
 START_TEST(a_commit_that_failed_takes_more_keys_and_is_indexed_anew)
@@ -103,23 +90,13 @@ START_TEST(one_key_reads_little_of_a_bulk_load_and_leaves_it_unfolded)
     OK(evb_close(killed));
 }
 
-static void flip(uint64_t offset)
-{
-    int fd = open("seen", O_RDWR);
-    char byte;
-    REQUIRE(pread(fd, &byte, 1, (off_t)offset) == 1);
-    byte ^= 0x10;
-    REQUIRE(pwrite(fd, &byte, 1, (off_t)offset) == 1);
-    close(fd);
-}
-
 /* Every byte of the index and of the next record's header, and one byte of each record. */
 START_TEST(damage_to_a_skipped_record_or_its_index_hides_no_key)
 {
     evb_filter *writer = bulk_load(), *reader;
     uint64_t start = writer->position.stored.header.image_bytes, refusals = 0;
     for (uint64_t at = 0; at < info_of(writer).journal_bytes; at += at < 290 ? 1 : 250000) {
-        flip(start + at);
+        flip("seen", start + at);
         for (uint64_t key = at; key < at + 4; key++) {
             int result = evb_open("seen", OPTIONS(.flags = EVB_READ_ONLY), &reader);
             uint64_t held = key % BULK;
@@ -130,7 +107,7 @@ START_TEST(damage_to_a_skipped_record_or_its_index_hides_no_key)
             REQUIRE(!reader || key > at || evb_verify(reader, NULL, NULL) == EVB_EDAMAGED);
             OK(evb_close(reader));
         }
-        flip(start + at);
+        flip("seen", start + at);
     }
     ck_assert_uint_gt(refusals, 0);
     OK(evb_close(writer));

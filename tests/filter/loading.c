@@ -47,11 +47,6 @@ static evb_filter *create_writer(int kind)
     return writer;
 }
 
-static evb_filter *open_reader(void)
-{
-    return reopen("filter", OPTIONS(.flags = EVB_READ_ONLY));
-}
-
 static void require_same_answer(evb_filter *one, evb_filter *other, uint64_t key)
 {
     evb_cell these[EVB_KEY_CELLS_MAX], those[EVB_KEY_CELLS_MAX];
@@ -70,7 +65,7 @@ START_TEST(a_few_keys_get_the_answers_of_a_loaded_filter)
     evb_filter *writer = create_writer(_i);
     uint64_t random = _i;
     for (int round = 0; round < 30; round++) {
-        evb_filter *reader = open_reader();
+        evb_filter *reader = open_reader("filter");
         uint64_t imaged = next_random(&random) % REMOVED * (round % 2 ? 30 : 29);
         require_same_answer(reader, writer, imaged);
         require_same_answer(reader, writer, IMAGED - 1000 + next_random(&random) % 9000);
@@ -83,7 +78,7 @@ START_TEST(a_few_keys_get_the_answers_of_a_loaded_filter)
 /* Chunks that are loaded take new commits at once, and the others when they are needed. */
 START_TEST(partly_loaded_handles_follow_and_write)
 {
-    evb_filter *writer = create_writer(_i), *reader = open_reader();
+    evb_filter *writer = create_writer(_i), *reader = open_reader("filter");
     evb_filter *second = reopen("filter", NULL);
     for (uint64_t key = JOURNALED; key < JOURNALED + 3000; key += 1000) {
         add_range(writer, key, key + 1000);
@@ -150,7 +145,7 @@ START_TEST(threads_share_a_handle_while_it_loads)
     pthread_barrier_init(&start, NULL, THREADS);
     for (uint64_t round = 0; round < 3; round++) {
         struct querier queriers[THREADS];
-        evb_filter *shared = open_reader();
+        evb_filter *shared = open_reader("filter");
         for (uint64_t i = 0; i < THREADS; i++) {
             queriers[i] = (struct querier){
                 .start = &start, .shared = shared, .loaded = writer, .random = round * THREADS + i};

@@ -1,5 +1,6 @@
 /* A damaged filter gives an error, or the right answers. */
 #include "core/bloom/tier.h"
+#include "tests/support/disk.h"
 #include "tests/support/filters.h"
 #include "tests/support/generations.h"
 #include "tests/support/system.h"
@@ -38,15 +39,6 @@ static bool refused(enum store store, size_t place)
     if (found != LAST && !is_refusal(found))
         ck_abort_msg("damage at byte %zu gave %d: %s", place, found, evb_last_error());
     return found != LAST;
-}
-
-static void flip(const char *path, size_t place)
-{
-    unsigned char byte;
-    int fd = open(path, O_RDWR);
-    REQUIRE(pread(fd, &byte, 1, place) == 1);
-    byte ^= 1 << (place + place / 8) % 8;
-    REQUIRE(pwrite(fd, &byte, 1, place) == 1 && close(fd) == 0);
 }
 
 static size_t refused_flips(enum store store, size_t start, size_t size, size_t stride)

@@ -185,12 +185,6 @@ START_TEST(reading_a_large_filter_leaves_little_of_it_resident)
 }
 END_TEST
 
-static int fail_writes(enum disk_call call, int fd)
-{
-    (void)fd;
-    return call == DISK_WRITE ? ENOSPC : 0;
-}
-
 START_TEST(a_failed_creation_keeps_its_cause)
 {
     evb_filter *filter;

@@ -1,5 +1,7 @@
 #include "tests/support/disk.h"
 
+#include "tests/support/runner.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -10,6 +12,12 @@
 int (*before_disk_call)(enum disk_call call, int fd);
 bool reads_fail;
 _Atomic uint64_t bytes_written, bytes_read;
+
+int fail_writes(enum disk_call call, int fd)
+{
+    (void)fd;
+    return call == DISK_WRITE ? ENOSPC : 0;
+}
 
 int fail_syncs(enum disk_call call, int fd)
 {
@@ -83,3 +91,12 @@ int link(const char *from, const char *to)
     return ask(DISK_RENAME, -1) > 0 ? -1 : linkat(AT_FDCWD, from, AT_FDCWD, to, 0);
 }
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+
+void flip(const char *path, size_t place)
+{
+    unsigned char byte;
+    int fd = open(path, O_RDWR);
+    REQUIRE(pread(fd, &byte, 1, place) == 1);
+    byte ^= 1 << (place + place / 8) % 8;
+    REQUIRE(pwrite(fd, &byte, 1, place) == 1 && close(fd) == 0);
+}

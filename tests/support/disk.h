@@ -4,6 +4,7 @@
 #define TESTS_SUPPORT_DISK_H
 
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 enum disk_call { DISK_WRITE, DISK_RESIZE, DISK_SYNC, DISK_RENAME };
@@ -13,12 +14,16 @@ enum disk_call { DISK_WRITE, DISK_RESIZE, DISK_SYNC, DISK_RENAME };
 enum { SHORT_WRITE = -1 };
 extern int (*before_disk_call)(enum disk_call call, int fd);
 
-/* For before_disk_call: every sync fails with EIO. */
+/* For before_disk_call: every write fails with ENOSPC, or every sync with EIO. */
+int fail_writes(enum disk_call call, int fd);
 int fail_syncs(enum disk_call call, int fd);
 
 /* While set, pread() fails with EIO. */
 extern bool reads_fail;
 
 extern _Atomic uint64_t bytes_written, bytes_read; /* the latter as asked of pread() */
+
+/* Flips one bit of a byte in a file. A second call puts it back. */
+void flip(const char *path, size_t place);
 
 #endif

@@ -25,6 +25,11 @@ evb_filter *reopen(const char *location, const evb_options *options)
     return filter;
 }
 
+evb_filter *open_reader(const char *location)
+{
+    return reopen(location, OPTIONS(.flags = EVB_READ_ONLY));
+}
+
 void create_with_range(const char *location, const evb_options *options, uint64_t first,
                        uint64_t end)
 {

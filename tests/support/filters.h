@@ -9,6 +9,7 @@
 /* These fail the test if the library does. None of them syncs. */
 evb_filter *create(const char *location, const evb_options *options);
 evb_filter *reopen(const char *location, const evb_options *options);
+evb_filter *open_reader(const char *location);
 void create_with_range(const char *location, const evb_options *options, uint64_t first,
                        uint64_t end);
 evb_merge_report merge(const char *output, const char *const *inputs, size_t count,

@@ -12,7 +12,7 @@ static evb_filter *create_timed(const char *location, uint64_t capacity, double 
     return create(location, TIMED(.ttl = TTL / 1000, .capacity = capacity, .fpr = rate));
 }
 
-static evb_filter *open_reader(const char *location)
+static evb_filter *open_timed_reader(const char *location)
 {
     return reopen(location, TIMED(.flags = EVB_READ_ONLY));
 }
@@ -33,7 +33,7 @@ START_TEST(keys_live_from_one_ttl_to_an_eighth_more)
 {
     enum { STEP = 1250, KEYS = 150 };
     const char *location = location_in(_i, SEEN);
-    evb_filter *writer = create_timed(location, 100, 1e-9), *follower = open_reader(location);
+    evb_filter *writer = create_timed(location, 100, 1e-9), *follower = open_timed_reader(location);
     for (uint64_t key = 0; key < KEYS + 80; key++) {
         now = START + (int64_t)key * STEP;
         if (key < KEYS) {
@@ -42,7 +42,7 @@ START_TEST(keys_live_from_one_ttl_to_an_eighth_more)
             OK(evb_refresh(follower));
         }
         uint64_t added = key < KEYS ? key + 1 : KEYS;
-        evb_filter *fresh = open_reader(location);
+        evb_filter *fresh = open_timed_reader(location);
         require_lives(writer, added, STEP);
         require_lives(follower, added, STEP);
         require_lives(fresh, added, STEP);
@@ -97,7 +97,7 @@ START_TEST(an_add_renews_a_key_and_a_repeat_held_back_does_not)
     add_range(filter, 1, 500);
     OK(evb_close(filter));
     now += TTL;
-    filter = open_reader(location);
+    filter = open_timed_reader(location);
     require_range(filter, 0, 500);
     ck_assert_uint_eq(count_present(filter, 500, 1000), 0);
     now += SLICE;
@@ -278,7 +278,7 @@ static void add_run(const char *location, uint64_t n, int64_t error)
 /* From now on, the keys of the first `runs` runs must live exactly as long as they should. */
 static void require_runs(const char *location, int64_t runs, uint64_t most_tiers)
 {
-    evb_filter *filter = open_reader(location);
+    evb_filter *filter = open_timed_reader(location);
     int64_t then = now;
     for (; now <= then + TTL + SLICE; now += SLICE)
         for (int64_t n = 0; n < runs; n++)
@@ -330,7 +330,7 @@ START_TEST(a_wrong_run_of_several_slices_changes_the_life_of_no_other_key)
     }
     OK(evb_close(filter));
     now -= error + 1;
-    filter = open_reader("f");
+    filter = open_timed_reader("f");
     for (int64_t n = 0; n < runs; n++)
         REQUIRE(count_present(filter, n * RUN, (n + 1) * RUN) ==
                 (now - START - n * SLICE < TTL + SLICE ? RUN : 0));
@@ -338,7 +338,7 @@ START_TEST(a_wrong_run_of_several_slices_changes_the_life_of_no_other_key)
 
     int64_t next = (now - START) / SLICE + 1;
     add_run("f", next, 0);
-    filter = open_reader("f");
+    filter = open_timed_reader("f");
     now += TTL;
     require_range(filter, next * RUN, (next + 1) * RUN);
     now += SLICE;
@@ -351,7 +351,7 @@ START_TEST(keys_stay_expired_when_the_clock_reaches_a_wrong_first_run)
     add_run("f", 0, TTL + 3 * SLICE);
     add_run("f", 0, 0);
     add_run("f", 11, 0);
-    evb_filter *filter = open_reader("f");
+    evb_filter *filter = open_timed_reader("f");
     ck_assert_uint_eq(count_present(filter, 0, RUN), 0);
     OK(evb_close(filter));
 }
@@ -364,7 +364,7 @@ START_TEST(runs_many_ttls_apart_free_their_space)
     evb_filter *filter = reopen("f", ON_THE_CLOCK);
     OK(evb_checkpoint(filter));
     OK(evb_close(filter));
-    filter = open_reader("f");
+    filter = open_timed_reader("f");
     /* Those of the last two runs are left. */
     ck_assert_uint_eq(on_quotient ? keys_held(filter) : info_of(filter).tiers,
                       on_quotient ? 4 * RUN : 4);
