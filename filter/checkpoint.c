@@ -14,7 +14,7 @@ enum { BUSY_FLOOR = 64 << 10, RESTING_FLOOR = 4 << 20 };
  * TTL is meant to stay level. One whose writer rests should answer its first key at once.
  *
  * But a run that adds a few keys after a killed bulk load has read little of that journal, and
- * folding it would take a hundred times as long as the run. It leaves that to a larger run. */
+ * folding it would take some 25 times as long as the run. It leaves that to a larger run. */
 static uint64_t waste_allowed(const evb_filter *filter, bool resting)
 {
     const struct evb_variant_ops *variant = filter->contents->variant;

@@ -3,6 +3,7 @@
 
 #include "core/bloom/kernel_block.h"
 #include "core/bloom/kernel_scan.h"
+#include "core/kernel_hash.h"
 
 static unsigned bits_count(const struct evb_tier *tier, evb_digest digest)
 {

@@ -5,7 +5,6 @@
 
 #include "core/bloom/kernel_aim.h"
 #include "core/bloom/kernel_line.h"
-#include "core/kernel_hash.h"
 
 enum {
     AHEAD = 96, /* lines between a prefetch and its use; from 64 to 192 a line took the same 5 ns */

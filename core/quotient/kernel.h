@@ -221,7 +221,7 @@ EVB_INLINE unsigned apply_one_as(struct evb_set *set, uint64_t digest, int64_t n
                                  enum evb_set_action action, bool timed)
 {
     /* Two adds in five go on to the spill, so its line is fetched alongside. */
-    if (action == EVB_SET_ADD || action == EVB_SET_RENEW)
+    if (evb_set_adds(action))
         __builtin_prefetch(line_on_way(set, digest, 1));
     unsigned outcome =
         visit(set, action, timed, digest, line_on_way(set, digest, 0), false, now, expires);

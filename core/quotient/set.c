@@ -224,14 +224,9 @@ EVB_INLINE void shrink_if_sparse(struct evb_set *set, unsigned index)
         rebuild(set, set, index, 0);
 }
 
-EVB_INLINE bool adds(enum evb_set_action action)
-{
-    return action == EVB_SET_ADD || action == EVB_SET_RENEW;
-}
-
 int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t *outcomes)
 {
-    if (adds(call->action))
+    if (evb_set_adds(call->action))
         TRY(evb_set_make_room(set, call));
     set->kernel->set_apply(set, call, outcomes);
     if (call->action != EVB_SET_REMOVE || !memchr(outcomes, EVB_TURNED, call->count))
@@ -249,7 +244,7 @@ __attribute__((noinline)) static int apply_and_resize(struct evb_set *set,
                                                       int64_t now, int64_t expires)
 {
     unsigned index = evb_part_of(digest);
-    if (adds(action))
+    if (evb_set_adds(action))
         TRY(make_ready(set, index, 1, expires));
     int outcome = set->kernel->set_apply_one(set, action, digest, now, expires);
     if (action == EVB_SET_REMOVE)
@@ -262,7 +257,7 @@ int evb_set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t 
 {
     unsigned index = evb_part_of(digest);
     const struct evb_part *part = &set->parts[index];
-    if ((adds(action) && !is_ready(set, index, 1, expires)) ||
+    if ((evb_set_adds(action) && !is_ready(set, index, 1, expires)) ||
         (action == EVB_SET_REMOVE && part->keys && is_sparse(part, part->keys - 1)))
         return apply_and_resize(set, action, digest, now, expires);
     return set->kernel->set_apply_one(set, action, digest, now, expires);

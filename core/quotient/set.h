@@ -62,6 +62,11 @@ enum evb_set_action {
     EVB_SET_REMOVE
 };
 
+EVB_INLINE bool evb_set_adds(enum evb_set_action action)
+{
+    return action == EVB_SET_ADD || action == EVB_SET_RENEW;
+}
+
 /* What a change did. EVB_SET_FIND gives the digest's label instead, or 0. */
 enum evb_outcome {
     EVB_UNTOUCHED,

@@ -171,12 +171,12 @@ int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *dig
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     uint8_t results[EVB_BLOCK];
-    if (contents->config
-            .ttl) /* an absent key may be one that has expired, and still has its slot */
+    /* With a TTL, an absent key may be one that has expired, and still has its slot. */
+    if (contents->config.ttl)
         return evb_quotient_apply(contents, EVB_OP_ADD_NEW, digests, count, results, now);
     struct evb_set_call call = call_for(quotient, EVB_OP_ADD_NEW, digests, count, now);
-    TRY(evb_set_make_room(evb_quotient_set(quotient),
-                          &call)); /* a query since staging may have loaded all */
+    /* A query since staging may have loaded everything, into a set that has no room made. */
+    TRY(evb_set_make_room(evb_quotient_set(quotient), &call));
     evb_set_insert(evb_quotient_set(quotient), call);
     quotient->keys += count;
     uint64_t *packed =
