@@ -33,7 +33,7 @@ GROUPS: dict[str, Callable[[Session], Cases]] = {
     "python": python_cases.python,
 }
 # What docs/performance.md is made from.
-DEFAULT = ["tools", "large:1000-keys|stats", "sets", "boost:(url|integer)-(1M|50M-1e-6)", "space",
+DEFAULT = ["tools", "large:1000-keys|stats", "sets", "boost:1M|(url|integer)-50M-1e-6", "space",
            "python"]
 
 
