@@ -45,6 +45,12 @@ struct evb_writing {
     size_t staged;          /* keys that evb_stage() found new under this lock */
 };
 
+/* writing.c: what evb_sync_when_due() goes by. */
+struct evb_syncing {
+    int64_t last; /* evb_uptime() at its last sync, or when the handle was opened */
+    bool owed;    /* it has ended a turn with the lock since then */
+};
+
 /* upkeep.c: the handle's work on the present image. */
 struct evb_upkeep_state {
     uint64_t written; /* bytes that it has appended */
@@ -68,6 +74,7 @@ struct evb_filter {
     struct evb_loading loading;
     struct evb_looking looking;
     struct evb_writing writing;
+    struct evb_syncing syncing;
     struct evb_position position;
     struct evb_upkeep_state upkeep;
     struct evb_leases leases;

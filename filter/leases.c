@@ -13,7 +13,6 @@
 #include "storage/stores/posix.h"
 
 #include <stdio.h>
-#include <time.h>
 
 enum {
     LOAD_MAX = 4,   /* leases a bucket, at which the table is swept */
@@ -36,10 +35,7 @@ struct view {
 
 static struct view view_in(const evb_filter *filter, const struct evb_lease_file *file)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    struct view view = {file->table, file,
-                        .now = now.tv_sec * UINT64_C(1000) + now.tv_nsec / 1000000};
+    struct view view = {file->table, file, .now = (uint64_t)evb_uptime()};
     view.table.wide = filter->hashing.wide;
     return view;
 }

@@ -27,6 +27,7 @@ int evb_filter_new(const char *location, const evb_options *options, evb_filter 
                                                .options = &filter->options,
                                                .heap = heap ? &filter->options : NULL},
                            .loading.mutex = PTHREAD_MUTEX_INITIALIZER,
+                           .syncing.last = evb_uptime(),
                            .kernel = evb_kernel(),
                            .options = read,
                            .fork_depth = evb_fork_depth()};

@@ -2,7 +2,10 @@
 #include "filter/filter.h"
 #include "storage/stores/posix.h"
 
-enum { BULK_FLOOR = 16 << 20 }; /* changes that take less memory than this are always kept */
+enum {
+    SYNC_MS = 1000,
+    BULK_FLOOR = 16 << 20 /* changes that take less memory than this are always kept */
+};
 
 int evb_check_writable(const evb_filter *filter)
 {
@@ -60,6 +63,23 @@ void evb_unlock(evb_filter *filter, bool committed)
     evb_let_go(filter);
     filter->writing =
         (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
+}
+
+/* A turn that changed nothing counts too: its caller may rely on a key that it found there, and
+ * that the writer who added the key has not synced. */
+int evb_sync_when_due(evb_filter *filter)
+{
+    struct evb_syncing *syncing = &filter->syncing;
+    syncing->owed |= filter->writing.state == EVB_LOCKED && evb_store_of(filter) &&
+                     !(filter->options.flags & EVB_NO_SYNC);
+    int64_t left = syncing->last + SYNC_MS - evb_uptime();
+    if (!syncing->owed || left > 0) {
+        TRY(evb_commit(filter));
+        return syncing->owed ? (int)left : 0;
+    }
+    TRY(evb_sync(filter));
+    *syncing = (struct evb_syncing){.last = evb_uptime()};
+    return 0;
 }
 
 /* A bulk load into a Bloom filter would keep all its records in memory, only for a checkpoint to

@@ -382,6 +382,10 @@ int evb_commit(evb_filter *filter);
 /* Commits, then waits until all that the handle has seen is on the disk. */
 int evb_sync(evb_filter *filter);
 
+/* For a stream of commits: evb_commit(), or about once a second evb_sync(). Returns 0 if no sync is
+ * owed, or else in how many milliseconds to call again, should nothing else come first. */
+int evb_sync_when_due(evb_filter *filter);
+
 /* Undoes the changes since the last commit, by reopening the filter, and releases the lock. */
 int evb_abort(evb_filter *filter);
 

@@ -169,6 +169,13 @@ unsigned evb_fork_depth(void)
     return depth;
 }
 
+int64_t evb_uptime(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
+}
+
 /* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
 int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
 {
@@ -208,10 +215,8 @@ enum { FIRST_MINUTE = 1 << 10, MINUTES = 1 << 24 };
 
 bool evb_lock_announce_rewrite(const struct evb_lock *lock)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
     struct flock minutes = {.l_type = F_WRLCK,
-                            .l_start = lock->byte + FIRST_MINUTE + now.tv_sec / 60 % MINUTES,
+                            .l_start = lock->byte + FIRST_MINUTE + evb_uptime() / 60000 % MINUTES,
                             .l_len = 2};
     return fcntl(lock->fd, F_OFD_SETLK, &minutes) == 0;
 }

@@ -51,6 +51,9 @@ void evb_unlock_byte(int fd, off_t byte);
  * for telling an inherited handle, and costs no system call. */
 unsigned evb_fork_depth(void);
 
+/* Milliseconds since the machine started. The clock never steps, and all processes share it. */
+int64_t evb_uptime(void);
+
 /* A writer lock. It has a descriptor of its own, renewed after a fork, so that no mapping and no
  * child can keep it held when its owner dies. */
 struct evb_lock {

@@ -17,7 +17,6 @@ enum {
     /* A turn that another writer is waiting for lasts only so many pauses. That writer may be
      * feeding a slow consumer, which gets one line a turn. */
     AWAITED_TURN_PAUSES = 5,
-    SYNC_MS = 1000,
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
     SYNCED_OUTPUT_TURN_MS = 1000,
@@ -41,8 +40,8 @@ static struct {
     const struct settings *settings;
     unsigned flags;
     evb_filter *filter;
-    bool syncs, commits_wait, locked, unsynced;
-    int64_t locked_at, committed_at, sync_due;
+    bool commits_wait, locked;
+    int64_t locked_at, committed_at;
     size_t turn_lines;
     int64_t upkeep_due, busy_at;
     uint64_t busy_size; /* the filter's, at `busy_at` */
@@ -91,10 +90,9 @@ evb_filter *writer_open(const struct settings *settings, unsigned flags)
     feed_check(&settings->input, settings->location);
     if (!(flags & WRITER_OPENS_LATE))
         open_filter();
-    writer.syncs = settings->location && !(settings->options.flags & EVB_NO_SYNC) &&
-                   !(flags & WRITER_ONLY_LEASES);
-    unsigned if_stored = OUTPUT_UNDER_LOCK | (flags & WRITER_PACED ? OUTPUT_PACED : 0) |
-                         (writer.syncs ? OUTPUT_SYNC : 0);
+    bool syncs = !(settings->options.flags & EVB_NO_SYNC) && !(flags & WRITER_ONLY_LEASES);
+    unsigned if_stored =
+        OUTPUT_UNDER_LOCK | (flags & WRITER_PACED ? OUTPUT_PACED : 0) | (syncs ? OUTPUT_SYNC : 0);
     if (settings->input.rules.prints)
         output_open(settings->location ? if_stored : 0);
     catch_signals();
@@ -115,30 +113,21 @@ static int begin(void)
     writer.locked = true;
     writer.locked_at = cli_now();
     writer.turn_lines = 0;
-    if (!writer.unsynced)
-        writer.sync_due = writer.locked_at + SYNC_MS;
-    writer.unsynced = writer.syncs;
     return 0;
 }
 
-static void commit(void)
+/* Returns what evb_sync_when_due() does. */
+static int commit(void)
 {
     output_settle();
     if (!writer.locked)
-        return;
+        return writer.filter ? cli_check(evb_sync_when_due(writer.filter)) : 0;
     pace_look();
-    cli_check(evb_commit(writer.filter));
+    int sync_in = cli_check(evb_sync_when_due(writer.filter));
     pace_start_clock();
     writer.locked = false;
     writer.committed_at = cli_now();
-}
-
-static void commit_and_sync(void)
-{
-    commit();
-    if (writer.unsynced)
-        cli_check(evb_sync(writer.filter));
-    writer.unsynced = false;
+    return sync_in;
 }
 
 /* ---- Marking what has been read ---- */
@@ -174,7 +163,8 @@ static int add_read_at_last(void)
 static void wind_up(void)
 {
     cli_check(add_read_at_last());
-    commit_and_sync();
+    if (commit() > 0)
+        cli_check(evb_sync(writer.filter));
 }
 
 /* The filter stays open, as the feed may still be hashing for it. */
@@ -220,7 +210,7 @@ int writer_check(int result)
     bool full_in_memory = result == EVB_EFULL && !writer.settings->location;
     cli_note_library(result, full_in_memory ? "raise --capacity, or leave out --variant" : NULL);
     add_read_at_last();
-    if (evb_commit(writer.filter) == 0 && writer.unsynced)
+    if (evb_sync_when_due(writer.filter) > 0)
         evb_sync(writer.filter);
     exit(EXIT_TROUBLE);
 }
@@ -260,13 +250,11 @@ static int rest(void)
         pace_look();
         writer_check(add_read());
     }
-    commit();
+    int sync_in = commit();
     int64_t now = cli_now();
-    if (now >= writer.sync_due)
-        commit_and_sync();
     if (now >= writer.upkeep_due)
         keep_up(now);
-    int64_t due = writer.unsynced ? MIN(writer.sync_due, writer.upkeep_due) : writer.upkeep_due;
+    int64_t due = sync_in ? MIN(now + sync_in, writer.upkeep_due) : writer.upkeep_due;
     return (int)MIN(due - now, unread_has_keys() ? LOOK_MS : UPKEEP_MS);
 }
 
@@ -398,7 +386,7 @@ void writer_close(void)
     output_settle();
     cli_check(evb_close(writer.filter));
     writer.filter = NULL;
-    writer.locked = writer.unsynced = false;
+    writer.locked = false;
     unread_forget();
     obey_signal();
     feed_finish();
