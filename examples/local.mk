@@ -4,5 +4,5 @@ examples_frontier_CFLAGS = $(AM_CFLAGS) $(LMDB_CFLAGS)
 examples_frontier_LDADD = libeverbloom.la $(LMDB_LIBS)
 examples_lookup_LDADD = libeverbloom.la
 
-TESTS += examples/test.sh
-EXTRA_DIST += examples/test.sh
+TESTS += examples/test.sh examples/test-crawl.sh
+EXTRA_DIST += examples/test.sh examples/test-crawl.sh examples/crawl.sh examples/loopback_site.py
