@@ -38,7 +38,7 @@ script_of() {
     ' "$1"
 }
 
-for page in README.md docs/{dedup,recrawl,sharding,lmdb,tools,records,filters}.md; do
+for page in README.md docs/{dedup,recipes,recrawl,sharding,lmdb,tools,records,filters,reliability}.md; do
     echo "Running $page"
     cd "$(mktemp -d -p "$scratch")"
     ln -s "$manual/docs" docs
