@@ -22,8 +22,8 @@ struct evb_position {
 
 /* load.c: cells are read as keys first need them, and queries on several threads can do that. */
 struct evb_loading {
-    _Atomic enum { EVB_PARTLY, EVB_WHOLLY } loaded;
-    pthread_mutex_t mutex; /* held for each query until wholly */
+    _Atomic enum evb_residence loaded;
+    pthread_mutex_t mutex; /* held for each query while the filter is partly loaded */
 };
 
 /* look_ahead.c: other threads that are reading the contents' runs. */
@@ -41,7 +41,6 @@ struct evb_writing {
     } state;
     enum { EVB_NEVER_LOCKED, EVB_HAS_LOCKED, EVB_HAS_COMMITTED } past;
     struct evb_mark handed; /* where the journal will end if that transaction commits */
-    uint64_t bulk_bytes;    /* when the changes pass this size, see if they are too many to keep */
     size_t staged;          /* keys that evb_stage() found new under this lock */
 };
 
@@ -114,7 +113,7 @@ static inline int evb_check_sound(const evb_filter *filter)
 
 static inline bool evb_is_loaded(const evb_filter *filter)
 {
-    return atomic_load_explicit(&filter->loading.loaded, memory_order_acquire) == EVB_WHOLLY;
+    return atomic_load_explicit(&filter->loading.loaded, memory_order_acquire) != EVB_PARTLY_LOADED;
 }
 
 /* ---- options.c ---- */
@@ -252,11 +251,6 @@ int evb_sync_store(evb_filter *filter);
 int evb_undo(evb_filter *filter);
 /* What closing does to the store. */
 int evb_finish(evb_filter *filter);
-
-/* ---- pour.c ---- */
-
-/* A merge whose result is a Bloom filter, though its first `exact` inputs are quotient filters. */
-int evb_pour(const struct evb_merging *merging, size_t exact, struct evb_output *output);
 
 /* ---- open.c ---- */
 

@@ -1,7 +1,6 @@
 /* Reading a store's header, table and journal into the contents. Cells are loaded later. */
 #include "filter/filter.h"
 #include "storage/stores/posix.h"
-#include "variants/registry.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -113,7 +112,7 @@ static int read_image(evb_filter *filter, const struct evb_header *header)
         (header->config.seed != old->config.seed || header->config.wide != old->config.wide ||
          header->config.urls != old->config.urls ||
          contents->variant->counts != old->variant->counts ||
-         (filter->looking.has_noted && !contents->variant->exact))) {
+         (filter->looking.has_noted && contents->variant != old->variant))) {
         evb_contents_free(contents);
         return evb_fail(EVB_EREPLACED,
                         "replaced, while open, by a filter with another seed, key rule, digest "

@@ -1,8 +1,13 @@
 /* Looking inside a filter: its structure and its health. */
 #include "filter/filter.h"
-#include "variants/registry.h"
 
-static evb_info describe(const struct evb_contents *contents)
+/* Ends a public call: copies the answer to the caller's structure, or names the filter. */
+static int answer(const evb_filter *filter, int result, void *out, const void *own, size_t size)
+{
+    return evb_from(filter, result < 0 ? result : evb_sized_write(out, own, size));
+}
+
+static evb_info describe(const struct evb_contents *contents, int64_t now)
 {
     const struct evb_config *config = &contents->config;
     evb_info info = {.variant = config->variant,
@@ -14,7 +19,7 @@ static evb_info describe(const struct evb_contents *contents)
                      .fpr_target = config->target,
                      .ttl = config->ttl,
                      .key_rule = evb_key_rule_of(config)};
-    contents->variant->describe(contents, &info);
+    contents->variant->describe(contents, now, &info);
     return info;
 }
 
@@ -22,13 +27,10 @@ int evb_get_info(evb_filter *filter, evb_info *info)
 {
     const struct evb_position *position = &filter->position;
     const struct evb_stored *stored = &position->stored;
-    const struct evb_header *header = &stored->header;
-    evb_info own = describe(filter->contents);
-    if (own.ttl && filter->contents->variant->exact)
-        own.expiry = filter->contents->variant->expiry(filter->contents, evb_now(filter));
+    evb_info own = describe(filter->contents, evb_now(filter));
     if (stored->store) {
         uint64_t durable = stored->store->atomic ? stored->mark.offset : position->durable;
-        own.format = header->format;
+        own.format = stored->header.format;
         own.commit = stored->mark.commit;
         own.image_bytes = stored->mark.start;
         own.journal_bytes = stored->mark.offset - stored->mark.start;
@@ -47,7 +49,7 @@ int evb_get_stats(evb_filter *filter, evb_stats *stats)
     TRY(evb_check_readable(filter));
     int result = filter->contents->variant->measure(filter->contents, &filter->options,
                                                     evb_now(filter), &own);
-    return evb_from(filter, result < 0 ? result : evb_sized_write(stats, &own, sizeof own));
+    return answer(filter, result, stats, &own, sizeof own);
 }
 
 int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier)
@@ -60,7 +62,7 @@ int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier)
     int64_t now = own.ttl ? evb_clock(&own) : EVB_TIMELESS;
     int result = evb_contents_create(&own, now, &(struct evb_stored){.options = &own}, &contents);
     if (result == 0) {
-        whole = describe(contents);
+        whole = describe(contents, EVB_TIMELESS);
         result = contents->variant->get_tier(contents, 0, EVB_EXPECTED, NULL, now, &first);
     }
     evb_contents_free(contents);
@@ -72,24 +74,14 @@ int evb_plan(const evb_options *options, evb_info *info, evb_tier_info *tier)
 
 /* ---- Tiers ---- */
 
-static int check_index(const evb_filter *filter, size_t index)
-{
-    uint64_t tiers = describe(filter->contents).tiers;
-    if (index < tiers)
-        return 0;
-    return evb_from(filter,
-                    evb_fail(EVB_EMISUSE, "there is no tier %zu among its %" PRIu64, index, tiers));
-}
-
 static int get_tier(evb_filter *filter, size_t index, enum evb_figures figures, evb_tier_info *tier)
 {
     evb_tier_info own;
-    TRY(check_index(filter, index));
     if (figures == EVB_MEASURED)
         TRY(evb_check_readable(filter));
     int result = filter->contents->variant->get_tier(filter->contents, index, figures,
                                                      &filter->options, evb_now(filter), &own);
-    return evb_from(filter, result < 0 ? result : evb_sized_write(tier, &own, sizeof own));
+    return answer(filter, result, tier, &own, sizeof own);
 }
 
 int evb_get_tier(evb_filter *filter, size_t index, evb_tier_info *tier)
@@ -106,7 +98,6 @@ int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size
                   evb_cell cells[EVB_KEY_CELLS_MAX])
 {
     evb_digest digest = filter->kernel->hash_one(filter->hashing, key, size);
-    TRY(check_index(filter, index));
     int held = evb_load_begin(filter, &digest, 1);
     int result = held < 0
                      ? held
@@ -117,7 +108,6 @@ int evb_key_cells(evb_filter *filter, size_t index, const void *key, size_t size
 
 int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells)
 {
-    TRY(check_index(filter, index));
     int held = evb_load_begin(filter, &(evb_digest){0}, 0); /* only to keep other threads out */
     int result =
         held < 0 ? held : filter->contents->variant->tier_cells(filter->contents, index, cells);
@@ -130,20 +120,15 @@ int evb_tier_cells(evb_filter *filter, size_t index, const uint8_t **cells)
 int evb_get_run(evb_filter *filter, size_t index, evb_run_info *run)
 {
     evb_run_info own;
-    uint64_t runs = describe(filter->contents).runs;
-    int result = index < runs
-                     ? filter->contents->variant->get_run(filter->contents, index, &own)
-                     : evb_fail(EVB_EMISUSE, "there is no run %zu among its %" PRIu64, index, runs);
-    return evb_from(filter, result < 0 ? result : evb_sized_write(run, &own, sizeof own));
+    int result = filter->contents->variant->get_run(filter->contents, index, &own);
+    return answer(filter, result, run, &own, sizeof own);
 }
 
 int evb_visit_parts(evb_filter *filter, evb_part_fn *visit, void *context)
 {
     struct evb_contents *contents = filter->contents;
     TRY(evb_check_readable(filter));
-    return contents->variant->exact
-               ? evb_from(filter, contents->variant->visit_parts(contents, visit, context))
-               : 0;
+    return evb_from(filter, contents->variant->visit_parts(contents, visit, context));
 }
 
 int evb_locate_key(evb_filter *filter, const void *key, size_t size, evb_key_info *place)
@@ -152,9 +137,6 @@ int evb_locate_key(evb_filter *filter, const void *key, size_t size, evb_key_inf
     evb_digest digest = filter->kernel->hash_one(filter->hashing, key, size);
     evb_key_info own;
     TRY(evb_check_readable(filter));
-    int result =
-        contents->variant->exact
-            ? contents->variant->key_place(contents, digest, evb_now(filter), &own)
-            : evb_fail(EVB_EMISUSE, "a %s filter has tiers, and no parts", contents->variant->name);
-    return evb_from(filter, result < 0 ? result : evb_sized_write(place, &own, sizeof own));
+    int result = contents->variant->key_place(contents, digest, evb_now(filter), &own);
+    return answer(filter, result, place, &own, sizeof own);
 }

@@ -15,7 +15,7 @@ static int check_variant(const struct evb_variant_ops *variant, enum evb_operati
                         "keys cannot be removed from a %s filter, only from a quotient, counting "
                         "or scalable-counting one",
                         variant->name);
-    if (operation == EVB_OP_REMOVE_EVERYWHERE && !variant->exact)
+    if (operation == EVB_OP_REMOVE_EVERYWHERE && variant->removes != EVB_REMOVES_EVERYWHERE)
         return evb_fail(EVB_EMISUSE,
                         "keys cannot be removed everywhere from a %s filter, whose cells do not "
                         "tell a merge which keys it has; only a quotient filter can do that",
@@ -47,8 +47,6 @@ static int run_block(evb_filter *filter, enum evb_operation operation, const evb
     int64_t now;
     TRY(start(filter, operation, &now));
     struct evb_contents *contents = filter->contents;
-    bool everywhere = operation == EVB_OP_REMOVE_EVERYWHERE;
-    operation = everywhere ? EVB_OP_REMOVE : operation;
     if (!digests) {
         filter->kernel->hash(filter->hashing, keys, block, count - block, hashed);
         digests = hashed;
@@ -59,8 +57,6 @@ static int run_block(evb_filter *filter, enum evb_operation operation, const evb
                    ? evb_change_beside_leases(filter, operation, digests, block, results, now)
                    : contents->variant->apply(contents, operation, digests, block, results, now);
     evb_load_end(filter, held);
-    if (everywhere && done > 0)
-        TRY(contents->variant->add_notices(contents, digests, (size_t)done));
     return done;
 }
 
@@ -129,8 +125,6 @@ static int take_back(evb_filter *filter, const evb_digest *digests, size_t count
     int64_t now;
     TRY(evb_start_change(filter, &now));
     struct evb_contents *contents = filter->contents;
-    if (!contents->variant->exact)
-        return evb_fail(EVB_EMISUSE, "only a quotient filter can take keys back");
     TRY(evb_load(filter, digests, count));
     return contents->variant->take_back(contents, digests, count, expiry);
 }
@@ -172,8 +166,7 @@ int evb_contains(evb_filter *filter, const void *key, size_t size)
 }
 
 /* In a run of changes, the first has taken the lock and loaded the cells. The others go straight
- * to the variant, unless there is a clock to read, or staged keys, leases or a bulk load to see to.
- */
+ * to the variant, unless there is a clock to read, or staged keys or leases to see to. */
 EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const void *key,
                       size_t size)
 {
@@ -181,8 +174,7 @@ EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const vo
     struct evb_contents *contents = filter->contents;
     const struct evb_writing *writing = &filter->writing;
     if (writing->state != EVB_LOCKED || !evb_is_loaded(filter) ||
-        contents->config.ttl | writing->staged | filter->leases.pending ||
-        contents->changes.size > writing->bulk_bytes || evb_has_leases(filter) ||
+        contents->config.ttl | writing->staged | filter->leases.pending || evb_has_leases(filter) ||
         (operation == EVB_OP_REMOVE && !contents->variant->removes))
         return run_one(filter, operation, digest);
     return evb_from(filter,

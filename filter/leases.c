@@ -149,30 +149,19 @@ static int reserve(evb_filter *filter, size_t count)
 
 /* ---- Room ---- */
 
-/* How many of so many new keys the filter is sure to take. */
-static int64_t room_for(evb_filter *filter, uint64_t count, int64_t now)
-{
-    struct evb_contents *contents = filter->contents;
-    if (contents->variant->exact) {
-        uint64_t most = (uint64_t)(contents->config.target * 0x1p64);
-        return (int64_t)MIN(count, most - MIN(most, evb_describe(contents).keys));
-    }
-    if (contents->variant->grows)
-        return (int64_t)count;
-    int room = contents->variant->make_room(contents, NULL, MIN(count, INT32_MAX), now);
-    return room == EVB_EFULL ? 0 : room;
-}
-
 bool evb_may_fill(evb_filter *filter)
 {
-    return !filter->contents->variant->grows || room_for(filter, UINT32_MAX, 0) < UINT32_MAX;
+    struct evb_contents *contents = filter->contents;
+    return !contents->variant->grows ||
+           contents->variant->headroom(contents, UINT32_MAX, 0) < UINT32_MAX;
 }
 
 int evb_room_beside_leases(evb_filter *filter, size_t count, int64_t now)
 {
     for (bool swept = false; count && evb_has_leases(filter); swept = true) {
         int64_t leased = (int64_t)filter->leases.file.table.header->count;
-        int64_t room = room_for(filter, (uint64_t)leased + count, now);
+        int64_t room =
+            filter->contents->variant->headroom(filter->contents, (uint64_t)leased + count, now);
         if (room < 0 || room > leased)
             return (int)(room < 0 ? room : room - leased);
         if (swept)
@@ -221,7 +210,8 @@ int evb_change_beside_leases(evb_filter *filter, enum evb_operation operation,
                              const evb_digest *digests, size_t count, uint8_t *results, int64_t now)
 {
     struct evb_contents *contents = filter->contents;
-    int fit = operation == EVB_OP_REMOVE ? (int)count : keys_that_fit(filter, digests, count, now);
+    bool removing = operation == EVB_OP_REMOVE || operation == EVB_OP_REMOVE_EVERYWHERE;
+    int fit = removing ? (int)count : keys_that_fit(filter, digests, count, now);
     TRY(fit);
 
     /* A leased key is not new. Nor has it a count to remove: that would be another key's. */
@@ -249,7 +239,7 @@ int evb_change_beside_leases(evb_filter *filter, enum evb_operation operation,
         const struct evb_lease *lease = find_standing(&view, digests[i]);
         if (lease)
             evb_lease_erase(&view.table, lease);
-        if (lease && operation == EVB_OP_REMOVE)
+        if (lease && removing)
             results[i] = EVB_REMOVED;
     }
     return (int)count;

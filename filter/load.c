@@ -7,14 +7,14 @@ int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count)
         return 0;
     TRY(evb_check_sound(filter));
     pthread_mutex_lock(&filter->loading.mutex);
-    int whole = filter->contents->variant->load(filter->contents, digests, count);
-    if (whole == 0)
+    int loaded = filter->contents->variant->load(filter->contents, digests, count);
+    if (loaded == EVB_PARTLY_LOADED)
         return 1;
-    if (whole == 1)
-        atomic_store_explicit(&filter->loading.loaded, EVB_WHOLLY, memory_order_release);
+    if (loaded > 0)
+        atomic_store_explicit(&filter->loading.loaded, loaded, memory_order_release);
     evb_let_go(filter);
     pthread_mutex_unlock(&filter->loading.mutex);
-    return MIN(whole, 0);
+    return MIN(loaded, 0);
 }
 
 void evb_load_end(evb_filter *filter, int held)
@@ -26,7 +26,7 @@ void evb_load_end(evb_filter *filter, int held)
 void evb_let_go(const evb_filter *filter)
 {
     struct evb_store *store = evb_store_of(filter);
-    if (store && store->ops->let_go && evb_is_loaded(filter) && !filter->contents->variant->exact)
+    if (store && store->ops->let_go && filter->loading.loaded == EVB_ALL_LOADED)
         store->ops->let_go(store);
 }
 
@@ -41,11 +41,11 @@ int evb_detach(evb_filter *filter)
 {
     TRY(filter->contents->variant->detach(filter->contents, evb_now(filter)));
     filter->contents->changes.state = EVB_UNSTORED;
-    filter->loading.loaded = EVB_WHOLLY;
+    filter->loading.loaded = EVB_ALL_LOADED;
     return 0;
 }
 
 void evb_load_again(evb_filter *filter)
 {
-    filter->loading.loaded = EVB_PARTLY;
+    filter->loading.loaded = EVB_PARTLY_LOADED;
 }

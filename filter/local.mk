@@ -16,7 +16,6 @@ libinternal_la_SOURCES += \
 	filter/merge.c \
 	filter/open.c \
 	filter/options.c \
-	filter/pour.c \
 	filter/staging.c \
 	filter/upkeep.c \
 	filter/verify.c \

@@ -23,7 +23,7 @@ void evb_look_ahead(evb_filter *filter, evb_digest *digests, size_t count)
     struct evb_looking *looking = &filter->looking;
     for (size_t done = 0; done < count; done += EVB_BLOCK) {
         looking->threads++;
-        if (!looking->shut && !filter->position.failure && filter->contents->variant->exact &&
+        if (!looking->shut && !filter->position.failure &&
             filter->contents->variant->look_ahead(filter->contents, digests + done,
                                                   MIN(count - done, EVB_BLOCK)))
             looking->has_noted = true;

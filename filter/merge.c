@@ -1,103 +1,21 @@
-/* Merging: opening the inputs, locking the output, and what any inputs must have in common. */
+/* The public merges: opening the inputs and locking the output. variants/merge.h does the rest. */
+#include "variants/merge.h"
 #include "filter/filter.h"
-#include "variants/expiry.h"
 
 #include <stdlib.h>
-#include <string.h>
 
-/* What the options ask for that only quotient filters can be, or NULL for a plain union. */
-static const char *exact_work(const evb_options *options)
-{
-    return options->flags & EVB_INTERSECT  ? "intersected"
-           : options->flags & EVB_SUBTRACT ? "subtracted"
-           : options->flags & EVB_SINCE    ? "compared for a delta"
-           : options->flags & EVB_CONVERT  ? "converted"
-           : options->flags & EVB_SET_TTL  ? "given a new TTL"
-           : options->routes               ? "routed"
-                                           : NULL;
-}
+struct job {
+    evb_filter *const *filters;
+    size_t count;
+    evb_options options;
+    evb_merge_report report;
+    struct evb_merging merging;
+};
 
-static int check_pair(const struct evb_contents *first, const struct evb_contents *other,
-                      const evb_options *options, evb_merge_report *report)
+static int start(struct job *job, const evb_options *given, evb_merge_report *report)
 {
-    const struct evb_config *a = &first->config, *b = &other->config;
-#define DIFFER(format, ...)                                                                        \
-    evb_fail(EVB_EMISMATCH, "cannot merge %s and %s: " format, evb_contents_name(first),           \
-             evb_contents_name(other), __VA_ARGS__)
-    if (a->seed != b->seed)
-        return DIFFER("their seeds differ, %" PRIu64 " and %" PRIu64, a->seed, b->seed);
-    if (a->urls != b->urls)
-        return DIFFER("their key rules differ, %s and %s", evb_key_rule_name(evb_key_rule_of(a)),
-                      evb_key_rule_name(evb_key_rule_of(b)));
-    if (first->variant->counts != other->variant->counts)
-        return DIFFER("one counts repeats and the other does not, as they are %s and %s",
-                      first->variant->name, other->variant->name);
-    if (a->wide != b->wide)
-        return DIFFER("their digest widths differ, %d and %d bits (a rate below 1e-8, or none, "
-                      "takes 128)",
-                      64 << a->wide, 64 << b->wide);
-    if (a->ttl != b->ttl && !(options->flags & EVB_SET_TTL))
-        return report->obstacle = EVB_OTHER_TTL,
-               DIFFER("their TTLs differ, %s and %s", evb_ttl_words(a->ttl).text,
-                      evb_ttl_words(b->ttl).text);
-#undef DIFFER
-    return 0;
-}
-
-static int check_inputs(evb_filter *const *filters, size_t count, const evb_options *options,
-                        evb_merge_report *report)
-{
-    for (size_t i = 0; i < count; i++) {
-        const struct evb_contents *contents = filters[i]->contents;
-        enum evb_key_rule rule = evb_key_rule_of(&contents->config);
-        if (options->key_rule && options->key_rule != rule)
-            return evb_fail(EVB_EOPTION, "%s: its key rule is %s, and a merge cannot change that",
-                            evb_contents_name(contents), evb_key_rule_name(rule));
-        TRY(evb_check_readable(filters[i]));
-        if (exact_work(options) && !contents->variant->exact)
-            return evb_obstruct(report, EVB_NOT_EXACT, EVB_EMISMATCH,
-                                "%s is a %s filter, whose cells do not tell its keys apart; only "
-                                "quotient filters can be %s",
-                                evb_contents_name(contents), contents->variant->name,
-                                exact_work(options));
-        TRY(check_pair(filters[0]->contents, contents, options, report));
-    }
-    return 0;
-}
-
-static bool converts(const evb_options *options)
-{
-    return options->flags & EVB_CONVERT && options->variant != EVB_QUOTIENT;
-}
-
-/* Exact inputs go first, each kind keeping its order. */
-static int merge_filters(evb_filter *const *filters, size_t count, const evb_options *options,
-                         struct evb_output *output, evb_merge_report *report)
-{
-    *report = (evb_merge_report){0};
-    TRY(check_inputs(filters, count, options, report));
-    /* NOLINTNEXTLINE(clang-analyzer-optin.portability.UnixAPI): check_arguments() refuses 0 */
-    struct evb_contents **inputs = calloc(count, sizeof(void *));
-    if (!inputs)
-        return evb_no_memory();
-    size_t exact = 0;
-    for (size_t i = 0; i < count; i++)
-        exact += filters[i]->contents->variant->exact;
-    for (size_t i = 0, exacts = 0, blooms = exact; i < count; i++)
-        inputs[filters[i]->contents->variant->exact ? exacts++ : blooms++] = filters[i]->contents;
-    bool timed = inputs[0]->config.ttl || options->flags & (EVB_SET_TTL | EVB_CONVERT);
-    struct evb_merging merging = {inputs, count, options, timed ? evb_clock(options) : EVB_TIMELESS,
-                                  report};
-    int result = exact && (exact < count || converts(options))
-                     ? evb_pour(&merging, exact, output)
-                     : inputs[0]->variant->merge(&merging, output);
-    free(inputs);
-    return result;
-}
-
-static int check_arguments(size_t count, const evb_options *given, evb_options *options,
-                           evb_merge_report *report)
-{
+    evb_options *options = &job->options;
+    size_t count = job->count;
     if (!count)
         return evb_fail(EVB_EOPTION, "there is no filter to merge");
     if (report)
@@ -112,48 +30,59 @@ static int check_arguments(size_t count, const evb_options *given, evb_options *
             "a delta is of one filter since one base, and can be routed but not otherwise changed");
     if (options->flags & EVB_CONVERT && !options->variant)
         return evb_fail(EVB_EOPTION, "a conversion needs a variant");
-    return 0;
+    job->merging = (struct evb_merging){calloc(count + 1, sizeof(void *)), .options = options,
+                                        .report = &job->report};
+    return job->merging.inputs ? 0 : evb_no_memory();
 }
 
-static int give_report(int result, const evb_merge_report *own, evb_merge_report *report)
+static int finish(struct job *job, int result, evb_merge_report *report)
 {
-    if (report && (result == 0 || result == EVB_ERATE || own->obstacle))
-        evb_sized_write(report, own, sizeof *own);
+    if (report && (result == 0 || result == EVB_ERATE || job->report.obstacle))
+        evb_sized_write(report, &job->report, sizeof job->report);
+    free(job->merging.inputs);
     return result;
+}
+
+/* Lists the contents that the handles have now, as a refresh may replace them. Unless NULL, `total`
+ * comes first, in place of any input that has the same store. */
+static struct evb_merging *gather(struct job *job, evb_filter *total)
+{
+    struct evb_merging *merging = &job->merging;
+    merging->count = 0;
+    if (total)
+        merging->inputs[merging->count++] = total->contents;
+    for (size_t i = 0; i < job->count; i++)
+        if (!total || !evb_same_store(evb_store_of(job->filters[i]), evb_store_of(total)))
+            merging->inputs[merging->count++] = job->filters[i]->contents;
+    return merging;
 }
 
 int evb_union(evb_filter *const *inputs, size_t count, const evb_options *options,
               evb_merge_report *report, evb_filter **filter)
 {
-    evb_options own;
-    evb_merge_report made = {0};
+    struct job job = {inputs, .count = count};
     struct evb_memory_store memory = evb_memory_store(NULL, 0);
     struct evb_output output = {.store = &memory.store};
     *filter = NULL;
-    TRY(check_arguments(count, options, &own, report));
-    if (!own.clock && !own.progress) {
-        own.clock = inputs[0]->options.clock;
-        own.context = inputs[0]->options.context;
+    TRY(start(&job, options, report));
+    job.options.size = sizeof job.options;
+    if (!job.options.clock && !job.options.progress) {
+        job.options.clock = inputs[0]->options.clock;
+        job.options.context = inputs[0]->options.context;
     }
-    bool dry = own.flags & EVB_DRY_RUN;
-    int result =
-        give_report(merge_filters(inputs, count, &own, dry ? NULL : &output, &made), &made, report);
-    own.size = sizeof own;
-    if (result == 0 && !dry)
-        result = evb_import(memory.bytes, memory.size, &own, filter);
+    bool dry = job.options.flags & EVB_DRY_RUN;
+    int result = 0;
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = evb_check_readable(inputs[i]);
+    if (result == 0)
+        result = evb_merge_contents(gather(&job, NULL), dry ? NULL : &output);
+    if (finish(&job, result, report) == 0 && !dry)
+        result = evb_import(memory.bytes, memory.size, &job.options, filter);
     free(memory.bytes);
     return result;
 }
 
 /* ---- Stored filters ---- */
-
-struct job {
-    const char *location; /* of the output */
-    evb_filter **filters;
-    size_t count;
-    evb_options options;
-    evb_merge_report report;
-};
 
 /* The inputs are brought up to date once the output is locked, so if it is one of them no commit
  * can come in between. */
@@ -161,27 +90,12 @@ static int merge_latest(struct job *job, struct evb_output *output)
 {
     for (size_t i = 0; i < job->count; i++)
         TRY(evb_refresh(job->filters[i]));
-    return merge_filters(job->filters, job->count, &job->options, output, &job->report);
-}
-
-static int absorb_into(evb_filter *total, struct job *job, struct evb_contents **others)
-{
-    struct evb_merging merging = {others, 0, &job->options, 0, &job->report};
-    TRY(evb_start_change(total, &merging.now));
-    for (size_t i = 0; i < job->count; i++) {
-        struct evb_contents *contents = job->filters[i]->contents;
-        if (!contents->variant->exact || !total->contents->variant->exact)
-            return 0;
-        TRY(check_pair(total->contents, contents, &job->options, &job->report));
-        if (!evb_same_store(evb_store_of(job->filters[i]), evb_store_of(total)))
-            others[merging.count++] = contents;
-    }
-    return total->contents->variant->absorb(total->contents, &merging);
+    return evb_merge_contents(gather(job, NULL), output);
 }
 
 /* A few keys for a large filter that is also the output go in as one commit, like any writer's.
  * Returns 1 if they did. */
-static int absorb(struct job *job)
+static int absorb(struct job *job, const char *location)
 {
     evb_filter *total;
     evb_options writing = {.size = sizeof writing,
@@ -190,69 +104,49 @@ static int absorb(struct job *job)
                            .context = job->options.context,
                            .warn = job->options.warn,
                            .threads = job->options.threads};
-    TRY(evb_open(job->location, &writing, &total));
-    struct evb_contents **others = calloc(job->count, sizeof(void *));
-    int result = others ? absorb_into(total, job, others) : evb_no_memory();
-    free(others);
+    TRY(evb_open(location, &writing, &total));
+    int result = evb_start_change(total, &job->merging.now);
+    if (result == 0)
+        result = evb_merge_absorb(gather(job, total));
     if (result == 1)
         return (result = evb_close(total)) < 0 ? result : 1;
     evb_filter_free(total);
     return result;
 }
 
-/* Returns the input that is also the output, if any, in *own. */
-static int check_in_place(struct job *job, const struct evb_store *store, const evb_filter **own)
+static int merge_to(struct job *job, const char *location, struct evb_output *output)
 {
-    bool blooms = false;
-    for (size_t i = 0; i < job->count; i++) {
-        blooms |= !job->filters[i]->contents->variant->exact;
-        if (evb_same_store(evb_store_of(job->filters[i]), store))
-            *own = job->filters[i];
-    }
-    if (*own && (*own)->contents->variant->exact &&
-        (converts(&job->options) ? !(job->options.flags & EVB_REPLACE)
-                                 : blooms && !exact_work(&job->options)))
-        return evb_obstruct(&job->report, EVB_IRREVERSIBLE, EVB_EMISMATCH,
-                            "this would turn a quotient filter into a Bloom filter for "
-                            "good; write the result to another name");
-    return 0;
-}
-
-static int merge_to(struct job *job, struct evb_output *output)
-{
-    const evb_filter *own = NULL;
+    const evb_filter *total = NULL; /* the input that is also the output */
+    for (size_t i = 0; i < job->count; i++)
+        if (evb_same_store(evb_store_of(job->filters[i]), output->store))
+            total = job->filters[i];
+    int may_absorb = total ? evb_merge_in_place(gather(job, NULL), total->contents) : 0;
+    TRY(may_absorb);
     uint32_t flags = job->options.flags;
-    TRY(check_in_place(job, output->store, &own));
     /* A delta in the place of its filter or its base would cost nearly all their keys. */
-    bool replace = (own && !(flags & EVB_SINCE)) || flags & EVB_REPLACE;
+    bool replace = (total && !(flags & EVB_SINCE)) || flags & EVB_REPLACE;
     if (flags & EVB_DRY_RUN) {
         TRY(evb_output_check(output, replace));
         return merge_latest(job, NULL);
     }
-    if (own && own->contents->variant->exact && !exact_work(&job->options) &&
-        job->options.fpr == 0) {
-        int absorbed = absorb(job);
-        if (absorbed)
-            return MIN(absorbed, 0);
-    }
+    int absorbed = may_absorb ? absorb(job, location) : 0;
+    if (absorbed)
+        return MIN(absorbed, 0);
     TRY(evb_output_claim(output, &job->options, replace));
     return evb_output_release(output, merge_latest(job, output));
 }
 
-static int open_and_merge(struct job *job, const char *const *inputs)
+static int open_and_merge(struct job *job, const char *location)
 {
-    for (size_t i = 0; i < job->count; i++)
-        TRY(evb_open_input(inputs[i], job->count, &job->filters[i]));
     bool dry = job->options.flags & EVB_DRY_RUN;
     struct evb_output output = {0};
-    int result =
-        dry && !job->location
-            ? -ENOENT
-            : evb_store_open(job->location, dry ? EVB_TO_READ : EVB_TO_CREATE, &output.store);
+    int result = dry && !location
+                     ? -ENOENT
+                     : evb_store_open(location, dry ? EVB_TO_READ : EVB_TO_CREATE, &output.store);
     if (dry && result == -ENOENT)
         return merge_latest(job, NULL);
     TRY(result);
-    result = merge_to(job, &output);
+    result = merge_to(job, location, &output);
     output.store->ops->close(output.store, false);
     return result;
 }
@@ -260,12 +154,17 @@ static int open_and_merge(struct job *job, const char *const *inputs)
 int evb_merge(const char *output, const char *const *inputs, size_t count,
               const evb_options *options, evb_merge_report *report)
 {
-    struct job job = {.location = output, .count = count};
-    TRY(evb_at(output, check_arguments(count, options, &job.options, report)));
-    job.filters = calloc(count, sizeof(void *));
-    int result = job.filters ? open_and_merge(&job, inputs) : evb_no_memory();
-    for (size_t i = 0; job.filters && i < count; i++)
-        evb_filter_free(job.filters[i]);
-    free(job.filters);
-    return evb_at(output, give_report(result, &job.report, report));
+    struct job job = {.count = count};
+    TRY(evb_at(output, start(&job, options, report)));
+    evb_filter **filters = calloc(count, sizeof(void *));
+    job.filters = filters;
+    int result = filters ? 0 : evb_no_memory();
+    for (size_t i = 0; i < count && result == 0; i++)
+        result = evb_open_input(inputs[i], count, &filters[i]);
+    if (result == 0)
+        result = open_and_merge(&job, output);
+    for (size_t i = 0; filters && i < count; i++)
+        evb_filter_free(filters[i]);
+    free(filters);
+    return evb_at(output, finish(&job, result, report));
 }

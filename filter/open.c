@@ -3,7 +3,6 @@
 #include "core/pages.h"
 #include "filter/filter.h"
 #include "storage/stores/posix.h"
-#include "variants/registry.h"
 
 #include <stdlib.h>
 #include <string.h>

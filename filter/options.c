@@ -1,6 +1,5 @@
 /* The caller's structures: options coming in, and results going out. */
 #include "filter/filter.h"
-#include "variants/expiry.h"
 
 #include <math.h>
 #include <string.h>
@@ -63,65 +62,65 @@ int evb_options_read(const evb_options *given, evb_options *options)
     return at_most("hashes", options->hashes, EVB_KEY_CELLS_MAX);
 }
 
-static int conflict(const char *name, const char *has, const char *asked)
+/* ---- Options and an existing filter ---- */
+
+int evb_inherit_options(evb_filter *filter, evb_options *options)
 {
-    return evb_fail(EVB_ECONFLICT, "the filter exists with %s %s, not %s", name, has, asked);
+    const struct evb_config *config = &filter->contents->config;
+    evb_options own;
+    TRY(evb_options_read(options, &own));
+    own.variant = own.variant ? own.variant : config->variant;
+    own.capacity = own.capacity ? own.capacity : config->capacity;
+    own.ttl = own.ttl ? own.ttl : config->ttl;
+    own.key_rule = own.key_rule ? own.key_rule : evb_key_rule_of(config);
+    own.seed = evb_gives_seed(&own) ? own.seed : config->seed;
+    if (!own.cells)
+        filter->contents->variant->inherit(filter->contents, &own);
+    if (!own.cells && own.fpr == 0)
+        return evb_from(filter, evb_fail(EVB_EDAMAGED, "damaged: its number of cells is lost"));
+    return evb_sized_write(options, &own, sizeof own);
 }
 
-static int same_number(const char *name, uint64_t has, uint64_t asked)
+#define conflict(...) evb_fail(EVB_ECONFLICT, "the filter exists with " __VA_ARGS__)
+
+/* An option that was not given has no name. */
+static int same_name(const char *option, const char *has, const char *asked)
 {
-    if (has == asked)
-        return 0;
-    return evb_fail(EVB_ECONFLICT, "the filter exists with %s %" PRIu64 ", not %" PRIu64, name, has,
-                    asked);
+    return asked && strcmp(has, asked) != 0 ? conflict("%s %s, not %s", option, has, asked) : 0;
 }
 
-static int same_rate(double has, double asked)
+static int same_number(const char *option, uint64_t has, uint64_t asked)
 {
-    /* 0.1% and 1e-3 may differ in their last bit. */
-    if (fabs(has - asked) <= 1e-12 * asked)
-        return 0;
-    if (has == 0)
-        return evb_fail(EVB_ECONFLICT, "the filter exists with no target rate, not %.12g", asked);
-    return evb_fail(EVB_ECONFLICT, "the filter exists with rate %.12g, not %.12g", has, asked);
+    return has != asked ? conflict("%s %" PRIu64 ", not %" PRIu64, option, has, asked) : 0;
 }
 
 int evb_options_agree(const evb_options *options, struct evb_contents *contents)
 {
     const struct evb_config *config = &contents->config;
-    if (options->variant && options->variant != config->variant)
-        return conflict("variant", evb_variant_name(config->variant),
-                        evb_variant_name(options->variant));
-    if (options->layout && options->layout != config->layout)
-        return conflict("layout", evb_layout_name(config->layout),
-                        evb_layout_name(options->layout));
-    if (options->key_rule && options->key_rule != evb_key_rule_of(config))
-        return conflict("key rule", evb_key_rule_name(evb_key_rule_of(config)),
-                        evb_key_rule_name(options->key_rule));
+    evb_options has = {0};
+    contents->variant->inherit(contents, &has);
+    TRY(same_name("variant", contents->variant->name, evb_variant_name(options->variant)));
+    TRY(same_name("layout", evb_layout_name(config->layout), evb_layout_name(options->layout)));
+    TRY(same_name("key rule", evb_key_rule_name(evb_key_rule_of(config)),
+                  evb_key_rule_name(options->key_rule)));
     if (options->ttl && !config->ttl)
-        return evb_fail(EVB_ECONFLICT, "the filter exists with no TTL, not %s",
-                        evb_ttl_words(options->ttl).text);
-    if (options->ttl && options->ttl != config->ttl)
-        return conflict("TTL", evb_ttl_words(config->ttl).text, evb_ttl_words(options->ttl).text);
-    if (options->fpr != 0)
-        TRY(same_rate(config->target, options->fpr));
+        return conflict("no TTL, not %s", evb_ttl_words(options->ttl).text);
+    if (options->ttl)
+        TRY(same_name("TTL", evb_ttl_words(config->ttl).text, evb_ttl_words(options->ttl).text));
+    /* 0.1% and 1e-3 may differ in their last bit. */
+    if (options->fpr != 0 && fabs(has.fpr - options->fpr) > 1e-12 * options->fpr)
+        return has.fpr == 0 ? conflict("no target rate, not %.12g", options->fpr)
+                            : conflict("rate %.12g, not %.12g", has.fpr, options->fpr);
     if (options->capacity && !contents->variant->grows)
         TRY(same_number("capacity", config->capacity, options->capacity));
-    if (options->shards && !contents->variant->exact) /* any number of exact sets merge */
+    if (options->shards && (has.shards || has.cells)) /* else any number of shards can merge */
         TRY(same_number("shards", config->shards, options->shards));
-    if (options->seed || options->flags & EVB_HAS_SEED)
+    if (evb_gives_seed(options))
         TRY(same_number("seed", config->seed, options->seed));
-    if (!options->cells && !options->hashes)
-        return 0;
-    evb_info info = evb_describe(contents);
-    evb_tier_info last;
-    if (config->target != 0 || !info.tiers)
-        return evb_fail(EVB_ECONFLICT,
-                        "the filter exists with rate %.12g, not with %" PRIu64 " cells and %" PRIu64
-                        " hashes",
-                        config->target, options->cells, options->hashes);
-    TRY(contents->variant->get_tier(contents, info.tiers - 1, EVB_NO_FIGURES, NULL, 0, &last));
+    if ((options->cells || options->hashes) && !has.cells)
+        return conflict("rate %.12g, not with %" PRIu64 " cells and %" PRIu64 " hashes", has.fpr,
+                        options->cells, options->hashes);
     if (options->cells)
-        TRY(same_number("cells", last.cells, options->cells));
-    return options->hashes ? same_number("hashes", last.hashes, options->hashes) : 0;
+        TRY(same_number("cells", has.cells, options->cells));
+    return options->hashes ? same_number("hashes", has.hashes, options->hashes) : 0;
 }

@@ -208,15 +208,10 @@ int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_mark *
 {
     const struct evb_stored *stored = &filter->position.stored;
     struct evb_contents *contents = filter->contents;
-    size_t size;
     *end = stored->mark;
     if (stored->size > stored->mark.offset)
         TRY(cut_torn_tail(filter));
-    int result =
-        work ? contents->variant->append(contents, work, end) : contents->variant->seal(contents);
-    if (!work && result == 0 && (result = evb_journal_seal(&contents->changes, end, &size)) == 0)
-        result = stored->store->ops->write(stored->store, stored->mark.offset,
-                                           contents->changes.bytes, size);
+    int result = contents->variant->append(contents, work, end);
     if (result < 0) /* if this fails too, the next writer to take the lock finds the tail */
         cut_torn_tail(filter);
     return result;
@@ -258,7 +253,7 @@ int evb_store_changes(evb_filter *filter, bool idle)
     unsigned due = upkeep_due(filter, idle);
     struct attempts attempts;
     attempts.failed = 0;
-    if (too_many && !contents->variant->exact)
+    if (too_many && !(contents->variant->upkeep(contents, &(struct evb_pace){0}) & EVB_FLUSH))
         return evb_make_checkpoint(filter);
     if (due & EVB_CHECKPOINT && succeeds(&attempts, EVB_CHECKPOINT, evb_make_checkpoint(filter)))
         return 0;

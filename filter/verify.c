@@ -1,6 +1,5 @@
 /* Checking every checksum of a stored filter, and saying where the damage is. */
 #include "filter/filter.h"
-#include "variants/registry.h"
 
 struct audit {
     evb_filter *filter;

@@ -2,10 +2,7 @@
 #include "filter/filter.h"
 #include "storage/stores/posix.h"
 
-enum {
-    SYNC_MS = 1000,
-    BULK_FLOOR = 16 << 20 /* changes that take less memory than this are always kept */
-};
+enum { SYNC_MS = 1000 };
 
 int evb_check_writable(const evb_filter *filter)
 {
@@ -35,8 +32,7 @@ int evb_lock(evb_filter *filter, bool wait)
             store->ops->sweep(store);
         evb_leases_begin_turn(filter);
     }
-    *writing = (struct evb_writing){EVB_LOCKED, MAX(writing->past, EVB_HAS_LOCKED),
-                                    .bulk_bytes = BULK_FLOOR};
+    *writing = (struct evb_writing){EVB_LOCKED, .past = MAX(writing->past, EVB_HAS_LOCKED)};
     return 0;
 }
 
@@ -82,22 +78,6 @@ int evb_sync_when_due(evb_filter *filter)
     return 0;
 }
 
-/* A bulk load into a Bloom filter would keep all its records in memory, only for a checkpoint to
- * follow soon. So once they are an eighth of the cells they are dropped, if a trial draft shows
- * that a checkpoint is allowed. */
-static void consider_bulk(evb_filter *filter)
-{
-    struct evb_store *store = evb_store_of(filter);
-    struct evb_contents *contents = filter->contents;
-    uint64_t cells = evb_describe(contents).bytes;
-    filter->writing.bulk_bytes = contents->changes.size + contents->changes.size / 4;
-    if (store->borrowed || contents->variant->exact || contents->changes.size <= cells / 8 ||
-        evb_load(filter, NULL, 0) < 0 || store->ops->draft(store, cells, true) < 0)
-        return;
-    store->ops->discard(store);
-    evb_changes_clear(&contents->changes, EVB_TOO_MANY);
-}
-
 int evb_start_leasing(evb_filter *filter, int64_t *now)
 {
     struct evb_store *store = evb_store_of(filter);
@@ -107,8 +87,6 @@ int evb_start_leasing(evb_filter *filter, int64_t *now)
                                      "change the filter, and before mdb_txn_begin()");
     if (filter->writing.state != EVB_LOCKED)
         TRY(evb_lock(filter, true));
-    if (filter->contents->changes.size > filter->writing.bulk_bytes)
-        consider_bulk(filter);
     *now = evb_now(filter);
     /* Pending keys are taken to be absent, but a clock that goes back can revive an expired one. */
     if (filter->contents->config.ttl && *now < filter->leases.clock)

@@ -192,6 +192,10 @@ int evb_create(const char *location, const evb_options *options, evb_filter **fi
  * open changes nothing. Both functions set *filter to NULL on failure. */
 int evb_open(const char *location, const evb_options *options, evb_filter **filter);
 
+/* Shared. Gives each option that is 0 the filter's own value, so that evb_create() makes an empty
+ * filter like it. A given `fpr` rules out the filter's `cells`, and given `cells` its `fpr`. */
+int evb_inherit_options(evb_filter *filter, evb_options *options);
+
 /* Commits, syncs, and frees the handle even if those fail. NULL is allowed. */
 int evb_close(evb_filter *filter);
 

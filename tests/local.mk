@@ -13,7 +13,6 @@ C_TESTS = \
 	tests/filter/loading \
 	tests/filter/merge_memory \
 	tests/filter/options \
-	tests/filter/pour \
 	tests/filter/urls \
 	tests/fuzz/absurd \
 	tests/storage/basics \
@@ -29,6 +28,7 @@ C_TESTS = \
 	tests/tools/json \
 	tests/tools/reader \
 	tests/variants/combine \
+	tests/variants/conversion \
 	tests/variants/deletion \
 	tests/variants/expiry \
 	tests/variants/fleet \

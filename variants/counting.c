@@ -4,7 +4,7 @@
 
 const struct evb_variant_ops evb_counting = {.number = EVB_COUNTING,
                                              .name = "counting",
-                                             .removes = true,
+                                             .removes = EVB_REMOVES_HERE,
                                              .counts = true,
                                              .growing = &evb_scalable_counting,
                                              EVB_TIERS_OF(counters)};

@@ -1,9 +1,12 @@
 libinternal_la_SOURCES += \
 	variants/classic.c \
+	variants/conversion.c \
 	variants/counting.c \
+	variants/defaults.c \
 	variants/expiry.c variants/expiry.h \
+	variants/merge.c variants/merge.h \
 	variants/quotient.c \
-	variants/registry.c variants/registry.h \
+	variants/registry.c \
 	variants/scalable.c \
 	variants/variant.h \
 	variants/quotient/census.c \

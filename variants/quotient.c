@@ -2,7 +2,6 @@
  * 64-bit digests, so this keeps the digests themselves. It is an exact set of them: it follows its
  * keys up and down, removes, expires and merges without error, and errs only if two keys share one.
  */
-#include "variants/expiry.h"
 #include "variants/quotient/contents.h"
 
 #include <stdlib.h>
@@ -26,6 +25,11 @@ static int create(struct evb_contents *contents, const evb_options *options, int
     return 0;
 }
 
+static void inherit(const struct evb_contents *contents, evb_options *options)
+{
+    options->fpr = options->fpr != 0 ? options->fpr : contents->config.target;
+}
+
 static void clear(struct evb_contents *contents)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
@@ -40,6 +44,25 @@ static void clear(struct evb_contents *contents)
         store->ops->close(store, false);
     free(quotient->format_2);
     free(quotient->census.cohorts);
+}
+
+/* Removing a key everywhere is removing it here, and leaving a notice for merges. */
+static int apply(struct evb_contents *contents, enum evb_operation operation,
+                 const evb_digest *digests, size_t count, uint8_t *results, int64_t now)
+{
+    if (operation != EVB_OP_REMOVE_EVERYWHERE)
+        return evb_quotient_apply(contents, operation, digests, count, results, now);
+    int done = evb_quotient_apply(contents, EVB_OP_REMOVE, digests, count, results, now);
+    TRY(done);
+    TRY(evb_quotient_add_notices(contents, digests, (size_t)done));
+    return done;
+}
+
+static int64_t headroom(struct evb_contents *contents, uint64_t count, int64_t now)
+{
+    (void)now;
+    uint64_t most = evb_most_keys(&contents->config);
+    return (int64_t)MIN(count, most - MIN(most, evb_quotient_of(contents)->census.keys));
 }
 
 static bool admits(const struct evb_contents *contents, const struct evb_header *header)
@@ -57,14 +80,24 @@ static int load(struct evb_contents *contents, const evb_digest *digests, size_t
 {
     (void)digests, (void)count;
     TRY(evb_format_2_load(evb_quotient_of(contents)));
-    return 1;
+    return EVB_READ_IN_PLACE;
+}
+
+static int append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
+{
+    if (work)
+        return evb_quotient_append(contents, work, end);
+    TRY(evb_quotient_seal(contents));
+    return evb_append_records(contents, end);
 }
 
 /* There are no tiers, but evb_plan() asks what a stored filter takes at the capacity. */
 static int expect(struct evb_contents *contents, size_t index, enum evb_figures figures,
                   const evb_options *options, int64_t now, evb_tier_info *tier)
 {
-    (void)index, (void)figures, (void)options, (void)now;
+    (void)options, (void)now;
+    if (figures != EVB_EXPECTED)
+        return evb_check_index("tier", index, 0);
     uint64_t keys = contents->config.capacity;
     struct evb_census census = {keys, .count = contents->config.ttl ? EVB_SLICES + 1 : 0};
     *tier = (evb_tier_info){.capacity = keys,
@@ -74,29 +107,24 @@ static int expect(struct evb_contents *contents, size_t index, enum evb_figures 
     return 0;
 }
 
-static int64_t expiry(const struct evb_contents *contents, int64_t now)
-{
-    return evb_times_expiry(&evb_quotient_of(contents)->times, contents->config.ttl, now);
-}
-
 const struct evb_variant_ops evb_quotient = {
     .number = EVB_QUOTIENT,
     .name = "quotient",
     .size = sizeof(struct evb_quotient),
     .grows = true,
     .expires = true,
-    .removes = true,
-    .exact = true,
+    .removes = EVB_REMOVES_EVERYWHERE,
 
     .create = create,
+    .inherit = inherit,
     .clear = clear,
     .expire = evb_quotient_expire,
-    .apply = evb_quotient_apply,
+    .apply = apply,
     .apply_one = evb_quotient_apply_one,
     .make_room = evb_quotient_make_room,
     .add_absent = evb_quotient_add_absent,
     .look_ahead = evb_quotient_look_ahead,
-    .add_notices = evb_quotient_add_notices,
+    .headroom = headroom,
     .take_back = evb_quotient_take_back,
 
     .admits = admits,
@@ -104,21 +132,18 @@ const struct evb_variant_ops evb_quotient = {
     .replay = evb_quotient_replay,
     .load = load,
     .detach = evb_quotient_detach,
-    .seal = evb_quotient_seal,
     .upkeep = evb_quotient_upkeep,
     .write = evb_quotient_write,
-    .append = evb_quotient_append,
+    .append = append,
     .rewrite = evb_quotient_rewrite,
-    .merge = evb_quotient_merge,
-    .list = evb_quotient_list,
-    .absorb = evb_quotient_absorb,
 
     .describe = evb_quotient_describe,
     .measure = evb_quotient_measure,
     .verify = evb_quotient_verify,
     .get_tier = expect,
+    .key_cells = evb_no_key_cells,
+    .tier_cells = evb_no_tier_cells,
     .get_run = evb_quotient_get_run,
-    .expiry = expiry,
     .visit_parts = evb_quotient_visit_parts,
     .key_place = evb_quotient_key_place,
 };

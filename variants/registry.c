@@ -1,6 +1,6 @@
-#include "variants/registry.h"
-
+/* Which variants there are, and the making of their contents. */
 #include "core/heap.h"
+#include "variants/variant.h"
 
 #include <stdlib.h>
 

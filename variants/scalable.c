@@ -13,7 +13,7 @@ const struct evb_variant_ops evb_scalable = {.number = EVB_SCALABLE,
 const struct evb_variant_ops evb_scalable_counting = {.number = EVB_SCALABLE_COUNTING,
                                                       .name = "scalable-counting",
                                                       .grows = true,
-                                                      .removes = true,
+                                                      .removes = EVB_REMOVES_HERE,
                                                       .counts = true,
                                                       .growing = &evb_scalable_counting,
                                                       EVB_TIERS_OF(counters)};

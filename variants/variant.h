@@ -1,5 +1,6 @@
 /* What a variant is: one table of operations on a filter's contents. The handle in filter/ takes
- * locks, follows the store and commits; it knows cells only through this table. */
+ * locks, follows the store and commits. It calls the same operations whatever the variant, so every
+ * variant has them all; defaults.c has those that refuse or do nothing. */
 #pragma once
 
 #include "core/list.h"
@@ -31,19 +32,12 @@ struct evb_contents {
 /* Is told the result of checking some stored bytes. Returns it, unless it is damage. */
 typedef int evb_check_fn(void *context, uint64_t offset, uint64_t size, int result);
 
-struct evb_merging {
-    struct evb_contents *const *inputs; /* they hash and count alike */
-    size_t count;
-    const evb_options *options;
-    int64_t now;
-    evb_merge_report *report;
+/* How much of a filter has been read from its store. */
+enum evb_residence {
+    EVB_PARTLY_LOADED, /* the next key may need load() */
+    EVB_READ_IN_PLACE, /* no key needs load(), because lookups read the store */
+    EVB_ALL_LOADED     /* no key needs load() or the store */
 };
-
-/* evb_fail(), noting in a merge's report what stands in the way. */
-#define evb_obstruct(report, what, ...) ((report)->obstacle = (what), evb_fail(__VA_ARGS__))
-
-/* Is given digests that all expire at one time, or at 0 if there is no TTL. */
-typedef int evb_digests_fn(void *context, const uint64_t *digests, size_t count, int64_t expires);
 
 enum evb_figures { EVB_NO_FIGURES, EVB_MEASURED, EVB_EXPECTED };
 
@@ -80,16 +74,15 @@ struct evb_variant_ops {
     enum evb_variant number;
     const char *name;
     size_t size; /* of its structure */
-    bool grows, expires, removes;
+    bool grows, expires;
     bool counts; /* an add counts each repeat */
-    bool
-        exact; /* it keeps the digests themselves, and stores them as runs that are read in place */
+    enum { EVB_NO_REMOVAL, EVB_REMOVES_HERE, EVB_REMOVES_EVERYWHERE } removes;
     const struct evb_variant_ops *growing; /* what EVB_GROW makes of it */
-
-    /* ---- Life ---- */
 
     /* Completes the configuration of a new, empty filter. No cell takes memory before load(). */
     int (*create)(struct evb_contents *contents, const evb_options *options, int64_t now);
+    /* The reverse: fills in whichever of fpr, layout, shards, cells and hashes are 0 and apply. */
+    void (*inherit)(const struct evb_contents *contents, evb_options *options);
     void (*clear)(struct evb_contents *contents);
 
     /* ---- Keys, after load() has been given their digests ---- */
@@ -102,12 +95,20 @@ struct evb_variant_ops {
     /* One key, for less than a block of one costs. Returns its result. */
     int (*apply_one)(struct evb_contents *contents, enum evb_operation operation, evb_digest digest,
                      int64_t now);
-    /* For keys that are distinct and absent. The first returns how many of them, at least one if
-     * there are any, the second is sure to be able to add at the same `now`. */
+    /* Staging adds keys that are distinct and absent in two steps. make_room() returns how many of
+     * them, at least one if there are any, add_absent() is sure to add at the same `now`. */
     int (*make_room)(struct evb_contents *contents, const evb_digest *digests, size_t count,
                      int64_t now);
     int (*add_absent)(struct evb_contents *contents, const evb_digest *digests, size_t count,
                       int64_t now);
+    /* How many of `count` new keys the filter could take before it is full for good. */
+    int64_t (*headroom)(struct evb_contents *contents, uint64_t count, int64_t now);
+    /* At most EVB_BLOCK keys; see evb_take_back(). */
+    int (*take_back)(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                     int64_t expiry);
+    /* At most EVB_BLOCK keys; see evb_look_ahead(). Returns whether it changed the digests. Another
+     * thread may be using the contents for anything but reading the store. */
+    bool (*look_ahead)(struct evb_contents *contents, evb_digest *digests, size_t count);
 
     /* ---- The store ---- */
 
@@ -117,58 +118,36 @@ struct evb_variant_ops {
     int (*read_table)(struct evb_contents *contents, void *table);
     /* Takes in a journal record that ends at byte `end`. Returns 0 if it is impossible, else 1. */
     int (*replay)(struct evb_contents *contents, const struct evb_record *record, uint64_t end);
-    /* Reads what the digests need, or for NULL everything. Returns 1 if everything now is loaded.
-     */
+    /* Reads what the digests need, or for NULL everything. Returns an enum evb_residence. */
     int (*load)(struct evb_contents *contents, const evb_digest *digests, size_t count);
     /* Loads everything for good: the filter has no store, or is about to have none. */
     int (*detach)(struct evb_contents *contents, int64_t now);
-    /* Adds whatever records a commit needs besides the changes. */
-    int (*seal)(struct evb_contents *contents);
+    /* Appends a commit at *end, and moves *end past it. For `work` 0 the commit is the changes, as
+     * records. A flush or a compaction leaves the contents as they are until it is replayed. */
+    int (*append)(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end);
     /* Writes and publishes an image, changes and all. In the contents' own store, that is the one
      * to load from afterwards; the result is then 1 if they must be read afresh. */
     int (*write)(struct evb_contents *contents, struct evb_output *output);
+    /* The first step starts a draft. The last publishes it, changes and all, or discards it. */
+    int (*rewrite)(struct evb_contents *contents, struct evb_rewrite *rewrite,
+                   enum evb_rewrite_step step);
     /* What is due, as flags of enum evb_upkeep. */
     unsigned (*upkeep)(const struct evb_contents *contents, const struct evb_pace *pace);
-    /* Writes the result to `output`, unless NULL. */
-    int (*merge)(const struct evb_merging *merging, struct evb_output *output);
 
     /* ---- Looking inside, as everbloom.h describes ---- */
 
-    void (*describe)(const struct evb_contents *contents, evb_info *info);
+    void (*describe)(const struct evb_contents *contents, int64_t now, evb_info *info);
     int (*measure)(struct evb_contents *contents, const evb_options *options, int64_t now,
                    evb_stats *stats);
     /* `whole` says that the journal was read to its end. */
     int (*verify)(const struct evb_contents *contents, bool whole, evb_check_fn *check,
                   void *context);
-    /* These get only an index below evb_info.tiers, except that evb_plan() always asks for tier 0.
-     */
+    /* evb_plan() asks every variant for the EVB_EXPECTED figures of tier 0. */
     int (*get_tier)(struct evb_contents *contents, size_t index, enum evb_figures figures,
                     const evb_options *options, int64_t now, evb_tier_info *tier);
     int (*key_cells)(struct evb_contents *contents, size_t index, evb_digest digest,
                      evb_cell *cells);
     int (*tier_cells)(struct evb_contents *contents, size_t index, const uint8_t **cells);
-
-    /* ---- Only if `exact` ---- */
-
-    /* Writes a flush or a compaction as a commit that ends at *end. The contents stay as they are,
-     * until that commit is replayed. */
-    int (*append)(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end);
-    /* The first step starts a draft. The last publishes it, changes and all, or else discards it.
-     */
-    int (*rewrite)(struct evb_contents *contents, struct evb_rewrite *rewrite,
-                   enum evb_rewrite_step step);
-    /* Gives `each` the digests of what merge() would write. */
-    int (*list)(const struct evb_merging *merging, evb_digests_fn *each, void *context);
-    /* Adds the inputs' keys as changes and returns 1, if that is cheaper than merge(); else 0. */
-    int (*absorb)(struct evb_contents *contents, const struct evb_merging *merging);
-    /* Notes in at most EVB_BLOCK digests what the runs hold, and says whether it has. Another
-     * thread may be using the contents for anything but reading the store. */
-    bool (*look_ahead)(struct evb_contents *contents, evb_digest *digests, size_t count);
-    /* For at most EVB_BLOCK keys that have just been removed everywhere. */
-    int (*add_notices)(struct evb_contents *contents, const evb_digest *digests, size_t count);
-    int (*take_back)(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                     int64_t expiry);
-    int64_t (*expiry)(const struct evb_contents *contents, int64_t now);
     int (*get_run)(const struct evb_contents *contents, size_t index, evb_run_info *run);
     int (*visit_parts)(struct evb_contents *contents, evb_part_fn *visit, void *context);
     int (*key_place)(struct evb_contents *contents, evb_digest digest, int64_t now,
@@ -181,16 +160,47 @@ struct evb_variant_ops {
 extern const struct evb_variant_ops evb_quotient, evb_classic, evb_counting, evb_scalable,
     evb_scalable_counting;
 
+/* ---- registry.c ---- */
+
+/* The contents of a new filter, of the variant that the options choose. Free them in any case. */
+int evb_contents_create(const evb_options *options, int64_t now, const struct evb_stored *stored,
+                        struct evb_contents **contents);
+/* Contents of the header's variant, which have yet to be given their table. */
+int evb_contents_for(const struct evb_header *header, const struct evb_stored *stored,
+                     struct evb_contents **contents);
+void evb_contents_free(struct evb_contents *contents);
+
+/* ---- defaults.c ---- */
+
+EVB_OP(take_back, evb_no_take_back);
+EVB_OP(look_ahead, evb_no_look_ahead);
+EVB_OP(rewrite, evb_no_rewrite);
+EVB_OP(key_cells, evb_no_key_cells);
+EVB_OP(tier_cells, evb_no_tier_cells);
+EVB_OP(get_run, evb_no_run);
+EVB_OP(visit_parts, evb_no_parts);
+EVB_OP(key_place, evb_no_key_place);
+
+/* Fails unless the index of a "tier" or a "run" is below the count. */
+int evb_check_index(const char *what, size_t index, size_t count);
+/* The end of append() for `work` 0, once the variant has added its own last records. */
+int evb_append_records(struct evb_contents *contents, struct evb_mark *end);
+
 static inline evb_info evb_describe(const struct evb_contents *contents)
 {
     evb_info info = {0};
-    contents->variant->describe(contents, &info);
+    contents->variant->describe(contents, EVB_TIMELESS, &info);
     return info;
 }
 
 static inline const char *evb_contents_name(const struct evb_contents *contents)
 {
     return contents->stored->location ? contents->stored->location : "a filter in memory";
+}
+
+static inline bool evb_gives_seed(const evb_options *options)
+{
+    return options->seed || options->flags & EVB_HAS_SEED;
 }
 
 static inline int evb_report_progress(const evb_options *options, uint64_t done, uint64_t total)

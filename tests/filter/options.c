@@ -238,12 +238,37 @@ START_TEST(codes_and_numbers_have_names)
     ck_assert_str_eq(evb_version(), EVB_VERSION);
 }
 
+START_TEST(inherited_options_make_a_filter_of_the_same_kind)
+{
+    static const evb_options kinds[] = {
+        {.ttl = 60, .seed = 7, .key_rule = EVB_KEYS_URL},
+        {.variant = EVB_QUOTIENT, .fpr = 1e-9, .capacity = 5000},
+        {.fpr = 1e-12, .capacity = 500, .shards = 3, .layout = EVB_TEXTBOOK},
+        {.variant = EVB_COUNTING, .cells = 4099, .hashes = 5}};
+    evb_options given = kinds[_i], inherited = EVB_INIT(evb_options);
+    given.size = sizeof given;
+    evb_filter *filter = create(NULL, &given);
+    OK(evb_inherit_options(filter, &inherited));
+    evb_filter *twin = create(NULL, &inherited);
+    evb_info one = info_of(filter), other = info_of(twin);
+    one.expiry = other.expiry;
+    ck_assert_mem_eq(&one, &other, sizeof one);
+    ck_assert(inherited.cells == given.cells && inherited.hashes == given.hashes);
+
+    evb_options *own = OPTIONS(.flags = EVB_HAS_SEED, .fpr = 0.01, .capacity = 9);
+    OK(evb_inherit_options(filter, own));
+    ck_assert(own->seed == 0 && own->fpr == 0.01 && own->capacity == 9 && !own->cells);
+    OK(evb_close(twin));
+    OK(evb_close(filter));
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_test(tests, defaults_are_as_documented);
     tcase_add_loop_test(tests, the_plan_is_what_is_made, EVB_CLASSIC, EVB_SCALABLE_COUNTING + 1);
     ON_BOTH_STORES(tests, invalid_options_are_refused_and_make_nothing);
     ON_BOTH_STORES(tests, a_contradicting_option_names_both_values);
+    tcase_add_loop_test(tests, inherited_options_make_a_filter_of_the_same_kind, 0, 4);
     tcase_add_test(tests, cells_and_hashes_can_be_contradicted_too);
     tcase_add_test(tests, options_of_other_releases_are_understood);
     tcase_add_test(tests, results_fit_the_callers_structure);

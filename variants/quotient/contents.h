@@ -31,7 +31,7 @@
 #pragma once
 
 #include "storage/runs/writer.h"
-#include "variants/variant.h"
+#include "variants/merge.h"
 
 enum { EVB_SLICES_KEPT = 32 }; /* three times what steady traffic needs */
 
@@ -167,7 +167,9 @@ void evb_spill_clear(struct evb_spill *spill);
 
 /* ---- notices.c ---- */
 
-EVB_OP(add_notices, evb_quotient_add_notices);
+/* For at most EVB_BLOCK keys that have just been removed everywhere. */
+int evb_quotient_add_notices(struct evb_contents *contents, const evb_digest *digests,
+                             size_t count);
 
 /* Notices last 90 days: those up to the time that this returns count for nothing. */
 int64_t evb_notices_lapsed(const evb_options *options);
@@ -226,7 +228,9 @@ uint64_t evb_census_bytes(const struct evb_census *census);
 
 EVB_OP(read_table, evb_quotient_read_table);
 EVB_OP(replay, evb_quotient_replay);
-EVB_OP(seal, evb_quotient_seal);
+
+/* Adds the records that a commit needs besides the changes. */
+int evb_quotient_seal(struct evb_contents *contents);
 
 /* Fills a list that is all zero. Free its bytes in any case. */
 int evb_manifest_make(const struct evb_times *times, const struct evb_census *census,
@@ -260,12 +264,6 @@ int evb_image_of_scan(struct evb_new_image *image, struct evb_scan *scan,
 /* evb_scan_next(), telling the options' callback now and then how far the scan has come. */
 int evb_scan_with_progress(struct evb_scan *scan, const evb_options *options,
                            struct evb_sorted *window);
-
-/* ---- combine.c ---- */
-
-EVB_OP(merge, evb_quotient_merge);
-EVB_OP(list, evb_quotient_list);
-EVB_OP(absorb, evb_quotient_absorb);
 
 /* ---- inspect.c ---- */
 

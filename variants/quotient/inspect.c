@@ -1,12 +1,13 @@
 /* Looking inside a quotient filter: its figures, its runs, and any damage. */
-#include "variants/expiry.h"
 #include "variants/quotient/contents.h"
 
 #include <stdlib.h>
 
-void evb_quotient_describe(const struct evb_contents *contents, evb_info *info)
+void evb_quotient_describe(const struct evb_contents *contents, int64_t now, evb_info *info)
 {
     const struct evb_quotient *quotient = evb_quotient_of(contents);
+    if (now != EVB_TIMELESS)
+        info->expiry = evb_times_expiry(&quotient->times, contents->config.ttl, now);
     info->parts = EVB_PARTS;
     info->keys = quotient->census.keys;
     info->runs = quotient->format_2 ? 0 : quotient->runs.count;
@@ -16,6 +17,7 @@ void evb_quotient_describe(const struct evb_contents *contents, evb_info *info)
 
 int evb_quotient_get_run(const struct evb_contents *contents, size_t index, evb_run_info *info)
 {
+    TRY(evb_check_index("run", index, evb_describe(contents).runs));
     const struct evb_run *run = &evb_quotient_of(contents)->runs.runs[index];
     *info = (evb_run_info){.entries = run->entries,
                            .pieces = run->entry.pieces,

@@ -49,7 +49,7 @@ int evb_bits_apply_one(struct evb_contents *contents, enum evb_operation operati
         TRY(evb_bits_apply(contents, operation, &digest, 1, &fresh, now));
         return fresh;
     }
-    TRY(evb_changes_reserve(&contents->changes, 1, 1));
+    TRY(evb_stack_reserve(stack, 1, 1));
     /* Raising the bits of a key that is there changes nothing, so the open tier needs no test. */
     bool added = evb_stack_tier_for(stack, digest) == open && open->ops->add_one(open, digest);
     evb_stack_book(stack, open, &digest, &(uint16_t){0}, added, added);

@@ -134,7 +134,7 @@ static void settle_wanted(const struct evb_stack *stack, struct evb_tier *tier, 
     }
 }
 
-/* Returns 1 if nothing is left to load. */
+/* Returns an enum evb_residence. */
 static int load_wanted(struct evb_stack *stack)
 {
     struct evb_mark start = stack->base.stored->mark;
@@ -157,7 +157,7 @@ static int load_wanted(struct evb_stack *stack)
         settle_wanted(stack, &stack->tiers[i], result == 0);
         ready &= !evb_tier_is_cold(&stack->tiers[i]);
     }
-    return result < 0 ? result : ready;
+    return result < 0 ? result : ready ? EVB_ALL_LOADED : EVB_PARTLY_LOADED;
 }
 
 static void want(struct evb_backing *backing, uint64_t chunk)

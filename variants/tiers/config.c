@@ -1,6 +1,7 @@
 #include "variants/tiers/config.h"
 
 #include "core/bloom/sizing.h"
+#include "variants/tiers/ops.h"
 
 #include <math.h>
 
@@ -67,6 +68,20 @@ int evb_stack_configure(struct evb_stack *stack, const evb_options *options)
                    evb_collision_rate(false, 2.0 * (double)config->capacity) >
                        collision_reserve(false, config->target);
     return 0;
+}
+
+void evb_tiers_inherit(const struct evb_contents *contents, evb_options *options)
+{
+    const struct evb_stack *stack = evb_stack_of(contents);
+    const struct evb_config *config = &contents->config;
+    options->fpr = options->fpr != 0 ? options->fpr : config->target;
+    if (options->fpr == 0 && stack->count) {
+        options->cells = stack->tiers[stack->count - 1].shape.cells;
+        options->hashes = stack->tiers[stack->count - 1].shape.probes;
+    } else if (options->variant != EVB_QUOTIENT) {
+        options->layout = options->layout ? options->layout : config->layout;
+        options->shards = options->shards ? options->shards : config->shards;
+    }
 }
 
 bool evb_stack_config_valid(const struct evb_stack *stack)

@@ -95,7 +95,7 @@ int evb_counters_apply_one(struct evb_contents *contents, enum evb_operation ope
         TRY(evb_counters_apply(contents, operation, &digest, 1, &result, now));
         return result;
     }
-    TRY(evb_changes_reserve(&contents->changes, 1, 1));
+    TRY(evb_stack_reserve(stack, 1, 1));
     struct evb_tier *tier = evb_stack_tier_for(stack, digest);
     if (operation == EVB_OP_ADD_NEW && (tier != open || open->ops->count(open, digest)))
         return 0;

@@ -6,8 +6,9 @@
 
 #include <stdlib.h>
 
-void evb_tiers_describe(const struct evb_contents *contents, evb_info *info)
+void evb_tiers_describe(const struct evb_contents *contents, int64_t now, evb_info *info)
 {
+    (void)now;
     const struct evb_stack *stack = evb_stack_of(contents);
     info->tiers = stack->count;
     info->bytes = evb_stack_bytes(stack);
@@ -31,6 +32,7 @@ int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_fig
                        const evb_options *options, int64_t now, evb_tier_info *info)
 {
     struct evb_stack *stack = evb_stack_of(contents);
+    TRY(evb_check_index("tier", index, stack->count));
     const struct evb_tier *tier = &stack->tiers[index];
     const struct evb_shape *shape = &tier->shape;
     const struct evb_ledger *ledger = &tier->ledger;
@@ -75,11 +77,13 @@ int evb_tiers_get_tier(struct evb_contents *contents, size_t index, enum evb_fig
 int evb_tiers_key_cells(struct evb_contents *contents, size_t index, evb_digest digest,
                         evb_cell *cells)
 {
+    TRY(evb_check_index("tier", index, evb_stack_of(contents)->count));
     return (int)evb_tier_key_cells(&evb_stack_of(contents)->tiers[index], digest, cells);
 }
 
 int evb_tiers_tier_cells(struct evb_contents *contents, size_t index, const uint8_t **cells)
 {
+    TRY(evb_check_index("tier", index, evb_stack_of(contents)->count));
     struct evb_tier *tier = &evb_stack_of(contents)->tiers[index];
     TRY(evb_load_tier(evb_stack_of(contents), tier));
     *cells = (const uint8_t *)tier->words;

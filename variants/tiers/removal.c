@@ -75,7 +75,7 @@ int evb_stack_remove_one(struct evb_stack *stack, evb_digest digest)
     static const uint16_t first = 0;
     if (!stack->count)
         return EVB_ABSENT;
-    TRY(evb_changes_reserve(&stack->base.changes, 1, 2));
+    TRY(evb_stack_reserve(stack, 1, 2));
     struct evb_tier *tier = evb_stack_tier_for(stack, digest), *end = stack->tiers + stack->count;
     for (const struct evb_tier *other = tier + 1;
          other < end && other->ledger.flags & EVB_UNORDERED; other++)
@@ -127,7 +127,7 @@ int evb_stack_remove(struct evb_stack *stack, const evb_digest *digests, size_t 
     if (any_ambiguous(stack, digests, &keys) ||
         (stack->count && refunds(stack, &stack->tiers[stack->count - 1])))
         return remove_in_turn(stack, digests, count, results);
-    TRY(evb_changes_reserve(&stack->base.changes, count, 2 * stack->count));
+    TRY(evb_stack_reserve(stack, count, 2 * stack->count));
     for (size_t i = 0; i < stack->count; i++)
         TRY(before_removals(stack, &stack->tiers[i], count));
     memset(results, EVB_ABSENT, count);

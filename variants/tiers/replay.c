@@ -132,13 +132,15 @@ int evb_tiers_replay(struct evb_contents *contents, const struct evb_record *rec
     return 1;
 }
 
-int evb_tiers_seal(struct evb_contents *contents)
+int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
 {
+    (void)work;
     struct evb_stack *stack = evb_stack_of(contents);
     TRY(evb_changes_reserve(&contents->changes, 0, stack->count + 1));
     for (size_t i = 0; i < stack->count; i++)
         if (stack->tiers[i].changed)
             evb_stack_note(stack, &stack->tiers[i]);
     stack->has_committed = true;
-    return 0;
+    stack->bulk_bytes = 0;
+    return evb_append_records(contents, end);
 }

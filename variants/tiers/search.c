@@ -70,7 +70,7 @@ int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation
     TRY(draw_origin(stack));
     int fit = keys_that_fit(stack, operation, digests, count, now);
     TRY(fit);
-    TRY(evb_changes_reserve(&stack->base.changes, fit, stack->count));
+    TRY(evb_stack_reserve(stack, fit, stack->count));
     return fit;
 }
 
@@ -80,6 +80,7 @@ int evb_tiers_make_room(struct evb_contents *contents, const evb_digest *digests
     (void)digests;
     struct evb_stack *stack = evb_stack_of(contents);
     TRY(draw_origin(stack));
+    TRY(evb_stack_reserve(stack, 0, 0));
     if (count && !evb_room_now(stack, now))
         TRY(evb_make_room(stack, now));
     return (int)MIN(count, evb_room_now(stack, now));
@@ -96,4 +97,12 @@ int evb_tiers_add_absent(struct evb_contents *contents, const evb_digest *digest
     evb_pick_all(&keys, count);
     evb_stack_add_to(stack, evb_stack_open_tier(stack), digests, &keys, &fresh);
     return 0;
+}
+
+int64_t evb_tiers_headroom(struct evb_contents *contents, uint64_t count, int64_t now)
+{
+    if (contents->variant->grows)
+        return (int64_t)count;
+    int room = evb_tiers_make_room(contents, NULL, MIN(count, INT32_MAX), now);
+    return room == EVB_EFULL ? 0 : room;
 }

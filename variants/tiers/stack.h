@@ -2,7 +2,7 @@
 #pragma once
 
 #include "core/heap.h"
-#include "variants/variant.h"
+#include "variants/merge.h"
 
 enum { EVB_TIERS_MAX = 16384, EVB_ORIGINS_MAX = 1 << 20 };
 
@@ -27,6 +27,7 @@ struct evb_stack {
     size_t origin_count;
     struct evb_entry *table; /* the image's, or NULL */
     uint64_t loading_cost;   /* of loading piecemeal so far; see chunks.c */
+    uint64_t bulk_bytes;     /* see evb_stack_reserve() */
     bool has_committed;      /* see evb_survey_prepare() */
 };
 
@@ -63,6 +64,16 @@ static inline struct evb_tier *evb_stack_open_tier(const struct evb_stack *stack
     if (!stack->count || stack->tiers[stack->count - 1].ledger.flags & EVB_SEALED)
         return NULL;
     return &stack->tiers[stack->count - 1];
+}
+
+void evb_stack_consider_bulk(struct evb_stack *stack);
+
+/* evb_changes_reserve(), before keys are added or removed. */
+static inline int evb_stack_reserve(struct evb_stack *stack, size_t digests, size_t records)
+{
+    if (stack->base.changes.size > stack->bulk_bytes)
+        evb_stack_consider_bulk(stack);
+    return evb_changes_reserve(&stack->base.changes, digests, records);
 }
 
 /* Appends a tier that has no memory yet. Pointers to the others do not survive this. */

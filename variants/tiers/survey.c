@@ -107,6 +107,7 @@ static int move_to_image(struct evb_stack *stack, struct evb_store *store, struc
 {
     free(stack->table);
     stack->table = image.table;
+    stack->bulk_bytes = 0;
     for (size_t i = 0; i < stack->count; i++) {
         struct evb_tier *tier = &stack->tiers[i];
         tier->changed = false;

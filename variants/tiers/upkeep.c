@@ -38,3 +38,20 @@ unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_
     uint64_t ending = (info.tiers + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);
     return (waste > allowed ? EVB_CHECKPOINT : 0) | (waste > busy + ending ? EVB_OVERDUE : 0);
 }
+
+/* A bulk load would keep all its records in memory, only for a checkpoint to follow soon. So once
+ * they are an eighth of the cells they are dropped, if a trial draft shows that a checkpoint is
+ * allowed. */
+void evb_stack_consider_bulk(struct evb_stack *stack)
+{
+    enum { BULK_FLOOR = 16 << 20 }; /* changes that take less memory than this are always kept */
+    struct evb_store *store = stack->base.stored->store;
+    struct evb_changes *changes = &stack->base.changes;
+    uint64_t cells = evb_stack_bytes(stack);
+    stack->bulk_bytes = MAX(BULK_FLOOR, changes->size + changes->size / 4);
+    if (changes->size <= MAX(BULK_FLOOR, cells / 8) || store->borrowed ||
+        evb_tiers_load(&stack->base, NULL, 0) < 0 || store->ops->draft(store, cells, true) < 0)
+        return;
+    store->ops->discard(store);
+    evb_changes_clear(changes, EVB_TOO_MANY);
+}
