@@ -51,3 +51,4 @@ until cmp -s round <(wanted); do
 done
 bloom-dedup --ack fetched.bloom round >failed
 [[ ! -s failed ]] || { sed 's/^/failed: /' failed >&2 && exit 1; }
+[[ -s index ]] || { echo "no page at $1: it is missing, or redirects to another site" >&2 && exit 1; }

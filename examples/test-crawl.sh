@@ -104,6 +104,12 @@ test_a_killed_crawl_resumes_and_loses_no_page() {
     equal "$(requests site)" '/ /a.html /b.html /b.html /c.html /deep /deep/ /deep/end.html'
 }
 
+test_a_crawl_that_finds_no_page_fails() {
+    make_site
+    exits 1 crawl.sh "$url/missing.html" crawl
+    has err '^no page at '
+}
+
 test_a_start_that_is_no_web_address_is_refused() {
     exits 2 crawl.sh page.html crawl
     has err '^usage: '
