@@ -2,6 +2,7 @@
 #include "tools/common/quantities.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/param.h>
 
@@ -134,70 +135,32 @@ void insert_command(struct call *call)
 
 /* ---- bloom-create's options ---- */
 
-/* 0 if the word is none of the names. */
-static uint32_t named(const redis_string *word, const char *(*name_of)(uint32_t))
-{
-    uint32_t number = 1;
-    while (name_of(number) && !is_word(word, name_of(number)))
-        number++;
-    return name_of(number) ? number : 0;
-}
-
-static const char *unless(bool is_read, const char *error)
-{
-    return is_read ? NULL : error;
-}
-
-static const char *read_option(const redis_string *name, const redis_string *word,
-                               evb_options *options)
+/* A word that holds a NUL is no option's name or value. */
+static const char *text_of(const redis_string *word)
 {
     size_t size;
     const char *text = redis.StringPtrLen(word, &size);
-    uint64_t shards = 0;
-    if (strlen(text) != size)
-        text = "";
-    if (is_word(name, "VARIANT"))
-        return unless((options->variant = named(word, evb_variant_name)),
-                      "ERR VARIANT is quotient, classic, counting, scalable or scalable-counting");
-    if (is_word(name, "LAYOUT"))
-        return unless((options->layout = named(word, evb_layout_name)),
-                      "ERR LAYOUT is lines or textbook");
-    if (is_word(name, "KEYS"))
-        return unless((options->key_rule = named(word, evb_key_rule_name)),
-                      "ERR KEYS is bytes or url");
-    if (is_word(name, "CAPACITY"))
-        return unless(parse_count(text, 1, UINT64_MAX, &options->capacity),
-                      "ERR CAPACITY is a whole number above 0, like 5000000, 5e6 or 5M");
-    if (is_word(name, "FPR"))
-        return unless(parse_rate(text, &options->fpr),
-                      "ERR FPR is a rate from 1e-15 to 0.5, like 0.001, 1e-3 or 0.1%");
-    if (is_word(name, "TTL"))
-        return unless(parse_duration(text, &options->ttl),
-                      "ERR TTL is a time of whole seconds, like 90, 15m, 12h or 30d");
-    if (is_word(name, "SEED"))
-        return unless(parse_count(text, 0, UINT64_MAX, &options->seed),
-                      "ERR SEED is a whole number of 64 bits");
-    if (is_word(name, "BITS"))
-        return unless(parse_count(text, 1, UINT64_MAX, &options->cells),
-                      "ERR BITS is a whole number above 0");
-    if (is_word(name, "HASHES"))
-        return unless(parse_count(text, 1, EVB_KEY_CELLS_MAX, &options->hashes),
-                      "ERR HASHES is a whole number from 1 to 64");
-    if (!is_word(name, "SHARDS"))
+    return strlen(text) == size ? text : "";
+}
+
+static const char *read_option(const char *name, const char *text, evb_options *options)
+{
+    static char error[128];
+    const char *expected = parse_creation_option(name, text, options);
+    if (expected && !*expected)
         return "ERR the options are VARIANT, CAPACITY, FPR, TTL, KEYS, SHARDS, SEED, LAYOUT, BITS "
                "and HASHES";
-    if (!parse_count(text, 1, 65536, &shards))
-        return "ERR SHARDS is a whole number from 1 to 65536";
-    options->shards = (uint32_t)shards;
-    return NULL;
+    if (expected)
+        snprintf(error, sizeof error, "ERR %s is %s", name, expected);
+    return expected ? error : NULL;
 }
 
 void create_command(struct call *call)
 {
     evb_options options = {0};
-    const char *error = unless(call->argc % 2 == 0, "ERR each option needs a value");
+    const char *error = call->argc % 2 ? "ERR each option needs a value" : NULL;
     for (int i = 2; !error && i < call->argc; i += 2)
-        error = read_option(call->argv[i], call->argv[i + 1], &options);
+        error = read_option(text_of(call->argv[i]), text_of(call->argv[i + 1]), &options);
     create_key(call, error, options, USUAL_EXPANSION);
 }
 

@@ -2,7 +2,6 @@
 #include "tools/input/options.h"
 #include "tools/report/report.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 enum { OPTION_FORCE = CLI_FIRST_OWN, OPTION_DRY_RUN, OPTION_JSON, OPTION_LIKE };
@@ -76,95 +75,51 @@ static void take_options_of(const char *location, evb_options *wanted)
     evb_close(other);
 }
 
-static double bits_per_key(const evb_tier_info *tier)
+/* `tier` is the first one or, for a quotient filter, just the size and rate at its capacity. */
+static void report_plan(struct report plan, const evb_info *info, const evb_tier_info *tier)
 {
-    double bits = tier->cells ? (double)tier->cells * tier->cell_bits : 8 * (double)tier->bytes;
-    return tier->capacity ? bits / (double)tier->capacity : 0;
-}
-
-static uint64_t steady_bytes(const evb_info *info, const evb_tier_info *tier)
-{
-    return info->ttl ? tier->bytes * (info->variant == EVB_QUOTIENT ? 1 : STEADY_TTL_SIZE) : 0;
-}
-
-static void print_json(const evb_info *info, const evb_tier_info *tier)
-{
-    json_object *plan = report_object();
-    report_text(plan, "variant", evb_variant_name(info->variant));
-    report_text(plan, "layout", evb_layout_name(info->layout));
-    report_count_or_null(plan, "capacity", info->capacity);
-    report_real_or_null(plan, "fpr", tier->fpr);
-    report_real_or_null(plan, "fpr_target", info->fpr_target);
-    report_real_or_null(plan, "fill", tier->fill);
-    report_count(plan, "bytes", tier->bytes);
-    report_real_or_null(plan, "bits_per_key", bits_per_key(tier));
-    report_count_or_null(plan, "cells", tier->cells);
-    report_count_or_null(plan, "cell_bits", tier->cell_bits);
-    report_count_or_null(plan, "hashes", tier->hashes);
-    report_count_or_null(plan, "lines", tier->lines);
-    report_count(plan, "digest_bits", info->digest_bits);
-    report_count(plan, "shards", info->shards);
-    report_count_or_null(plan, "ttl", info->ttl);
-    report_text(plan, "key_rule", evb_key_rule_name(info->key_rule));
-    report_count_or_null(plan, "steady_bytes", steady_bytes(info, tier));
-    report_print(plan);
-}
-
-static void print_quotient(const evb_info *info, const evb_tier_info *tier)
-{
-    if (tier->capacity) {
-        report_row("capacity", "%s key%s%s, and then it grows",
-                   cli_format_count(tier->capacity).text, report_plural(tier->capacity),
-                   info->ttl ? " at a time" : "");
-        report_row("size", "about %s at capacity, %.0f bits per key",
-                   cli_format_bytes(tier->bytes).text, bits_per_key(tier));
-        report_row("rate", "%.3g at capacity", tier->fpr);
-    } else {
-        report_row("size", "follows the number of keys; give it with -n");
+    bool exact = info->variant == EVB_QUOTIENT, sliced = info->ttl && !exact;
+    bool grows = info->variant != EVB_CLASSIC && info->variant != EVB_COUNTING;
+    double bits = exact ? 8 * (double)tier->bytes : (double)tier->cells * tier->cell_bits;
+    report_string(plan, "variant", evb_variant_name(info->variant), "{}");
+    report_number(plan, "capacity", or_null(info->capacity), "capacity\t{count} key{s}");
+    if (info->capacity && grows)
+        report_say(plan, "%s, and then it grows",
+                   sliced      ? " per TTL"
+                   : info->ttl ? " at a time"
+                               : "");
+    report_number(plan, "steady_bytes",
+                  info->ttl ? or_null(tier->bytes * (exact ? 1 : STEADY_TTL_SIZE)) : NAN,
+                  sliced ? "size\tabout {size} in steady traffic" : NULL);
+    report_number(plan, "bytes", tier->bytes,
+                  sliced           ? ", {size} at first"
+                  : !exact         ? "size\t{size}"
+                  : tier->capacity ? "size\tabout {size} at capacity"
+                                   : "size\tfollows the number of keys; give it with -n");
+    double bits_per_key = tier->capacity ? bits / (double)tier->capacity : NAN;
+    report_number(plan, "bits_per_key", bits_per_key, NULL);
+    report_number(plan, "fpr", or_null(tier->fpr), NULL);
+    if (tier->capacity && !sliced) {
+        report_say(plan, ", %.*f bits per key", exact ? 0 : 1, bits_per_key);
+        report_say(plan, "rate\t%.3g at capacity", tier->fpr);
+    } else if (!exact && !sliced) {
+        report_say(plan, "rate\tdepends on the number of keys; give it with -n");
     }
-    report_row("target", "%.3g", info->fpr_target);
-}
-
-static void print_bloom(const evb_info *info, const evb_tier_info *tier)
-{
-    bool grows = info->variant == EVB_SCALABLE || info->variant == EVB_SCALABLE_COUNTING;
-    if (info->ttl) {
-        report_row("capacity", "%s key%s per TTL, and then it grows",
-                   cli_format_count(info->capacity).text, report_plural(info->capacity));
-        report_row("size", "about %s in steady traffic, %s at first",
-                   cli_format_bytes(steady_bytes(info, tier)).text,
-                   cli_format_bytes(tier->bytes).text);
-    } else if (tier->capacity) {
-        report_row("capacity", "%s key%s%s", cli_format_count(tier->capacity).text,
-                   report_plural(tier->capacity), grows ? ", and then it grows" : "");
-        report_row("size", "%s, %.1f bits per key", cli_format_bytes(tier->bytes).text,
-                   bits_per_key(tier));
-        report_row("rate", "%.3g at capacity", tier->fpr);
-    } else {
-        report_row("size", "%s", cli_format_bytes(tier->bytes).text);
-        report_row("rate", "depends on the number of keys; give it with -n");
-    }
-    if (info->fpr_target > 0)
-        report_row("target", "%.3g", info->fpr_target);
-    if (info->shards > 1)
-        report_row("shards", "%" PRIu32 " such filters merge within the target", info->shards);
-    report_row("cells", "%s %s, %" PRIu32 " per key%s", cli_format_count(tier->cells).text,
-               tier->cell_bits == 1 ? "bits" : "4-bit counters", tier->hashes,
-               info->ttl ? ", in the first tier" : "");
-    if (tier->lines)
-        report_row("layout", "lines, %" PRIu32 " per key", tier->lines);
-    else
-        report_row("layout", "%s", evb_layout_name(tier->layout));
-}
-
-static void print_text(const evb_info *info, const evb_tier_info *tier)
-{
-    report_heading(evb_variant_name(info->variant));
-    (info->variant == EVB_QUOTIENT ? print_quotient : print_bloom)(info, tier);
-    if (info->key_rule == EVB_KEYS_URL)
-        report_row("key rule", "url");
-    if (info->ttl)
-        report_row("ttl", "%s", cli_format_duration(info->ttl).text);
+    report_number(plan, "fpr_target", or_null(info->fpr_target), "target\t{}");
+    report_number(plan, "fill", or_null(tier->fill), NULL);
+    report_number(plan, "digest_bits", info->digest_bits, NULL);
+    report_number(plan, "shards", info->shards,
+                  info->shards > 1 && !exact ? "shards\t{} such filters merge within the target"
+                                             : NULL);
+    report_number(plan, "cells", or_null(tier->cells), "cells\t{count}");
+    report_number(plan, "cell_bits", or_null(tier->cell_bits),
+                  tier->cell_bits == 1 ? " bits" : " {}-bit counters");
+    report_number(plan, "hashes", or_null(tier->hashes),
+                  sliced ? ", {} per key, in the first tier" : ", {} per key");
+    report_string(plan, "layout", evb_layout_name(info->layout), exact ? NULL : "layout\t{}");
+    report_number(plan, "lines", or_null(tier->lines), ", {} per key");
+    report_rules(plan, info);
+    report_end(plan);
 }
 
 int main(int argc, char **argv)
@@ -200,7 +155,7 @@ int main(int argc, char **argv)
         evb_info info = EVB_INIT(evb_info);
         evb_tier_info tier = EVB_INIT(evb_tier_info);
         cli_check(evb_plan(&settings.options, &info, &tier));
-        (json ? print_json : print_text)(&info, &tier);
+        report_plan(report_new(json ? NULL : stdout), &info, &tier);
     }
     return cli_finish(EXIT_SUCCESS);
 }

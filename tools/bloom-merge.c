@@ -3,11 +3,8 @@
 #include "tools/common/piped.h"
 #include "tools/report/report.h"
 
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static const char help[] =
     "Usage: bloom-merge [OPTION]... -o OUT FILTER...\n"
@@ -52,17 +49,18 @@ static const char help[] =
     "  $ bloom-merge --since sent -o - now | ssh host bloom-merge -o seen seen -\n"
     "  $ bloom-merge --variant classic -p 1% -o small.bloom all.bloom\n";
 
-enum { GROW = CLI_FIRST_OWN, FORCE, DRY_RUN, JSON, INTERSECT, SUBTRACT, SINCE, ROUTE };
+/* An option that sets one of the library's flags has that flag in its value, beside SETS. */
+enum { JSON = CLI_FIRST_OWN, ROUTE, SETS = 1 << 30 };
 
 static const struct option options[] = {
     {"output", required_argument, NULL, 'o'},
-    {"intersect", no_argument, NULL, INTERSECT},
-    {"subtract", no_argument, NULL, SUBTRACT},
-    {"since", required_argument, NULL, SINCE},
+    {"intersect", no_argument, NULL, SETS | EVB_INTERSECT},
+    {"subtract", no_argument, NULL, SETS | EVB_SUBTRACT},
+    {"since", required_argument, NULL, SETS | EVB_SINCE},
     {"route", required_argument, NULL, ROUTE},
-    {"grow", no_argument, NULL, GROW},
-    {"force", no_argument, NULL, FORCE},
-    {"dry-run", no_argument, NULL, DRY_RUN},
+    {"grow", no_argument, NULL, SETS | EVB_GROW},
+    {"force", no_argument, NULL, SETS | EVB_REPLACE},
+    {"dry-run", no_argument, NULL, SETS | EVB_DRY_RUN},
     {"json", no_argument, NULL, JSON},
     {"quiet", no_argument, NULL, 'q'},
     CREATION_OPTIONS,
@@ -71,82 +69,59 @@ static const struct option options[] = {
 };
 static const struct cli_tool tool = {"bloom-merge", help, options};
 
-static const char *way_out_of_mismatch(const evb_merge_report *report)
+/* What to do about a refused merge, or NULL for the usual advice. */
+static const char *way_out(int error, const evb_options *merge, const evb_merge_report *result)
 {
-    switch (report->obstacle) {
-    case EVB_SHARED_ORIGIN:
-        return "merge the shards afresh";
-    case EVB_NOT_EXACT:
-        return "add its keys to a new filter of the default variant";
-    case EVB_OTHER_TTL:
-        return "if they are quotient filters, choose one with --ttl";
-    case EVB_TOO_STRICT:
-        return "give -p a rate of 1e-8 or looser";
-    case EVB_IRREVERSIBLE:
-        return NULL;
-    default:
-        return "query the filters one by one, or add their keys to a new one";
-    }
-}
-
-static _Noreturn void refuse(int error, const evb_options *merge, const evb_merge_report *report)
-{
-    char rate[64];
-    if (error == EVB_ERATE && report->fpr_needed > 0) {
-        snprintf(rate, sizeof rate, "-p %g accepts that", report->fpr_needed);
-        piped_fail(rate);
-    }
+    static const char *const by_obstacle[] = {
+        [EVB_SHARED_ORIGIN] = "merge the shards afresh",
+        [EVB_NOT_EXACT] = "add its keys to a new filter of the default variant",
+        [EVB_OTHER_TTL] = "if they are quotient filters, choose one with --ttl",
+        [EVB_TOO_STRICT] = "give -p a rate of 1e-8 or looser",
+        [EVB_TOO_SMALL] = "leave out -n",
+        [EVB_IRREVERSIBLE] = NULL, /* the library's message has the way out */
+    };
+    static char rate[64];
+    snprintf(rate, sizeof rate, "-p %g accepts that", result->fpr_needed);
+    if (error == EVB_ERATE && result->fpr_needed > 0)
+        return rate;
+    if (result->obstacle && result->obstacle < sizeof by_obstacle / sizeof *by_obstacle)
+        return by_obstacle[result->obstacle];
     if (error == EVB_ERATE || error == EVB_EMISMATCH)
-        piped_fail(way_out_of_mismatch(report));
-    if (error == EVB_EOPTION && merge->variant)
-        piped_fail(report->obstacle == EVB_TOO_SMALL ? "leave out -n" : cli_usual_way_out(error));
-    if (error == EVB_EOPTION && merge->fpr == 0 && (merge->flags & EVB_GROW))
-        piped_fail("give one with -p RATE");
-    if (error == EVB_EOPTION && merge->fpr != 0)
-        piped_fail("ask for 1e-8 or looser, or add the keys to a new filter");
-    piped_fail(cli_usual_way_out(error));
+        return "query the filters one by one, or add their keys to a new one";
+    if (error != EVB_EOPTION || merge->variant)
+        return NULL;
+    if (merge->fpr != 0)
+        return "ask for 1e-8 or looser, or add the keys to a new filter";
+    return merge->flags & EVB_GROW ? "give one with -p RATE" : NULL;
 }
 
-static void print_json(const evb_merge_report *report, size_t inputs)
+static void summarize(struct report report, const evb_options *merge,
+                      const evb_merge_report *result, size_t inputs)
 {
-    json_object *object = report_object();
-    report_count(object, "inputs", inputs);
-    report_count(object, "tiers_read", report->tiers_read);
-    report_count(object, "tiers_folded", report->tiers_folded);
-    report_count(object, "tiers_kept", report->tiers_kept);
-    report_count(object, "bytes", report->bytes);
-    report_count(object, "keys", report_round(report->keys));
-    report_flag(object, "keys_upper_bound", report->keys_upper_bound);
-    report_count(object, "notices", report->notices);
-    report_count(object, "keys_dropped", report->keys_dropped);
-    report_real(object, "fpr", report->fpr);
-    report_real_or_null(object, "fpr_target", report->fpr_target);
-    report_print(object);
-}
-
-/* A result that has no tiers is a quotient filter, or is empty. Either way its count is exact. */
-static void print_summary(FILE *stream, const evb_options *merge, const evb_merge_report *report,
-                          size_t inputs)
-{
-    uint64_t keys = report_round(report->keys);
-    fprintf(stream, "%zu filter%s", inputs, report_plural(inputs));
-    if (report->tiers_read && !merge->variant)
-        fprintf(stream, ", %" PRIu64 " tier%s: %" PRIu64 " folded, %" PRIu64 " kept",
-                report->tiers_read, report_plural(report->tiers_read), report->tiers_folded,
-                report->tiers_kept);
-    fprintf(stream, "; %s%s key%s in %s; rate %.2g",
-            report->keys_upper_bound ? "up to "
-            : report->tiers_kept     ? "about "
-                                     : "",
-            cli_format_count(keys).text, report_plural(keys), cli_format_bytes(report->bytes).text,
-            report->fpr);
-    if (report->fpr_target > 0)
-        fprintf(stream, ", target %g", report->fpr_target);
-    if (report->notices || report->keys_dropped)
-        fprintf(stream, "; %s notice%s, %s key%s dropped", cli_format_count(report->notices).text,
-                report_plural(report->notices), cli_format_count(report->keys_dropped).text,
-                report_plural(report->keys_dropped));
-    fputc('\n', stream);
+    bool tiers = result->tiers_read && !merge->variant;
+    bool notices = result->notices || result->keys_dropped;
+    report_say(report, merge->flags & EVB_DRY_RUN     ? "would merge"
+                       : merge->flags & EVB_INTERSECT ? "bloom-merge: intersected"
+                       : merge->flags & EVB_SUBTRACT  ? "bloom-merge: took the difference of"
+                       : merge->flags & EVB_SINCE     ? "bloom-merge: took the delta of"
+                                                      : "bloom-merge: merged");
+    report_number(report, "inputs", inputs, " {} filter{s}");
+    report_number(report, "tiers_read", result->tiers_read, tiers ? ", {} tier{s}" : NULL);
+    report_number(report, "tiers_folded", result->tiers_folded, tiers ? ": {} folded" : NULL);
+    report_number(report, "tiers_kept", result->tiers_kept, tiers ? ", {} kept" : NULL);
+    /* A result that has no tiers is a quotient filter, or is empty, so its count is exact. */
+    report_number(report, "keys", round(result->keys),
+                  result->keys_upper_bound ? "; up to {count} key{s}"
+                  : result->tiers_kept     ? "; about {count} key{s}"
+                                           : "; {count} key{s}");
+    report_flag(report, "keys_upper_bound", result->keys_upper_bound, NULL);
+    report_number(report, "bytes", result->bytes, " in {size}");
+    report_number(report, "fpr", result->fpr, "; rate {rate}");
+    report_number(report, "fpr_target", or_null(result->fpr_target), ", target {}");
+    report_number(report, "notices", result->notices, notices ? "; {count} notice{s}" : NULL);
+    report_number(report, "keys_dropped", result->keys_dropped,
+                  notices ? ", {count} key{s} dropped" : NULL);
+    report_end(report);
 }
 
 struct request {
@@ -178,17 +153,12 @@ static void read_options(int argc, char **argv, struct request *request)
         else
             take_creation_option(option, merge);
         request->output = option == 'o' ? optarg : request->output;
-        request->pair[1] = option == SINCE ? optarg : request->pair[1];
+        request->pair[1] = option == (SETS | EVB_SINCE) ? optarg : request->pair[1];
         if (option == ROUTE)
             read_route(optarg, merge);
         request->quiet |= option == 'q';
         request->json |= option == JSON;
-        merge->flags |= option == GROW ? EVB_GROW : 0;
-        merge->flags |= option == FORCE ? EVB_REPLACE : 0;
-        merge->flags |= option == DRY_RUN ? EVB_DRY_RUN : 0;
-        merge->flags |= option == INTERSECT ? EVB_INTERSECT : 0;
-        merge->flags |= option == SUBTRACT ? EVB_SUBTRACT : 0;
-        merge->flags |= option == SINCE ? EVB_SINCE : 0;
+        merge->flags |= option & SETS ? option - SETS : 0;
         merge->flags |= option == OPTION_TTL ? EVB_SET_TTL : 0;
         merge->flags |= option == OPTION_VARIANT ? EVB_CONVERT : 0;
     }
@@ -234,7 +204,7 @@ static void check_request(const struct request *request)
         cli_usage("only one FILTER can be -");
 }
 
-static void run(struct request *request, evb_merge_report *report)
+static void run(struct request *request, evb_merge_report *result)
 {
     evb_options *merge = &request->merge;
     const char *output = is_dash(request->output) ? NULL : request->output;
@@ -247,9 +217,9 @@ static void run(struct request *request, evb_merge_report *report)
         if (is_dash(request->inputs[i]))
             request->inputs[i] = piped_receive();
     cli_raise_open_file_limit();
-    int error = evb_merge(output, request->inputs, request->count, merge, report);
+    int error = evb_merge(output, request->inputs, request->count, merge, result);
     if (error < 0)
-        refuse(error, merge, report);
+        cli_fail_library(error, way_out(error, merge, result));
     if (sends)
         piped_send();
     cli_progress_clear();
@@ -258,32 +228,21 @@ static void run(struct request *request, evb_merge_report *report)
 int main(int argc, char **argv)
 {
     cli_start(&tool);
-    struct request request = {.merge = EVB_INIT(evb_options)};
-    request.merge.progress = cli_progress_bytes;
-    request.merge.warn = cli_warn;
-    request.merge.threads = cli_threads();
-    request.merge.context = "merging";
+    struct request request = {.merge = {sizeof(evb_options), .progress = cli_progress_bytes,
+                                        .context = "merging", .warn = cli_warn,
+                                        .threads = cli_threads()}};
     read_options(argc, argv, &request);
     check_request(&request);
-    evb_merge_report report = EVB_INIT(evb_merge_report);
-    run(&request, &report);
+    evb_merge_report result = EVB_INIT(evb_merge_report);
+    run(&request, &result);
 
-    uint32_t flags = request.merge.flags;
-    if (request.json) {
-        print_json(&report, request.count);
-    } else if (flags & EVB_DRY_RUN && flags & (EVB_INTERSECT | EVB_SUBTRACT) &&
-               !request.merge.variant) {
-        printf("%" PRIu64 "\n", report_round(report.keys));
-    } else if (flags & EVB_DRY_RUN) {
-        fputs("would merge ", stdout);
-        print_summary(stdout, &request.merge, &report, request.count);
-    } else if (!request.quiet) {
-        fprintf(stderr, "bloom-merge: %s ",
-                flags & EVB_INTERSECT  ? "intersected"
-                : flags & EVB_SUBTRACT ? "took the difference of"
-                : flags & EVB_SINCE    ? "took the delta of"
-                                       : "merged");
-        print_summary(stderr, &request.merge, &report, request.count);
-    }
+    const evb_options *merge = &request.merge;
+    bool dry_run = merge->flags & EVB_DRY_RUN;
+    if (request.json)
+        summarize(report_new(NULL), merge, &result, request.count);
+    else if (dry_run && merge->flags & (EVB_INTERSECT | EVB_SUBTRACT) && !merge->variant)
+        printf("%.0f\n", result.keys);
+    else if (dry_run || !request.quiet)
+        summarize(report_new(dry_run ? stdout : stderr), merge, &result, request.count);
     return cli_finish(EXIT_SUCCESS);
 }

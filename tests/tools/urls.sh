@@ -45,7 +45,7 @@ stores_later_tools_need_no_option_and_print_records_as_they_are() {
     bloom-remove "$F" <<<'http://A.EXAMPLE/b'
     equal "$(bloom-check "$F" list)" "$(sed 3d list)"
     refuses 'key rule url, not bytes' bloom-add --keys bytes "$F" list
-    refuses 'choose bytes or url' bloom-add --keys uri "$F" list
+    refuses 'is not bytes or url' bloom-add --keys uri "$F" list
 }
 
 test_one_field_is_a_url_and_several_are_bytes() {

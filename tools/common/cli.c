@@ -1,7 +1,10 @@
 #include "tools/common/cli.h"
 
+#include "tools/common/quantities.h"
+
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
@@ -19,7 +22,7 @@ void cli_start(const struct cli_tool *tool)
     cli_speak_as(tool->name);
     signal(SIGXFSZ, SIG_IGN);
 
-    /* Opened the wrong way round, so that using one still fails. */
+    /* A closed input is opened for writing and a closed output for reading, so using them fails. */
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", fd ? O_RDONLY : O_WRONLY) != fd)
             exit(EXIT_TROUBLE);
@@ -37,7 +40,7 @@ void cli_start(const struct cli_tool *tool)
 
 int cli_option(int argc, char **argv)
 {
-    /* Only the last argument can lack its value. musl moves it on finding that out. */
+    /* Only the last argument can lack its value. Keep it now, as musl then reorders argv. */
     const char *last = argv[argc - 1];
     int option = getopt_long(argc, argv, letters, this_tool->options, NULL);
     switch (option) {
@@ -58,6 +61,23 @@ int cli_option(int argc, char **argv)
     default:
         return option;
     }
+}
+
+uint64_t cli_count(const char *option, const char *text, uint64_t least, uint64_t most)
+{
+    uint64_t count;
+    if (!parse_count(text, least, most, &count))
+        cli_fail("%s: '%s' is not a whole number from %" PRIu64 " to %" PRIu64, option, text, least,
+                 most);
+    return count;
+}
+
+double cli_seconds(const char *option, const char *text)
+{
+    double seconds;
+    if (!parse_seconds(text, &seconds))
+        cli_fail("%s: '%s' is not a time above 0; write it like 0.5, 10 or 5m", option, text);
+    return seconds;
 }
 
 void cli_refuse_dash(char *const *locations, int count)

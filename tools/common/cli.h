@@ -1,10 +1,8 @@
 /* Starting and ending a tool, and reading its options. */
-#ifndef TOOLS_COMMON_CLI_H
-#define TOOLS_COMMON_CLI_H
+#pragma once
 
 #include "tools/common/format.h"
 #include "tools/common/messages.h"
-#include "tools/common/numbers.h"
 
 #include <getopt.h>
 #include <limits.h>
@@ -28,18 +26,22 @@ struct cli_tool {
     "  -V, --version          print the version\n"
 #define CLI_HELP_FILTER "FILTER is the path of a file, or lmdb:PATH#NAME.\n"
 
-/* Call it first. Names the tool in messages, keeps closed standard descriptors from being reused
- * for a filter, and turns a file-size limit into an error. */
+/* The first call in main(). Names the tool in messages, keeps closed standard descriptors from
+ * being reused for a filter, and turns a file-size limit into an error. */
 void cli_start(const struct cli_tool *tool);
 
 /* getopt_long(), which also answers --help, --version and bad options. -1 after the last. */
 int cli_option(int argc, char **argv);
 
+/* Each reads the value of `option` ("--watch") or exits, saying what would be accepted. */
+uint64_t cli_count(const char *option, const char *text, uint64_t least, uint64_t most); /* 5M */
+double cli_seconds(const char *option, const char *text); /* 0.5, 2m; above 0 */
+
 /* Exits if one of these operands is "-", which would be taken for a file of that name. */
 void cli_refuse_dash(char *const *locations, int count);
 
-/* Flushes standard output, and fails if any write to it did. cli_finish() closes it too, and
- * passes on `status` for main() to return. */
+/* Flushes standard output, and exits if any write there has failed. cli_finish() also closes it,
+ * and passes on `status` for main() to return. */
 void cli_flush(void);
 int cli_finish(int status);
 
@@ -55,5 +57,3 @@ size_t cli_threads(void);
 
 /* evb_open() or exit, for a tool that takes lists of keys after the filter. */
 evb_filter *cli_open(const char *location, const evb_options *options);
-
-#endif

@@ -1,6 +1,5 @@
 /* The options that say what kind of filter to create. */
-#ifndef TOOLS_COMMON_CREATION_H
-#define TOOLS_COMMON_CREATION_H
+#pragma once
 
 #include "tools/common/cli.h"
 
@@ -55,5 +54,3 @@ enum {
 
 /* Takes in the option that getopt has just returned, if it is one of these. */
 bool take_creation_option(int option, evb_options *options);
-
-#endif

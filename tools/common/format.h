@@ -1,6 +1,5 @@
 /* Numbers for people to read. The text lasts to the end of the full expression. */
-#ifndef TOOLS_COMMON_FORMAT_H
-#define TOOLS_COMMON_FORMAT_H
+#pragma once
 
 #include <stdint.h>
 
@@ -11,5 +10,3 @@ struct cli_text {
 struct cli_text cli_format_bytes(uint64_t bytes);      /* 3.74 MiB */
 struct cli_text cli_format_count(uint64_t count);      /* 1,048,576 */
 struct cli_text cli_format_duration(uint64_t seconds); /* 30d, 1h 30m */
-
-#endif

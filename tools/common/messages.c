@@ -14,6 +14,7 @@
 
 enum { PROGRESS_DELAY_MS = 1000, PROGRESS_PERIOD_MS = 250 };
 
+const char *cli_hidden_prefix;
 static const char *tool_name;
 static int64_t next_progress;
 static bool progress_shown;
@@ -36,6 +37,8 @@ __attribute__((format(printf, 1, 0))) static void say(const char *format, va_lis
 {
     char line[8192];
     vsnprintf(line, sizeof line, format, arguments);
+    for (char *at; cli_hidden_prefix && (at = strstr(line, cli_hidden_prefix));)
+        memmove(at, at + strlen(cli_hidden_prefix), strlen(at) - strlen(cli_hidden_prefix) + 1);
     for (char *c = line; *c; c++)
         if (cli_is_control(c))
             memset(c, '?', *c & 0x80 ? 2 : 1);
@@ -72,50 +75,42 @@ void cli_usage(const char *format, ...)
     exit(EXIT_TROUBLE);
 }
 
-const char *cli_usual_way_out(int error)
+static const char *usual_way_out(int error)
 {
-    switch (error) {
-    case -ENOENT:
-        return "check the path";
-    case -EEXIST:
-        return "--force replaces it";
-    case -EACCES:
-    case -EROFS:
-        return "check the permissions of the filter and its folder";
-    case -ENOSPC:
-    case -EDQUOT:
-        return "free some space and run again";
-    case -EFBIG:
-        return "raise the file-size limit and run again";
-    case EVB_EOPTION:
-        return "see --help";
-    case EVB_ECONFLICT:
-        return strstr(evb_last_error(), "TTL")
-                   ? "leave the option out, or name a new filter; a quotient filter's TTL can be "
-                     "changed with bloom-merge --ttl"
-                   : "leave the option out, or name a new filter";
-    case EVB_ENOTFILTER:
-        return "check the name";
-    case EVB_EVERSION:
-        return "upgrade everbloom";
-    case EVB_EDAMAGED:
-        return "restore a copy (bloom-inspect --verify locates the damage)";
-    case EVB_EFULL:
-        return "'bloom-merge --grow -o FILTER FILTER' lets it grow, and 'bloom-merge -p 1e-6 -o "
-               "FILTER FILTER' sets its rate";
-    case EVB_ETOOBIG:
-        return "lower --capacity or loosen --fpr";
-    case EVB_EREPLACED:
-        return "run again to use the new one";
-    default:
-        return NULL;
-    }
+    static const struct {
+        int error;
+        const char *way_out;
+    } usual[] = {
+        {-ENOENT, "check the path"},
+        {-EEXIST, "--force replaces it"},
+        {-EACCES, "check the permissions of the filter and its folder"},
+        {-EROFS, "check the permissions of the filter and its folder"},
+        {-ENOSPC, "free some space and run again"},
+        {-EDQUOT, "free some space and run again"},
+        {-EFBIG, "raise the file-size limit and run again"},
+        {EVB_EOPTION, "see --help"},
+        {EVB_ECONFLICT, "leave the option out, or name a new filter"},
+        {EVB_ENOTFILTER, "check the name"},
+        {EVB_EVERSION, "upgrade everbloom"},
+        {EVB_EDAMAGED, "restore a copy (bloom-inspect --verify locates the damage)"},
+        {EVB_EFULL, "'bloom-merge --grow -o FILTER FILTER' lets it grow, and "
+                    "'bloom-merge -p 1e-6 -o FILTER FILTER' sets its rate"},
+        {EVB_ETOOBIG, "lower --capacity or loosen --fpr"},
+        {EVB_EREPLACED, "run again to use the new one"},
+    };
+    if (error == EVB_ECONFLICT && strstr(evb_last_error(), "TTL"))
+        return "leave the option out, or name a new filter; a quotient filter's TTL can be changed "
+               "with bloom-merge --ttl";
+    for (size_t i = 0; i < sizeof usual / sizeof *usual; i++)
+        if (usual[i].error == error)
+            return usual[i].way_out;
+    return NULL;
 }
 
 void cli_note_library(int error, const char *way_out)
 {
     if (!way_out)
-        way_out = cli_usual_way_out(error);
+        way_out = usual_way_out(error);
     cli_note("%s%s%s", evb_last_error(), way_out ? "; " : "", way_out ? way_out : "");
 }
 
@@ -127,13 +122,11 @@ void cli_fail_library(int error, const char *way_out)
 
 void cli_note_filter(int error, const char *location, const char *if_other)
 {
-    char path[PATH_MAX], way_out[PATH_MAX];
+    char path[PATH_MAX], if_lmdb[PATH_MAX];
     snprintf(path, sizeof path, "%s/data.mdb", location);
-    snprintf(way_out, sizeof way_out, "name a filter in it as lmdb:%s#NAME", location);
-    if (error != EVB_ENOTFILTER)
-        cli_note_library(error, NULL);
-    else
-        cli_note_library(error, access(path, F_OK) == 0 ? way_out : if_other);
+    snprintf(if_lmdb, sizeof if_lmdb, "name a filter in it as lmdb:%s#NAME", location);
+    const char *way_out = access(path, F_OK) == 0 ? if_lmdb : if_other;
+    cli_note_library(error, error == EVB_ENOTFILTER ? way_out : NULL);
 }
 
 void cli_warn(void *context, const char *message)

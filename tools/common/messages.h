@@ -1,6 +1,5 @@
 /* What a tool says on standard error: errors, notes and progress. */
-#ifndef TOOLS_COMMON_MESSAGES_H
-#define TOOLS_COMMON_MESSAGES_H
+#pragma once
 
 #include <everbloom.h>
 #include <stdbool.h>
@@ -12,6 +11,9 @@ void cli_speak_as(const char *name);
 
 /* ---- Messages: one line on standard error, after the tool's name ---- */
 
+/* Unless NULL, this text is cut out of every message: the name of a temporary folder. */
+extern const char *cli_hidden_prefix;
+
 #define CLI_PRINTF __attribute__((format(printf, 1, 2)))
 
 void cli_note(const char *format, ...) CLI_PRINTF;
@@ -22,9 +24,6 @@ bool cli_is_control(const char *text);
 /* These exit with EXIT_TROUBLE. cli_usage() points to --help. */
 _Noreturn void cli_fail(const char *format, ...) CLI_PRINTF;
 _Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
-
-/* What most users should do about the library's last error, or NULL. */
-const char *cli_usual_way_out(int error);
 
 /* Reports evb_last_error() and a way out: the one given or, for NULL, the usual one for `error`. */
 void cli_note_library(int error, const char *way_out);
@@ -45,7 +44,7 @@ void *cli_allocated(void *memory) __attribute__((returns_nonnull));
 
 /* ---- Progress: one line, redrawn, on a terminal where the tool is in the foreground ---- */
 
-/* Milliseconds on a clock that never steps. Cheap, and right to a few of them. */
+/* Milliseconds on a clock that never steps. Cheap, and right to a few milliseconds. */
 int64_t cli_now(void);
 
 /* True a few times a second once the tool has run for a second; then call cli_progress(). */
@@ -57,5 +56,3 @@ void cli_progress_clear(void);
 
 /* For evb_options.progress, with a word such as "merging" as the context. */
 int cli_progress_bytes(void *context, uint64_t done, uint64_t total);
-
-#endif

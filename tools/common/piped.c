@@ -12,11 +12,8 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#define INPUT_NAME "/standard input"
-#define OUTPUT_NAME "/standard output"
-
-static char folder[PATH_MAX];
-static char input[sizeof folder + sizeof INPUT_NAME], output[sizeof folder + sizeof OUTPUT_NAME];
+/* Messages leave the folder out, so the files' names read well there. */
+static char folder[PATH_MAX + 1], input[PATH_MAX + 32], output[PATH_MAX + 32];
 static char chunk[1 << 16]; /* what a pipe holds */
 
 /* The library may have a draft there too, so the folder is listed. This also runs in a signal
@@ -52,76 +49,29 @@ static void make_folder(void)
     for (size_t i = 0; i < sizeof signals / sizeof *signals; i++)
         if (signal(signals[i], SIG_IGN) != SIG_IGN) /* as under nohup */
             signal(signals[i], remove_and_die);
-    snprintf(input, sizeof input, "%s" INPUT_NAME, folder);
-    snprintf(output, sizeof output, "%s" OUTPUT_NAME, folder);
+    strncat(folder, "/", 2);
+    cli_hidden_prefix = folder;
+    snprintf(input, sizeof input, "%sstandard input", folder);
+    snprintf(output, sizeof output, "%sstandard output", folder);
 }
 
-void piped_fail(const char *way_out)
-{
-    char *cause = cli_allocated(strdup(evb_last_error()));
-    size_t length = strlen(folder);
-    for (char *at; length && (at = strstr(cause, folder)) && at[length] == '/';)
-        memmove(at, at + length + 1, strlen(at + length));
-    cli_note("%s%s%s", cause, way_out ? "; " : "", way_out ? way_out : "");
-    free(cause);
-    exit(EXIT_TROUBLE);
-}
-
-/* ---- In ---- */
-
-static int open_input(evb_filter **filter)
-{
-    evb_options reading = EVB_INIT(evb_options);
-    reading.flags = EVB_READ_ONLY;
-    return evb_open(input, &reading, filter);
-}
-
-/* After the first chunk, so that a list of keys piped by mistake does not fill the disk. */
-static void refuse_other_data(void)
-{
-    evb_filter *filter;
-    if (open_input(&filter) == EVB_ENOTFILTER)
-        piped_fail("bloom-add takes lists of keys");
-    evb_close(filter);
-}
-
-static void copy_input(void)
-{
-    FILE *file = fopen(input, "w");
-    if (!file)
-        cli_fail_temporary();
-    size_t chunks = 0;
-    for (size_t size; (size = fread(chunk, 1, sizeof chunk, stdin)) > 0 && !ferror(stdin);) {
-        if (fwrite(chunk, size, 1, file) != 1 || fflush(file) != 0)
-            cli_fail_temporary();
-        if (chunks++ == 0)
-            refuse_other_data();
-        if (feof(stdin))
-            break;
-    }
-    if (ferror(stdin))
-        cli_fail("standard input: %s", strerror(errno));
-    if (fclose(file) != 0)
-        cli_fail_temporary();
-    if (chunks == 0)
-        cli_fail("standard input is empty; nothing was changed");
-}
-
-/* In a file, what follows the last whole commit is ignored, as its writer died or is still at work.
- * In a stream it means that keys were lost on the way. */
-static void check_input(void)
+/* Refuses what has arrived if it is not the start of a filter or, at the end, a whole one. */
+static void check_input(bool at_end)
 {
     evb_filter *filter;
     evb_info info = EVB_INIT(evb_info);
-    int error = open_input(&filter);
-    if (error >= 0)
-        error = evb_get_info(filter, &info);
-    if (error >= 0)
+    int error =
+        evb_open(input, &(evb_options){sizeof(evb_options), .flags = EVB_READ_ONLY}, &filter);
+    if (at_end && error >= 0 && (error = evb_get_info(filter, &info)) >= 0)
         error = evb_verify(filter, NULL, NULL);
     evb_close(filter);
-    if (error < 0)
-        piped_fail(error == EVB_EDAMAGED ? "nothing was changed, so send it again"
-                                         : cli_usual_way_out(error));
+    if (error == EVB_ENOTFILTER)
+        cli_fail_library(error, "bloom-add takes lists of keys");
+    if (at_end && error < 0)
+        cli_fail_library(error,
+                         error == EVB_EDAMAGED ? "nothing was changed, so send it again" : NULL);
+    /* In a file, an unfinished commit is ignored, as its writer died or is still at work. In a
+     * stream it means that keys were lost on the way. */
     if (info.torn_bytes)
         cli_fail("standard input: cut short or damaged, as its last %s are no whole commit; "
                  "nothing was changed, so send it again with bloom-merge -o -",
@@ -133,12 +83,25 @@ const char *piped_receive(void)
     if (isatty(STDIN_FILENO))
         cli_usage("standard input is a terminal, so name a file in place of -");
     make_folder();
-    copy_input();
-    check_input();
+    FILE *file = fopen(input, "w");
+    if (!file)
+        cli_fail_temporary();
+    for (bool first = true; !feof(stdin); first = false) {
+        size_t size = fread(chunk, 1, sizeof chunk, stdin);
+        if (ferror(stdin))
+            cli_fail("standard input: %s", strerror(errno));
+        if (first && size == 0)
+            cli_fail("standard input is empty; nothing was changed");
+        if (fwrite(chunk, 1, size, file) != size || fflush(file) != 0)
+            cli_fail_temporary();
+        if (first) /* so that a list of keys piped by mistake does not fill the disk */
+            check_input(false);
+    }
+    if (fclose(file) != 0)
+        cli_fail_temporary();
+    check_input(true);
     return input;
 }
-
-/* ---- Out ---- */
 
 const char *piped_output(void)
 {

@@ -1,6 +1,5 @@
 /* Any number of digests, kept in order in little memory. Errors end the tool. */
-#ifndef TOOLS_COMMON_SPOOL_H
-#define TOOLS_COMMON_SPOOL_H
+#pragma once
 
 #include <everbloom.h>
 #include <stdio.h>
@@ -21,7 +20,5 @@ void spool_add(struct spool *spool, const evb_digest *digests, size_t count);
  * ended. Returns how many, and 0 at the end. */
 size_t spool_read(struct spool *spool, uint64_t from, evb_digest digests[EVB_STAGE_MAX]);
 
-/* Keeps the count. */
+/* The count can still be read afterwards. */
 void spool_free(struct spool *spool);
-
-#endif

@@ -4,8 +4,6 @@ tools_libreport_la_LIBADD = $(JSON_LIBS)
 tools_libreport_la_LIBTOOLFLAGS = --tag=disable-shared
 tools_libreport_la_SOURCES = \
 	tools/report/inspection.c tools/report/inspection.h \
-	tools/report/inspection-json.c \
-	tools/report/inspection-text.c \
 	tools/report/picture.c tools/report/picture.h \
 	tools/report/prometheus.c tools/report/prometheus.h \
 	tools/report/report.c tools/report/report.h

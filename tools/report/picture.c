@@ -67,11 +67,10 @@ void picture_print(evb_filter *filter, size_t index, const evb_tier_info *tier)
     const char *symbols = tier->cell_bits == 1 ? ".#" : ".123456789abcdef";
     const uint8_t *cells;
     cli_check(evb_tier_cells(filter, index, &cells));
-    for (uint64_t first = 0; first < tier->cells; first += TEXT_COLUMNS) {
-        printf("  %9" PRIu64 " ", first);
-        for (uint64_t i = first; i < first + TEXT_COLUMNS && i < tier->cells; i++)
-            putchar(symbols[cell_value(tier, cells, i)]);
-        putchar('\n');
+    for (uint64_t i = 0; i < tier->cells; i++) {
+        if (i % TEXT_COLUMNS == 0)
+            printf("\n  %9" PRIu64 " ", i);
+        putchar(symbols[cell_value(tier, cells, i)]);
     }
 }
 
@@ -99,8 +98,7 @@ static struct grid choose_grid(const evb_tier_info *tiers, size_t count)
 
 static uint64_t dots_of(const struct grid *grid, const evb_tier_info *tier)
 {
-    uint64_t most = grid->columns * grid->most_rows;
-    return tier->cells < most ? tier->cells : most;
+    return MIN(tier->cells, grid->columns * grid->most_rows);
 }
 
 static uint64_t band_height(const struct grid *grid, const evb_tier_info *tier)

@@ -1,15 +1,14 @@
-/* JSON fields and text for the tools that describe a filter. */
 #include "tools/report/report.h"
 
 #include <errno.h>
 #include <iconv.h>
 #include <stdarg.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-char *report_escape(const char *text, bool for_terminal)
+/* Returns a copy, to free(). */
+static char *escape(const char *text, bool for_terminal)
 {
     iconv_t decoder = iconv_open("UTF-32LE", "UTF-8");
     if ((intptr_t)decoder == -1)
@@ -34,145 +33,153 @@ char *report_escape(const char *text, bool for_terminal)
     return escaped;
 }
 
-json_object *report_object(void)
+/* ---- Text ---- */
+
+static void print_time(FILE *text, time_t when)
 {
-    return cli_allocated(json_object_new_object());
+    char date[32];
+    time_t now = time(NULL);
+    struct tm parts = {0};
+    gmtime_r(&when, &parts);
+    strftime(date, sizeof date, "%F %T UTC", &parts);
+    fprintf(text, when < now ? "%s, %s ago" : "%s, in %s", date,
+            cli_format_duration((uint64_t)labs(when - now)).text);
 }
 
-/* json-c stands NULL for null. */
-static json_object *add(json_object *object, const char *name, json_object *value)
+static bool begins(const char *text, const char *prefix)
 {
-    if (json_object_object_add(object, name, value) != 0)
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void print_value(FILE *text, const char *form, const char *plain, long double number)
+{
+    if (begins(form, "{count}"))
+        fputs(cli_format_count((uint64_t)number).text, text);
+    else if (begins(form, "{size}"))
+        fputs(cli_format_bytes((uint64_t)number).text, text);
+    else if (begins(form, "{s}"))
+        fputs(number == 1 ? "" : "s", text);
+    else if (begins(form, "{rate}"))
+        fprintf(text, "%.2Lg", number);
+    else if (begins(form, "{percent}"))
+        fprintf(text, "%.1Lf%%", 100 * number);
+    else if (begins(form, "{duration}"))
+        fputs(cli_format_duration((uint64_t)number).text, text);
+    else if (begins(form, "{time}"))
+        print_time(text, (time_t)number);
+    else
+        fputs(plain, text);
+}
+
+static void print_phrase(FILE *text, const char *phrase, const char *plain, long double number)
+{
+    if (!text || !phrase)
+        return;
+    const char *tab = strchr(phrase, '\t');
+    if (tab) {
+        fprintf(text, "\n  %-9.*s ", (int)(tab - phrase), phrase);
+        phrase = tab + 1;
+    }
+    for (const char *form; (form = strchr(phrase, '{')); phrase = strchr(form, '}') + 1) {
+        fwrite(phrase, 1, form - phrase, text);
+        print_value(text, form, plain, number);
+    }
+    fputs(phrase, text);
+}
+
+void report_say(struct report report, const char *format, ...)
+{
+    char phrase[256];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(phrase, sizeof phrase, format, arguments);
+    va_end(arguments);
+    print_phrase(report.text, phrase, "", 0);
+}
+
+/* ---- Fields ---- */
+
+struct report report_new(FILE *text)
+{
+    return (struct report){cli_allocated(json_object_new_object()), text};
+}
+
+void report_end(struct report report)
+{
+    if (report.text)
+        fputc('\n', report.text);
+    else
+        puts(cli_allocated(
+            (char *)json_object_to_json_string_ext(report.json, JSON_C_TO_STRING_NOSLASHESCAPE)));
+    json_object_put(report.json);
+}
+
+/* To json-c, a NULL value is null. An item of a list has no name. */
+static struct report add(struct report parent, const char *name, json_object *value)
+{
+    if ((name ? json_object_object_add(parent.json, name, value)
+              : json_object_array_add(parent.json, value)) != 0)
         cli_fail("out of memory");
-    return value;
+    return (struct report){value, parent.text};
 }
 
-json_object *report_add_array(json_object *object, const char *name)
+struct report report_list(struct report parent, const char *name)
 {
-    return add(object, name, cli_allocated(json_object_new_array()));
+    return add(parent, name, cli_allocated(json_object_new_array()));
 }
 
-json_object *report_append_object(json_object *array)
+struct report report_item(struct report list)
 {
-    json_object *object = report_object();
-    if (json_object_array_add(array, object) != 0)
-        cli_fail("out of memory");
-    return object;
+    return add(list, NULL, cli_allocated(json_object_new_object()));
 }
 
-void report_text(json_object *object, const char *name, const char *text)
-{
-    char *valid = report_escape(text, false);
-    add(object, name, cli_allocated(json_object_new_string(valid)));
-    free(valid);
-}
-
-void report_count(json_object *object, const char *name, uint64_t count)
-{
-    add(object, name, cli_allocated(json_object_new_uint64(count)));
-}
-
-/* json-c's own 17 digits would show a target of 0.1 as 0.10000000000000001. */
-void report_real(json_object *object, const char *name, double number)
+/* A long double holds any uint64_t on x86-64 and AArch64. A fraction gets 15 digits, as json-c's
+ * own 17 would show a target of 0.1 as 0.10000000000000001. */
+void report_number(struct report report, const char *name, long double number, const char *phrase)
 {
     char digits[32];
-    snprintf(digits, sizeof digits, "%.15g", number);
-    add(object, name, cli_allocated(json_object_new_double_s(number, digits)));
+    snprintf(digits, sizeof digits, "%.*Lg", number == floorl(number) ? 20 : 15, number);
+    add(report, name,
+        isnan(number) ? NULL : cli_allocated(json_object_new_double_s((double)number, digits)));
+    print_phrase(report.text, isnan(number) ? NULL : phrase, digits, number);
 }
 
-void report_flag(json_object *object, const char *name, bool flag)
+long double or_null(long double number)
 {
-    add(object, name, cli_allocated(json_object_new_boolean(flag)));
+    return number != 0 ? number : NAN;
 }
 
-void report_null(json_object *object, const char *name)
+void report_string(struct report report, const char *name, const char *string, const char *phrase)
 {
-    add(object, name, NULL);
-}
-
-void report_count_or_null(json_object *object, const char *name, uint64_t count)
-{
-    if (count)
-        report_count(object, name, count);
-    else
-        report_null(object, name);
-}
-
-void report_real_or_null(json_object *object, const char *name, double number)
-{
-    if (number != 0)
-        report_real(object, name, number);
-    else
-        report_null(object, name);
-}
-
-void report_print(json_object *object)
-{
-    const char *line = json_object_to_json_string_ext(object, JSON_C_TO_STRING_NOSLASHESCAPE);
-    puts(cli_allocated((char *)line));
-    json_object_put(object);
-}
-
-void report_heading(const char *name)
-{
-    char *escaped = report_escape(name, true);
-    puts(escaped);
+    char *escaped = escape(string, report.text != NULL);
+    add(report, name, cli_allocated(json_object_new_string(escaped)));
+    print_phrase(report.text, phrase, escaped, 0);
     free(escaped);
 }
 
-void report_row(const char *label, const char *format, ...)
+void report_flag(struct report report, const char *name, bool flag, const char *phrase)
 {
-    printf("  %-9s ", label);
-    va_list arguments;
-    va_start(arguments, format);
-    vprintf(format, arguments);
-    va_end(arguments);
-    putchar('\n');
+    add(report, name, cli_allocated(json_object_new_boolean(flag)));
+    print_phrase(report.text, flag ? phrase : NULL, "", 0);
 }
 
-uint64_t report_stored_bytes(const evb_info *info)
+void report_expiry(struct report report, const char *name, int64_t expires, const char *phrase)
 {
-    return info->image_bytes + info->journal_bytes + info->torn_bytes;
+    report_number(report, name, or_null(ceill(expires / 1000.0L)), phrase);
 }
 
-void report_size(const evb_info *info)
+void report_rules(struct report report, const evb_info *info)
 {
-    report_row("size", "%s; the keys need about %s",
-               cli_format_bytes(report_stored_bytes(info)).text,
-               cli_format_bytes(info->bytes).text);
+    report_string(report, "key_rule", evb_key_rule_name(info->key_rule),
+                  info->key_rule == EVB_KEYS_URL ? "key rule\t{}" : NULL);
+    report_number(report, "ttl", or_null(info->ttl), "ttl\t{duration}");
 }
 
-uint64_t report_round(double estimate)
+void report_sizes(struct report report, const evb_info *info, uint64_t bytes)
 {
-    return (uint64_t)(estimate + 0.5);
-}
-
-struct report_keys report_format_keys(double estimate, double fill)
-{
-    struct report_keys out;
-    snprintf(out.text, sizeof out.text, "%s %s", fill > SATURATED_FILL ? "at least" : "about",
-             cli_format_count(report_round(estimate)).text);
-    return out;
-}
-
-const char *report_plural(uint64_t count)
-{
-    return count == 1 ? "" : "s";
-}
-
-uint64_t report_expiry_second(int64_t expires)
-{
-    return expires / 1000 + (expires % 1000 > 0);
-}
-
-struct report_expiry report_format_expiry(int64_t expires)
-{
-    time_t when = (time_t)report_expiry_second(expires), now = time(NULL);
-    struct tm parts = {0};
-    gmtime_r(&when, &parts);
-    struct report_expiry out;
-    size_t length = strftime(out.text, sizeof out.text, "%F %T UTC", &parts);
-    snprintf(out.text + length, sizeof out.text - length, when < now ? ", %s ago" : ", in %s",
-             cli_format_duration((uint64_t)labs(when - now)).text);
-    return out;
+    bool exact = info->variant == EVB_QUOTIENT;
+    report_number(report, "stored_bytes",
+                  info->image_bytes + info->journal_bytes + info->torn_bytes,
+                  exact ? "size\t{size}" : NULL);
+    report_number(report, "bytes", bytes, exact ? "; the keys need about {size}" : "size\t{size}");
 }

@@ -1,70 +1,63 @@
-/* What the tools that describe a filter share: JSON fields, and text for people. */
-#ifndef TOOLS_REPORT_REPORT_H
-#define TOOLS_REPORT_REPORT_H
+/* A report is described once, field by field, and comes out as JSON or as text for people.
+ *
+ * Each field has a name and a value, for JSON, and a phrase, for the text. So
+ *
+ *     report_number(report, "bytes", 2048, "size\t{size}");
+ *     report_number(report, "tiers", 3, " in {count} tier{s}");
+ *
+ * gives {"bytes":2048,"tiers":3}, or the row "  size      2.00 KiB in 3 tiers". A phrase with a tab
+ * starts a row, whose label comes before the tab; any other phrase goes on from the last. The text
+ * leaves out a field whose phrase is NULL, or whose value is null or false. In a phrase:
+ *
+ *     {}           the value as in JSON      {rate}      0.0012
+ *     {count}      1,048,576                 {percent}   48.2%
+ *     {size}       3.74 MiB                  {duration}  30d, from seconds
+ *     {s}          "s", unless it is 1       {time}      2030-01-31 12:00:00 UTC, in 29d 23h
+ *
+ * Running out of memory ends the tool. */
+#pragma once
 
 #include "tools/common/cli.h"
 
 #include <json.h>
+#include <math.h>
+#include <stdio.h>
 
-/* A copy of a name or key, to free(), with \xNN for each byte that is not part of valid UTF-8 and,
- * if it is bound for a terminal, for each control character. */
-char *report_escape(const char *text, bool for_terminal);
+/* A whole report, or a list or an item within one. */
+struct report {
+    json_object *json;
+    FILE *text; /* where the phrases go as they come; NULL for JSON */
+};
 
-/* ---- JSON. Running out of memory ends the tool. ---- */
+struct report report_new(FILE *text);
+/* Ends the text or else prints the JSON, on one line of standard output. Frees the report. */
+void report_end(struct report report);
 
-json_object *report_object(void);
+struct report report_list(struct report parent, const char *name);
+struct report report_item(struct report list);
 
-/* Both return the new, empty member. */
-json_object *report_add_array(json_object *object, const char *name);
-json_object *report_append_object(json_object *array);
+/* NAN stands for null. The library says "none" with 0, which or_null() translates. */
+void report_number(struct report report, const char *name, long double number, const char *phrase);
+long double or_null(long double number);
 
-void report_text(json_object *object, const char *name, const char *text);
-void report_count(json_object *object, const char *name, uint64_t count);
-void report_real(json_object *object, const char *name, double number);
-void report_flag(json_object *object, const char *name, bool flag);
-void report_null(json_object *object, const char *name);
+/* Bytes that are not valid UTF-8 are shown as \xNN, as are control characters in the text. */
+void report_string(struct report report, const char *name, const char *string, const char *phrase);
+void report_flag(struct report report, const char *name, bool flag, const char *phrase);
 
-/* These write null in place of 0, which is how the library says "none". */
-void report_count_or_null(json_object *object, const char *name, uint64_t count);
-void report_real_or_null(json_object *object, const char *name, double number);
+/* A phrase for the text alone, made as by printf(). */
+void report_say(struct report report, const char *format, ...)
+    __attribute__((format(printf, 2, 3)));
 
-/* Prints the object on one line, and frees it. */
-void report_print(json_object *object);
+/* ---- Fields that several tools have ---- */
 
-/* ---- Text ---- */
+/* A time in milliseconds since 1970, as seconds, rounded up; null for 0. */
+void report_expiry(struct report report, const char *name, int64_t expires, const char *phrase);
 
-/* A name on a line of its own, and then indented rows of a label and a value. */
-void report_heading(const char *name);
-void report_row(const char *label, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* `key_rule` and `ttl`. */
+void report_rules(struct report report, const evb_info *info);
 
-/* The size of a filter's file, or of the same bytes in LMDB. */
-uint64_t report_stored_bytes(const evb_info *info);
+/* `stored_bytes` and `bytes`, in the row "size". */
+void report_sizes(struct report report, const evb_info *info, uint64_t bytes);
 
-/* The row that sets that size beside what a quotient filter's keys need. */
-void report_size(const evb_info *info);
-
-/* An estimate as a whole number. */
-uint64_t report_round(double estimate);
-
-/* Past this, more keys hardly change the cells. */
+/* Past this, more keys hardly change the cells, so an estimate of the keys is a lower bound. */
 #define SATURATED_FILL 0.999
-
-/* "about 1,024", or "at least 1,024" if the cells are too full to tell. */
-struct report_keys {
-    char text[48];
-};
-struct report_keys report_format_keys(double estimate, double fill);
-
-/* "s", unless the count is 1. */
-const char *report_plural(uint64_t count);
-
-/* An expiry in milliseconds since 1970, as in "2030-01-31 12:00:00 UTC, in 29d 23h". */
-struct report_expiry {
-    char text[96];
-};
-struct report_expiry report_format_expiry(int64_t expires);
-
-/* The same in seconds since 1970, rounded up; 0 if never. */
-uint64_t report_expiry_second(int64_t expires);
-
-#endif
