@@ -28,6 +28,7 @@ static void *create(const struct workload *workload)
     evb_filter *filter;
     options.capacity = fixed ? workload->count : workload->capacity;
     options.fpr = workload->fpr;
+    options.threads = workload->threads;
     must(evb_create(NULL, &options, &filter));
     return filter;
 }
@@ -148,13 +149,11 @@ static void libbloom_destroy(void *filter)
 
 static struct subject choose(const char *name, const char *calls)
 {
-    static const struct subject batch = {create,       add_batch, contains_batch,
-                                         remove_batch, bits,      destroy},
-                                single = {create,        add_singly, contains_singly,
-                                          remove_singly, bits,       destroy},
-                                libbloom = {libbloom_create,   libbloom_add,
-                                            libbloom_contains, NULL,
-                                            libbloom_bits,     libbloom_destroy};
+    static const struct subject
+        batch = {create, add_batch, contains_batch, remove_batch, bits, destroy, true},
+        single = {create, add_singly, contains_singly, remove_singly, bits, destroy, false},
+        libbloom = {libbloom_create,  libbloom_add, libbloom_contains, NULL, libbloom_bits,
+                    libbloom_destroy, false};
     if (strcmp(name, "libbloom") == 0)
         return libbloom;
     if (strcmp(calls, "batch") != 0 && strcmp(calls, "single") != 0)

@@ -90,15 +90,20 @@ def sets(session: Session) -> Cases:
     yield "crowded", crowded
 
 
+def _boost(session: Session, work: Workload) -> str:
+    """The command for Boost.Bloom within 1.1x the memory of our classic filter."""
+    bits = session.report(f"bloom-create --dry-run --json --variant classic -p {work.fpr} "
+                          f"-n {session.scaled(work.keys)}")["bytes"] * 8
+    return f"{HUGE_PAGES} boost {work.options(session)} " \
+           f"-b {1.1 * bits / session.scaled(work.keys):.2f}"
+
+
 def boost(session: Session) -> Cases:
     """Batch calls on a classic filter, one thread, beside Boost.Bloom's bulk calls in the
     configuration that is fastest, at adds and lookups together, within 1.1x our memory. Both have
     huge pages, and both take integers as a plain array."""
     def case(work: Workload) -> None:
-        bits = session.report(f"bloom-create --dry-run --json --variant classic -p {work.fpr} "
-                              f"-n {session.scaled(work.keys)}")["bytes"] * 8
-        peer = f"{HUGE_PAGES} boost {work.options(session)} " \
-               f"-b {1.1 * bits / session.scaled(work.keys):.2f}"
+        peer = _boost(session, work)
         reports = session.take_turns_in_memory({
             "ours": f"filters {work.options(session)} classic", "XXH3": f"{peer} xxh3",
             "its default hash": f"{peer} default"}, work.turns())
@@ -108,6 +113,32 @@ def boost(session: Session) -> Cases:
 
     for work in WORKLOADS:
         yield str(work), partial(case, work)
+
+
+def threads(session: Session) -> Cases:
+    """Batch calls on URLs with two threads, beside the same calls on one and beside peers. A peer's
+    lookups are also split between two threads. Its adds cannot be, as none lets two threads change
+    one filter or set."""
+    def case(variant: str, work: Workload) -> None:
+        ours, is_classic = f"filters {work.options(session)}", variant == "classic"
+        name, peer, argument = (
+            ("Boost.Bloom with XXH3", _boost(session, work), "xxh3") if is_classic else
+            ("boost::unordered_flat_set", f"{HUGE_PAGES} sets {work.options(session)}", "boost"))
+        two, one, peer_on_one, peer_on_two = session.take_turns_in_memory({
+            "two": f"{ours} -t 2 {variant}", "one": f"{ours} {variant}",
+            "peer on one": f"{peer} {argument}", "peer on two": f"{peer} -t 2 {argument}",
+        }, work.turns(), cores=2).values()
+        rows = partial(_rows, session, f"{work} {variant}, two threads", two)
+        rows("one thread", one, add=faster(1.4), lookup=faster(1.7))
+        rows(f"{name}, one thread", peer_on_one, add=faster(1.2 if is_classic else None),
+             lookup=faster(2 if is_classic else None))
+        rows(f"{name}, two threads", peer_on_two, lookup=faster(1))
+
+    for keys, fpr in itertools.product((IN_CACHE, SET_KEYS), (1e-3, 1e-6)):
+        work = Workload("url", keys, fpr)
+        yield f"classic-{work}", partial(case, "classic", work)
+    work = Workload("url", SET_KEYS)
+    yield f"quotient-{work}", partial(case, "quotient", work)
 
 
 def libbloom(session: Session) -> Cases:

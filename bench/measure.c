@@ -2,7 +2,7 @@
 
 #include <err.h>
 #include <math.h>
-#include <stdbool.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define MOST_LOOKUPS 5000000
+#define MOST_THREADS 256
 #define PROBE_BATCH 65536
 
 static void *allocate(size_t size)
@@ -31,24 +32,26 @@ static enum key_kind kind_named(const char *name)
 
 char **read_options(int argc, char **argv, int least, const char *usage, struct workload *workload)
 {
-    double values[128] = {['n'] = 1e6, ['p'] = 1e-6, ['b'] = INFINITY};
+    double values[128] = {['n'] = 1e6, ['p'] = 1e-6, ['b'] = INFINITY, ['t'] = 1};
     *workload = (struct workload){0};
-    for (int option; (option = getopt(argc, argv, "k:n:p:c:a:b:")) != -1;) {
+    for (int option; (option = getopt(argc, argv, "k:n:p:c:a:b:t:")) != -1;) {
         if (option == 'k')
             workload->kind = kind_named(optarg);
         else
             values[option] = option == '?' ? 1 : strtod(optarg, NULL);
     }
-    if (values['?'] || argc - optind < least || !(values['n'] >= 1000))
+    if (values['?'] || argc - optind < least || !(values['n'] >= 1000) ||
+        !(values['t'] >= 1 && values['t'] <= MOST_THREADS))
         errx(2,
              "usage: [-k KIND] [-n KEYS, from 1000] [-p RATE] [-c CAPACITY] "
-             "[-a ABSENT_KEYS] %s",
+             "[-a ABSENT_KEYS] [-t THREADS] %s",
              usage);
     workload->count = (size_t)values['n'];
     workload->fpr = values['p'];
     workload->capacity = (size_t)values['c'];
     workload->probes = (size_t)values['a'];
     workload->bits_limit = values['b'];
+    workload->threads = (size_t)values['t'];
     return argv + optind;
 }
 
@@ -120,6 +123,38 @@ static void print_rate(const struct subject *subject, void *filter, const struct
     printf(", \"false_positives\": %zu, \"probes\": %zu", present, probes);
 }
 
+struct share {
+    const struct subject *subject;
+    void *filter;
+    struct key_set keys;
+    uint8_t *results;
+    pthread_t thread;
+};
+
+static void *look_up_share(void *context)
+{
+    const struct share *share = context;
+    share->subject->contains(share->filter, &share->keys, share->results);
+    return NULL;
+}
+
+static void look_up(const struct subject *subject, void *filter, const struct workload *workload)
+{
+    static struct share shares[MOST_THREADS];
+    size_t threads = subject->has_threads ? 1 : workload->threads, count = workload->lookups.count;
+    for (size_t i = threads; i--;) {
+        size_t first = count * i / threads, end = count * (i + 1) / threads;
+        evb_key *keys = workload->lookups.keys + first;
+        shares[i] = (struct share){
+            subject, filter, {keys, (char *)keys->data, end - first}, .results = results + first};
+        if (i && pthread_create(&shares[i].thread, NULL, look_up_share, &shares[i]))
+            errx(2, "cannot start a thread");
+    }
+    look_up_share(shares);
+    for (size_t i = 1; i < threads; i++)
+        pthread_join(shares[i].thread, NULL);
+}
+
 static void take_turn(const struct subject *subject, const struct workload *workload)
 {
     double start = nanoseconds();
@@ -129,7 +164,7 @@ static void take_turn(const struct subject *subject, const struct workload *work
 
     explicit_bzero(results, workload->lookups.count);
     start = nanoseconds();
-    subject->contains(filter, &workload->lookups, results);
+    look_up(subject, filter, workload);
     printf(", \"lookup\": %.2f", per_key(start, workload->lookups.count));
     print_rate(subject, filter, workload);
     printf(", \"bits_per_key\": %.2f", subject->bits(filter) / (double)workload->count);

@@ -5,6 +5,7 @@
 #include "keys.h"
 
 #include <everbloom.h>
+#include <stdbool.h>
 
 /* Keys lie end to end in `bytes`, so integers and digests can be read there as an array. */
 struct key_set {
@@ -20,6 +21,7 @@ struct workload {
     size_t capacity;        /* -c: where a Bloom filter that grows starts; 0 for its default */
     size_t probes;          /* -a: absent keys, at least, for the measured rate */
     double bits_limit;      /* -b: bits per key that a peer may choose to use */
+    size_t threads;         /* -t */
     struct key_set added;   /* filled by generate_keys(), like the next two */
     struct key_set hits;    /* an even sample of the added keys, to remove */
     struct key_set lookups; /* as many keys, each added or absent by the toss of a coin */
@@ -32,6 +34,9 @@ struct subject {
     void (*remove)(void *filter, const struct key_set *keys); /* NULL if it cannot */
     double (*bits)(void *filter);
     void (*destroy)(void *filter);
+    /* Its calls use the workload's threads themselves. Any other subject has its lookups split
+     * evenly among as many threads. No peer lets two threads add to one filter. */
+    bool has_threads;
 };
 
 /* Returns the arguments after the options, of which there must be at least `least`. */

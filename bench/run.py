@@ -31,11 +31,13 @@ GROUPS: dict[str, Callable[[Session], Cases]] = {
     "options": tools.options, "dask": dask_cases.dask,
     "records": record_cases.records, "pacing": pacing_cases.pacing,
     "sets": library.sets, "boost": library.boost, "libbloom": library.libbloom,
+    "threads": library.threads,
     "merged": library.merged, "space": space_cases.space, "rates": space_cases.rates,
     "python": python_cases.python, "redis": redis_cases.redis,
 }
 # What docs/performance.md is made from.
-DEFAULT = ["tools", "disk", "sets", "boost:1M|(url|integer)-50M-1e-6", "space", "python"]
+DEFAULT = ["tools", "disk", "sets", "boost:1M|(url|integer)-50M-1e-6", "threads:classic-url-1M",
+           "space", "python"]
 
 
 def read_arguments() -> argparse.Namespace:

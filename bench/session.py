@@ -152,9 +152,9 @@ class Session:
                 for name, each in runs.items()}
 
     def take_turns_in_memory(self, commands: Mapping[str, str],
-                             turns: int = REPEATS) -> dict[str, Report]:
+                             turns: int = REPEATS, cores: int = 1) -> dict[str, Report]:
         """The same for programs that time their own calls, as measure.h describes. All stay alive,
-        on one processor, and each has a first turn that does not count."""
+        on the same processors, and each has a first turn that does not count."""
         def turn(name: str) -> Report:
             process = processes[name]
             assert process.stdin and process.stdout
@@ -165,10 +165,11 @@ class Session:
             return dict(json.loads(line))
 
         processes = {}
+        processors = ",".join(map(str, sorted(os.sched_getaffinity(0))[-cores:]))
         with ExitStack() as stack:
             for name, command in commands.items():
                 processes[name] = stack.enter_context(self.start(
-                    f"exec taskset -c {max(os.sched_getaffinity(0))} env {command}", feed=True))
+                    f"exec taskset -c {processors} env {command}", feed=True))
                 turn(name)
             rounds = [{name: turn(name) for name in commands} for _ in range(self.turns or turns)]
         return {name: _medians([each[name] for each in rounds]) for name in commands}

@@ -1,5 +1,4 @@
 libinternal_la_SOURCES += \
-	filter/columns.c \
 	filter/commit.c \
 	filter/copy.c \
 	filter/filter.h \
@@ -16,6 +15,7 @@ libinternal_la_SOURCES += \
 	filter/merge.c \
 	filter/open.c \
 	filter/options.c \
+	filter/pipeline.c filter/pipeline.h \
 	filter/staging.c \
 	filter/upkeep.c \
 	filter/verify.c \

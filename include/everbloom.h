@@ -169,7 +169,9 @@ typedef struct evb_options {
     /* Called with one line that names the cause, at most once for a handle and for each of these: a
      * checkpoint is due and fails, so the journal keeps growing; leases cannot be shared. */
     void (*warn)(void *context, const char *message);
-    /* How many threads a call may use; default 1. No thread outlives its call, or calls back. */
+    /* How many threads a call may use, the caller's included; default 1. Large batches and columns
+     * use them (see "Many keys"), and so does the writing of large runs. No thread outlives its
+     * call, gets a signal, or calls any function that is given here. */
     uint64_t threads;
     /* An enum evb_key_rule; default EVB_KEYS_BYTES. Filters merge only if they share it. */
     uint64_t key_rule;
@@ -246,7 +248,12 @@ int evb_count(evb_filter *filter, const void *key, size_t size);
  *
  * Several times faster, because the memory for many keys is fetched at once. Keys are taken in
  * order, and results[i] is what the call for one key would have returned. `results` may be NULL.
- * The functions return 0; after a failure, the keys not reached have the result EVB_SKIPPED. */
+ * The functions return 0; after a failure, the keys not reached have the result EVB_SKIPPED.
+ *
+ * A call uses one of evb_options.threads for every 32,768 of its keys, and gives the same results,
+ * stored bytes and errors as on one thread. A query is split among up to 32 threads. For a change,
+ * up to three hash the keys and look them up in a stored quotient filter, ahead of the caller's
+ * thread, which makes the changes. A change that is given digests uses that thread alone. */
 
 typedef struct evb_key {
     const void *data;

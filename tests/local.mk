@@ -13,6 +13,7 @@ C_TESTS = \
 	tests/filter/loading \
 	tests/filter/merge_memory \
 	tests/filter/options \
+	tests/filter/threads \
 	tests/filter/urls \
 	tests/fuzz/absurd \
 	tests/storage/basics \
@@ -116,6 +117,7 @@ tests_storage_format_recipes_LDADD = libinternal.la
 bench_lines_LDADD =
 
 # The tests that need more.
+tests_filter_threads_LDFLAGS = -Wl,--wrap=pthread_create,--wrap=pthread_join,--wrap=evb_random
 tests_fuzz_absurd_SOURCES = tests/fuzz/absurd.c tests/fuzz/fuzz.h \
 	tests/fuzz/sketch.c tests/fuzz/sketch.h tests/fuzz/sketch_parts.c tests/fuzz/sketch_runs.c
 tests_fuzz_absurd_LDFLAGS = -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=mmap
