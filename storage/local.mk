@@ -25,5 +25,4 @@ libinternal_la_SOURCES += \
 	storage/stores/lmdb/length.c \
 	storage/stores/lmdb/lmdb_store.c \
 	storage/stores/lmdb/lock.c storage/stores/lmdb/lock.h \
-	storage/stores/lmdb/resident.c storage/stores/lmdb/resident.h \
 	storage/stores/lmdb/txn.c

@@ -2,14 +2,12 @@
 
 #include "core/error.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <time.h>
@@ -125,25 +123,22 @@ int evb_stat_without_times(const char *path, struct stat *status)
     return stat(path, status);
 }
 
-static int set(int fd, int command, off_t byte, short type)
+int evb_lock_bytes(int fd, int command, short type, off_t start, off_t count)
 {
-    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = byte, .l_len = 1};
-    return fcntl(fd, command, &range);
-}
-
-static int take(int fd, int command, off_t byte)
-{
-    return set(fd, command, byte, F_WRLCK) < 0 ? evb_fail_errno("take the writer lock") : 0;
+    struct flock range = {.l_type = type, .l_whence = SEEK_SET, .l_start = start, .l_len = count};
+    return fcntl(fd, command, &range) < 0 ? -1 : range.l_type;
 }
 
 int evb_lock_byte(int fd, off_t byte, bool wait)
 {
-    return take(fd, wait ? F_OFD_SETLKW : F_OFD_SETLK, byte);
+    if (evb_lock_bytes(fd, wait ? F_OFD_SETLKW : F_OFD_SETLK, F_WRLCK, byte, 1) < 0)
+        return evb_fail_errno("take the writer lock");
+    return 0;
 }
 
 void evb_unlock_byte(int fd, off_t byte)
 {
-    set(fd, F_OFD_SETLK, byte, F_UNLCK);
+    evb_lock_bytes(fd, F_OFD_SETLK, F_UNLCK, byte, 1);
 }
 
 static atomic_uint forks; /* that this process has made */
@@ -190,11 +185,10 @@ int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
         }
     }
     /* With no other writer about, one call takes both bytes. */
-    struct flock both = {.l_type = F_WRLCK, .l_start = lock->byte, .l_len = 2};
-    int command = wait ? F_OFD_SETLKW : F_OFD_SETLK, result = 0;
-    if (fcntl(lock->fd, F_OFD_SETLK, &both) < 0) {
-        TRY(take(lock->fd, command, lock->byte + 1));
-        result = take(lock->fd, command, lock->byte);
+    int result = 0;
+    if (evb_lock_bytes(lock->fd, F_OFD_SETLK, F_WRLCK, lock->byte, 2) < 0) {
+        TRY(evb_lock_byte(lock->fd, lock->byte + 1, wait));
+        result = evb_lock_byte(lock->fd, lock->byte, wait);
     }
     evb_unlock_byte(lock->fd, lock->byte + 1);
     lock->held = result == 0;
@@ -203,29 +197,23 @@ int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
 
 int evb_lock_is_awaited(const struct evb_lock *lock)
 {
-    struct flock turnstile = {.l_type = F_WRLCK, .l_start = lock->byte + 1, .l_len = 1};
-    if (lock->held && fcntl(lock->fd, F_OFD_GETLK, &turnstile) < 0)
-        return evb_fail_errno("look for waiting writers");
-    return lock->held && turnstile.l_type != F_UNLCK;
+    int type =
+        lock->held ? evb_lock_bytes(lock->fd, F_OFD_GETLK, F_WRLCK, lock->byte + 1, 1) : F_UNLCK;
+    return type < 0 ? evb_fail_errno("look for waiting writers") : type != F_UNLCK;
 }
 
-/* Each minute since the machine started has a byte, and a rewriter locks this one's and the next.
- */
+/* Each minute since the machine started has a byte. A rewriter locks this minute and the next. */
 enum { FIRST_MINUTE = 1 << 10, MINUTES = 1 << 24 };
 
 bool evb_lock_announce_rewrite(const struct evb_lock *lock)
 {
-    struct flock minutes = {.l_type = F_WRLCK,
-                            .l_start = lock->byte + FIRST_MINUTE + evb_uptime() / 60000 % MINUTES,
-                            .l_len = 2};
-    return fcntl(lock->fd, F_OFD_SETLK, &minutes) == 0;
+    off_t minute = lock->byte + FIRST_MINUTE + evb_uptime() / 60000 % MINUTES;
+    return evb_lock_bytes(lock->fd, F_OFD_SETLK, F_WRLCK, minute, 2) >= 0;
 }
 
 void evb_lock_end_rewrite(const struct evb_lock *lock)
 {
-    struct flock all = {
-        .l_type = F_UNLCK, .l_start = lock->byte + FIRST_MINUTE, .l_len = MINUTES + 1};
-    fcntl(lock->fd, F_OFD_SETLK, &all);
+    evb_lock_bytes(lock->fd, F_OFD_SETLK, F_UNLCK, lock->byte + FIRST_MINUTE, MINUTES + 1);
 }
 
 void evb_lock_release(struct evb_lock *lock)

@@ -1,6 +1,7 @@
 /* What both stores need of files: descriptors, durable names, and locks. */
 #pragma once
 
+#include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <sys/stat.h>
@@ -43,6 +44,9 @@ static inline bool evb_same_file(const struct stat *a, const struct stat *b)
     return a->st_ino == b->st_ino && a->st_dev == b->st_dev;
 }
 
+/* fcntl() with a lock command. Returns -1 with errno set, or else a type of lock: for F_OFD_GETLK
+ * the type that is in the way, which is F_UNLCK if none is. */
+int evb_lock_bytes(int fd, int command, short type, off_t start, off_t count);
 /* Locks on single bytes of a file, held by the open file and not by a thread or a process. */
 int evb_lock_byte(int fd, off_t byte, bool wait);
 void evb_unlock_byte(int fd, off_t byte);

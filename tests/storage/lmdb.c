@@ -217,6 +217,125 @@ START_TEST(a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure)
 }
 END_TEST
 
+/* ---- Pieces that are read in place ---- */
+
+enum { MAPPED_KEYS = 200000 }; /* enough for pieces that are mapped, and not copied */
+
+static evb_filter *create_mapped(const char *location, uint64_t first)
+{
+    evb_filter *filter = create(location, OPTIONS(.variant = EVB_QUOTIENT));
+    add_range(filter, first, first + MAPPED_KEYS);
+    OK(evb_checkpoint(filter));
+    return filter;
+}
+
+/* Another filter takes whatever pages are free. */
+static void reuse_free_pages(void)
+{
+    evb_filter *other = create_mapped(location_in(IN_LMDB, OTHER), MAPPED_KEYS);
+    for (int i = 0; i < 3; i++)
+        OK(evb_checkpoint(other));
+    OK(evb_close(other));
+    OK(evb_drop(location_in(IN_LMDB, OTHER)));
+}
+
+static evb_filter *latecomer;
+
+static int open_before_the_commit(enum disk_call call, int fd)
+{
+    (void)call, (void)fd;
+    before_disk_call = NULL;
+    latecomer = open_reader(LOCATION);
+    require_range(latecomer, 0, MAPPED_KEYS);
+    return 0;
+}
+
+START_TEST(a_reader_that_opens_during_a_drop_keeps_its_pieces)
+{
+    OK(evb_close(create_mapped(LOCATION, 0)));
+    before_disk_call = open_before_the_commit;
+    OK(evb_drop(LOCATION));
+    reuse_free_pages();
+    require_range(latecomer, 0, MAPPED_KEYS);
+    OK(evb_close(latecomer));
+}
+END_TEST
+
+/* As when a rewrite fails between two commits, just after another writer's checkpoint. */
+START_TEST(a_writer_that_discards_a_draft_keeps_what_it_reads)
+{
+    struct evb_store *store;
+    uint64_t size;
+    char magic[4];
+    evb_filter *other = create_mapped(LOCATION, 0);
+    OK(evb_store_open(LOCATION, EVB_TO_WRITE, &store));
+    OK(store->ops->follow(store, &size));
+    OK(store->ops->draft(store, 0, true));
+    OK(evb_checkpoint(other));
+    store->ops->discard(store);
+    OK(evb_store_read(store, 0, magic, sizeof magic));
+    ck_assert_mem_eq(magic, "\211EVB", sizeof magic);
+    store->ops->close(store, false);
+    OK(evb_close(other));
+}
+END_TEST
+
+static size_t count_entries(void)
+{
+    MDB_env *env = own_env(0);
+    MDB_txn *txn;
+    MDB_dbi dbi;
+    MDB_stat tree;
+    MDB(mdb_txn_begin(env, NULL, MDB_RDONLY, &txn));
+    MDB(mdb_dbi_open(txn, "everbloom", 0, &dbi));
+    MDB(mdb_stat(txn, dbi, &tree));
+    mdb_txn_abort(txn);
+    mdb_env_close(env);
+    return tree.ms_entries;
+}
+
+/* The filter has more extents than one transaction deletes. */
+START_TEST(what_is_replaced_or_dropped_is_deleted_in_the_end)
+{
+    const evb_options *large = OPTIONS(.cells = 24 << 23, .hashes = 1, .flags = EVB_REPLACE);
+    evb_filter *filter = create(LOCATION, large);
+    add_range(filter, 0, 100000);
+    OK(evb_checkpoint(filter));
+    OK(evb_close(filter));
+    ck_assert_uint_gt(count_entries(), 6000);
+    if (_i == 0) {
+        OK(evb_close(create(LOCATION, SMALL(EVB_REPLACE))));
+        ck_assert_uint_lt(count_entries(), 10);
+    }
+    evb_filter *reader = _i == 1 ? open_reader(LOCATION) : NULL;
+    OK(evb_drop(LOCATION));
+    if (reader) {
+        require_range(reader, 0, 100000);
+        OK(evb_close(reader));
+        require_writable(location_in(IN_LMDB, OTHER), 0);
+        OK(evb_drop(location_in(IN_LMDB, OTHER)));
+    }
+    ck_assert_uint_eq(count_entries(), 0);
+}
+END_TEST
+
+/* Pieces would be found in one file, and mapped from the other. */
+START_TEST(the_callers_environment_is_refused_once_a_copy_has_taken_its_place)
+{
+    evb_filter *filter;
+    OK(evb_close(create_mapped(LOCATION, 0)));
+    MDB_env *env = own_env(0);
+    REQUIRE(mkdir("copy", 0777) == 0);
+    MDB(mdb_env_copy2(env, "copy", MDB_CP_COMPACT));
+    REQUIRE(rename("copy/data.mdb", DATA[IN_LMDB]) == 0);
+    REFUSED(evb_lmdb_open(env, "seen", NULL, &filter), EVB_EREPLACED, "replaced");
+    mdb_env_close(env);
+    filter = open_reader(LOCATION);
+    require_range(filter, 0, MAPPED_KEYS);
+    OK(evb_close(filter));
+}
+END_TEST
+
 /* ---- In the caller's environment ---- */
 
 struct frontier {
@@ -276,6 +395,28 @@ START_TEST(the_callers_transaction_decides)
     }
     close_frontier(frontier);
     require_writable(LOCATION, GENERATIONS - 1);
+}
+END_TEST
+
+/* The second writer takes the filter's lock while the first one's transaction is still open. */
+START_TEST(a_commit_that_comes_after_evb_lmdb_end_is_not_overwritten)
+{
+    struct frontier frontier = open_frontier(64 << 20);
+    evb_filter *second = open_filter(LOCATION, 0);
+    OK(evb_begin(second));
+    OK(evb_commit(second));
+    MDB_txn *txn = begin(frontier);
+    add_key(frontier.filter, 1);
+    OK(evb_lmdb_commit(frontier.filter, txn));
+    OK(evb_lmdb_end(frontier.filter));
+    OK(evb_begin(second));
+    MDB(mdb_txn_commit(txn));
+    add_key(second, 2);
+    REFUSED(_i ? evb_checkpoint(second) : evb_commit(second), -ESTALE, "evb_lmdb_end()");
+    OK(evb_abort(second));
+    ck_assert(has_key(second, 1));
+    OK(evb_close(second));
+    close_frontier(frontier);
 }
 END_TEST
 
@@ -404,7 +545,12 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, a_failed_creation_keeps_its_cause);
     tcase_add_loop_test(tests, a_sync_writes_a_new_root_after_another_handle_met_a_disk_failure, 0,
                         2);
+    tcase_add_test(tests, a_reader_that_opens_during_a_drop_keeps_its_pieces);
+    tcase_add_test(tests, a_writer_that_discards_a_draft_keeps_what_it_reads);
+    tcase_add_loop_test(tests, what_is_replaced_or_dropped_is_deleted_in_the_end, 0, 2);
+    tcase_add_test(tests, the_callers_environment_is_refused_once_a_copy_has_taken_its_place);
     ALSO_ON_QUOTIENT(tests, the_callers_transaction_decides, 1);
+    ALSO_ON_QUOTIENT(tests, a_commit_that_comes_after_evb_lmdb_end_is_not_overwritten, 2);
     ALSO_ON_QUOTIENT(tests, the_callers_full_map_is_reported_and_can_be_grown, 1);
     tcase_add_test(tests, a_queue_that_fills_and_drains_is_no_damage);
 }

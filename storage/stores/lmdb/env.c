@@ -1,10 +1,10 @@
 /* The environments that this process has open, each once. */
 #include "storage/stores/lmdb/env.h"
 
+#include "storage/stores/posix.h"
+
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #define DATABASE "everbloom"
@@ -78,15 +78,10 @@ static void close_unused(void)
 /* By the file that LMDB has open: another may have taken its place already. */
 static int identify(struct evb_env *env, const char *data_path)
 {
-    struct stat status;
     int fd;
     TRY(evb_lmdb_check(mdb_env_get_fd(env->mdb, &fd), "open"));
     env->data_path = realpath(data_path, NULL);
-    if (!env->data_path || fstat(fd, &status) < 0)
-        return evb_fail_errno("open");
-    env->device = status.st_dev;
-    env->inode = status.st_ino;
-    return 0;
+    return !env->data_path || fstat(fd, &env->status) < 0 ? evb_fail_errno("open") : 0;
 }
 
 /* Returns 1 if the file exists, and 0 if it is known not to. */
@@ -153,8 +148,7 @@ static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access acc
     int exists = look_up(data_path, &status);
     TRY(exists);
     for (struct evb_env *env = envs; exists && env; env = env->next) {
-        if (!env->users || env->owner != getpid() || env->device != status.st_dev ||
-            env->inode != status.st_ino)
+        if (!env->users || env->owner != getpid() || !evb_same_file(&env->status, &status))
             continue;
         if (borrowed && borrowed != env->mdb)
             return evb_fail(EVB_EMISUSE, "this process has opened the environment twice");
@@ -206,7 +200,7 @@ int evb_env_check_place(const struct evb_env *env)
     struct stat status;
     int found = look_up(env->data_path, &status);
     TRY(found);
-    if (!found || status.st_dev != env->device || status.st_ino != env->inode)
+    if (!found || !evb_same_file(&env->status, &status))
         return evb_fail(EVB_EREPLACED, "the environment was moved, deleted or replaced while open");
     return 0;
 }

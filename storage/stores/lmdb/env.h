@@ -7,6 +7,7 @@
 #include <lmdb.h>
 #include <pthread.h>
 #include <stdatomic.h>
+#include <sys/stat.h>
 
 /* LMDB 1.0 has another data format, and so have its previews, numbered from 0.9.90. With it no
  * stored filter would open, and length.c would misread its pages. */
@@ -19,13 +20,12 @@ struct evb_env {
     MDB_env *mdb;
     MDB_dbi dbi; /* of the database "everbloom" */
     char *data_path;
-    dev_t device;
-    ino_t inode;
-    bool borrowed; /* the caller's: never resized or closed */
+    struct stat status; /* of the data file that LMDB has open */
+    bool borrowed;      /* the caller's: never resized or closed */
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
     int map_failure;
-    uint64_t mappings;         /* changes whenever we move the map */
+    _Atomic uint64_t copied;   /* bytes read through the map since it was made */
     atomic_uint disk_failures; /* commits and syncs that the disk has failed */
     struct evb_lock_file lock_file;
     bool has_dbi;
@@ -50,6 +50,11 @@ void evb_env_close(struct evb_env *env);
 int evb_env_read(struct evb_env *env, MDB_txn **txn);
 /* The map is first grown to take `bytes` more, so that no transaction has to be redone. */
 int evb_env_write(struct evb_env *env, uint64_t bytes, MDB_txn **txn);
+/* Within a write transaction: false if the map is the caller's, and so many bytes would leave
+ * little of it. */
+bool evb_env_has_room(struct evb_env *env, uint64_t bytes);
+/* After a read transaction that has copied so many bytes. */
+void evb_env_note_copied(struct evb_env *env, uint64_t bytes);
 /* Ends a transaction, aborting it if `result` is a failure, and returns the outcome. */
 int evb_env_end(struct evb_env *env, MDB_txn *txn, int result);
 

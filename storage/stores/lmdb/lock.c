@@ -4,22 +4,9 @@
 #include "storage/stores/posix.h"
 
 #include <dirent.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
-
-static struct flock byte_at(off_t offset, short type)
-{
-    return (struct flock){.l_type = type, .l_whence = SEEK_SET, .l_start = offset, .l_len = 1};
-}
-
-static int set_lock(int fd, int command, off_t offset, short type)
-{
-    struct flock byte = byte_at(offset, type);
-    return fcntl(fd, command, &byte);
-}
 
 bool evb_write_denied(void)
 {
@@ -106,7 +93,7 @@ int evb_lock_file_hold(struct evb_lock_file *file)
 {
     if (file->unseen)
         return 0;
-    if (set_lock(file->fd, F_OFD_SETLK, 0, F_RDLCK) < 0)
+    if (evb_lock_bytes(file->fd, F_OFD_SETLK, F_RDLCK, 0, 1) < 0)
         return evb_fail_errno("lock the lock file");
     return count_all(file, &file->descriptors);
 }
@@ -116,14 +103,14 @@ int evb_lock_file_check_idle(const struct evb_lock_file *file)
 {
     if (!file->unseen)
         return 0;
-    struct flock first = byte_at(0, F_WRLCK);
     int fd = file->fd >= 0 ? file->fd : evb_open_file(file->path, O_RDONLY, 0);
     if (fd < 0)
         return errno == ENOENT ? 0 : evb_fail_errno("read the lock file to look for writers");
-    int result = fcntl(fd, F_OFD_GETLK, &first) < 0 ? evb_fail_errno("look for writers") : 0;
+    int held = evb_lock_bytes(fd, F_OFD_GETLK, F_WRLCK, 0, 1);
+    int result = held < 0 ? evb_fail_errno("look for writers") : 0;
     if (fd != file->fd)
         close(fd);
-    if (result == 0 && first.l_type != F_UNLCK)
+    if (result == 0 && held != F_UNLCK)
         return evb_fail(-EBUSY, "the environment is in use, so reading it needs write permission "
                                 "on its lock file");
     return result;
@@ -142,7 +129,8 @@ int evb_lock_file_id_taken(void)
  * readers for dead. */
 int evb_lock_file_show_alive(const struct evb_lock_file *file)
 {
-    if (file->unseen || file->fd < 0 || set_lock(file->fd, F_SETLK, getpid(), F_WRLCK) == 0)
+    if (file->unseen || file->fd < 0 ||
+        evb_lock_bytes(file->fd, F_SETLK, F_WRLCK, getpid(), 1) >= 0)
         return 0;
     return errno == EAGAIN ? evb_lock_file_id_taken() : evb_fail_errno("lock the lock file");
 }
@@ -156,7 +144,7 @@ bool evb_lock_file_may_close(const struct evb_lock_file *file)
 void evb_lock_file_close(struct evb_lock_file *file)
 {
     if (file->fd >= 0) {
-        set_lock(file->fd, F_OFD_SETLK, 0, F_UNLCK); /* or a forked child would keep it */
+        evb_unlock_byte(file->fd, 0); /* or a forked child would keep it */
         close(file->fd);
     }
     file->fd = -1;

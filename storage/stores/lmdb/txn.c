@@ -10,7 +10,9 @@
 #define PAGES_MAX (UINT64_C(1) << 44) /* more than can be mapped; a damaged count must not wrap */
 enum {
     MAP_SLACK = 64 << 20,
-    FULL_DISK = 1 << 20, /* a file system may refuse a write while it shows a few bytes free */
+    RESIDENT_BYTES = 4 << 20,
+    FAULT_BYTES = 64 << 10, /* Linux maps this much around a page that is touched */
+    FULL_DISK = 1 << 20,    /* a file system may refuse a write while it shows a few bytes free */
     /* Our readers keep a slot for one call, so a table that stays full for ten seconds is held by
      * some other program's. */
     SLOT_PAUSE_MICROSECONDS = 5000,
@@ -53,10 +55,28 @@ static int grow_map(struct evb_env *env, uint64_t bytes)
     uint64_t needed = env->map_failure ? 0 : map_needed(env, bytes);
     if (needed)
         env->map_failure = mdb_env_set_mapsize(env->mdb, 2 * needed / MAP_SLACK * MAP_SLACK);
-    env->mappings += needed != 0;
     int code = env->map_failure;
     pthread_rwlock_unlock(&env->resizing);
     return evb_lmdb_check(code, "map the environment");
+}
+
+bool evb_env_has_room(struct evb_env *env, uint64_t bytes)
+{
+    return !env->borrowed || !map_needed(env, bytes + bytes / 4);
+}
+
+/* A Bloom filter's cells are copied out of the map, whose pages would then count as the process's
+ * memory a second time. Mapping it afresh leaves them to the page cache. */
+void evb_env_note_copied(struct evb_env *env, uint64_t bytes)
+{
+    if (env->borrowed || (env->copied += MAX(bytes, FAULT_BYTES)) < RESIDENT_BYTES ||
+        pthread_rwlock_trywrlock(&env->resizing) != 0)
+        return;
+    MDB_envinfo info;
+    if (!env->map_failure && mdb_env_info(env->mdb, &info) == 0)
+        env->map_failure = mdb_env_set_mapsize(env->mdb, info.me_mapsize);
+    env->copied = 0;
+    pthread_rwlock_unlock(&env->resizing);
 }
 
 static uint64_t last_commit(const struct evb_env *env)
