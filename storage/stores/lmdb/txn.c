@@ -69,7 +69,8 @@ bool evb_env_has_room(struct evb_env *env, uint64_t bytes)
  * memory a second time. Mapping it afresh leaves them to the page cache. */
 void evb_env_note_copied(struct evb_env *env, uint64_t bytes)
 {
-    if (env->borrowed || (env->copied += MAX(bytes, FAULT_BYTES)) < RESIDENT_BYTES ||
+    env->copied += MAX(bytes, FAULT_BYTES);
+    if (env->borrowed || env->copied < RESIDENT_BYTES ||
         pthread_rwlock_trywrlock(&env->resizing) != 0)
         return;
     MDB_envinfo info;
