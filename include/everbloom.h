@@ -27,7 +27,8 @@
  * would keep it held if the parent died, so commit before you fork.
  *
  * Files. An open filter maps its file. Replace one by renaming another over it, never by writing
- * into it as cp does: like any program, one whose mapped file is cut short dies of SIGBUS.
+ * into it as cp does: like any program, one whose mapped file is cut short dies of SIGBUS. Letting
+ * go of a file of over 256 MiB can take Linux seconds, so a short-lived thread does that.
  *
  * Structures that begin with `size` may gain fields in later releases. Start each one as
  * EVB_INIT(type), which sets `size` and zeroes the rest.

@@ -54,10 +54,11 @@ enum evb_upkeep {
 /* A new image that is being written in slices. The variant keeps all but `output`. */
 struct evb_rewrite {
     struct evb_output output;
-    uint64_t offset; /* where the draft ends */
-    uint64_t commit,
-        next_commit; /* the first whose changes this round takes in, and the next round */
-    uint64_t next;   /* the first digest of the next slice */
+    uint64_t offset;             /* where the draft ends */
+    uint64_t old_size;           /* of the store, at the last slice */
+    uint64_t commit;             /* the first whose changes this round takes in */
+    uint64_t next_commit;        /* the same for the next round */
+    uint64_t next;               /* the first digest of the next slice */
     struct evb_list round, runs; /* the run of this round, and those of the earlier ones */
 };
 

@@ -10,8 +10,9 @@ struct evb_limits evb_limits = {
     /* A rewrite costs two syncs. */
     .busy_dead = 64 << 10,
     .idle_dead = 1 << 20,
-    /* These take about 50 ms, and one commit may merge a slice for each of two purposes. */
-    .slice_entries = 4 << 20,
+    /* These take 20 ms, or 60 ms where the page cache takes 250 MB a second. One commit may merge a
+     * slice of a compaction and a slice of a rewrite. */
+    .slice_entries = 2 << 20,
     /* A window is merged within the processor's second cache. */
     .window_entries = 8192,
 };

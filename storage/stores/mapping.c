@@ -1,6 +1,7 @@
 #include "storage/stores/mapping.h"
 
 #include "core/error.h"
+#include "core/thread.h"
 
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -11,18 +12,20 @@
 enum {
     WINDOW = 64 << 20,
     MAPPED = WINDOW + (2 << 20), /* what starts in a window ends in the same mapping */
-    READ_AHEAD_MAX = 128 << 10   /* Linux may read no more than this for one call */
+    LARGE_FILE = 256 << 20,
+    READ_AHEAD_MAX = 128 << 10 /* Linux may read no more than this for one call */
 };
 
 int evb_mapping_at(struct evb_mapping *mapping, int fd, uint64_t position, const uint8_t **bytes)
 {
     size_t index = position / WINDOW;
     if (index >= mapping->count) {
-        uint8_t **windows = realloc(mapping->windows, (index + 1) * sizeof *windows);
+        uint8_t **windows = realloc(mapping->windows, (index + 2) * sizeof *windows);
         if (!windows)
             return evb_no_memory();
         for (mapping->windows = windows; mapping->count <= index;)
             windows[mapping->count++] = NULL;
+        windows[mapping->count] = MAP_FAILED;
     }
     if (!mapping->windows[index]) {
         void *window = mmap(NULL, MAPPED, PROT_READ, MAP_SHARED, fd, (off_t)(index * WINDOW));
@@ -38,12 +41,24 @@ int evb_mapping_at(struct evb_mapping *mapping, int fd, uint64_t position, const
     return 0;
 }
 
+static void *unmap(void *windows)
+{
+    for (uint8_t **window = windows; *window != MAP_FAILED; window++)
+        if (*window)
+            munmap(*window, MAPPED);
+    free(windows);
+    return NULL;
+}
+
+/* When a rewrite has replaced a file, its last mapping is all that keeps it. Linux then frees the
+ * file's pages and blocks before munmap() returns, at about 0.13 s a gigabyte. */
 void evb_mapping_clear(struct evb_mapping *mapping)
 {
-    for (size_t i = 0; i < mapping->count; i++)
-        if (mapping->windows[i])
-            munmap(mapping->windows[i], MAPPED);
-    free(mapping->windows);
+    pthread_t thread;
+    if (mapping->count > LARGE_FILE / WINDOW && evb_thread_start(&thread, unmap, mapping->windows))
+        pthread_detach(thread);
+    else if (mapping->windows)
+        unmap(mapping->windows);
     *mapping = (struct evb_mapping){0};
 }
 

@@ -7,12 +7,13 @@
 
 /* All zero at first. */
 struct evb_mapping {
-    uint8_t **windows;
+    uint8_t **windows; /* NULL for each that is not mapped, and then MAP_FAILED */
     size_t count;
 };
 
 /* Points at up to 1 MiB of the file, from this position. The caller may read what the file has. */
 int evb_mapping_at(struct evb_mapping *mapping, int fd, uint64_t position, const uint8_t **bytes);
+/* A large file is unmapped on a thread of its own, which ends when that is done. */
 void evb_mapping_clear(struct evb_mapping *mapping);
 
 /* Starts reading mapped bytes from the disk, unless they are cached, and does not wait for them. */

@@ -329,6 +329,26 @@ START_TEST(a_reader_starts_from_the_latest_manifest)
     OK(evb_close(writer));
 }
 
+/* The thread that unmaps a large file must miss no window, or the disk space would stay in use. */
+START_TEST(a_large_file_is_unmapped_whole)
+{
+    struct evb_mapping mapping = {0};
+    const uint8_t *windows[3];
+    unsigned char resident;
+    int fd = open("sparse", O_RDWR | O_CREAT, 0600);
+    REQUIRE(fd >= 0 && ftruncate(fd, INT64_C(3) << 30) == 0);
+    for (uint64_t i = 0; i < 3; i++) {
+        OK(evb_mapping_at(&mapping, fd, i << 30, &windows[i]));
+        REQUIRE(mincore((void *)windows[i], 1, &resident) == 0);
+    }
+    evb_mapping_clear(&mapping);
+    for (size_t i = 0; i < 3; i++)
+        while (mincore((void *)windows[i], 1, &resident) == 0)
+            usleep(1000);
+    ck_assert_int_eq(errno, ENOMEM);
+    close(fd);
+}
+
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, writers_take_turns_at_upkeep_and_lose_nothing, 0, 2 * STORES);
@@ -338,5 +358,6 @@ void add_tests(TCase *tests)
     ON_BOTH_STORES(tests, looking_ahead_and_scanning_ahead_change_no_result);
     tcase_add_test(tests, damage_to_a_mapped_piece_gives_no_wrong_answer_and_is_not_passed_on);
     ON_BOTH_STORES(tests, the_size_follows_the_live_keys_through_small_commits);
+    tcase_add_test(tests, a_large_file_is_unmapped_whole);
     tcase_add_loop_test(tests, a_reader_starts_from_the_latest_manifest, 0, 2);
 }

@@ -11,9 +11,14 @@
 #include <sys/param.h>
 
 enum {
-    PAUSE_MS = 2,         /* input that takes longer than this has paused */
-    TURN_MS = 200,        /* how long a busy writer goes without a commit */
-    TURN_LINES = 2 << 20, /* bounds the memory that uncommitted keys take */
+    PAUSE_MS = 2,  /* input that takes longer than this has paused */
+    TURN_MS = 200, /* how long a busy writer goes without a commit */
+    /* The output stands still during a commit, whose flush and compaction take time in proportion
+     * to its keys. So each turn has as many lines as the last commit would have stored in
+     * COMMIT_MS. The most still fit the filter's table, and the fewest still skip its journal. */
+    COMMIT_MS = 60,
+    TURN_LINES_MIN = 600 << 10,
+    TURN_LINES_MAX = 2900 << 10,
     /* A turn that another writer is waiting for lasts only so many pauses. That writer may be
      * feeding a slow consumer, which gets one line a turn. */
     AWAITED_TURN_PAUSES = 5,
@@ -42,10 +47,10 @@ static struct {
     evb_filter *filter;
     bool commits_wait, locked;
     int64_t locked_at, committed_at;
-    size_t turn_lines;
+    size_t turn_lines, turn_limit;
     int64_t upkeep_due, busy_at;
     uint64_t busy_size; /* the filter's, at `busy_at` */
-} writer;
+} writer = {.turn_limit = TURN_LINES_MAX};
 
 static void record_signal(int signal)
 {
@@ -123,10 +128,13 @@ static int commit(void)
     if (!writer.locked)
         return writer.filter ? cli_check(evb_sync_when_due(writer.filter)) : 0;
     pace_look();
+    int64_t start = cli_now();
     int sync_in = cli_check(evb_sync_when_due(writer.filter));
     pace_start_clock();
     writer.locked = false;
     writer.committed_at = cli_now();
+    size_t lines = writer.turn_lines * COMMIT_MS / (size_t)MAX(writer.committed_at - start, 1);
+    writer.turn_limit = MIN(MAX(lines, TURN_LINES_MIN), TURN_LINES_MAX);
     return sync_in;
 }
 
@@ -309,7 +317,7 @@ void writer_await_output(void)
 static bool turn_is_over(void)
 {
     int64_t held = cli_now() - writer.locked_at;
-    return writer.turn_lines >= TURN_LINES ||
+    return writer.turn_lines >= writer.turn_limit ||
            held >= (output_syncs() ? SYNCED_OUTPUT_TURN_MS : TURN_MS) ||
            (held >= AWAITED_TURN_PAUSES * (int64_t)pause_ms() && evb_is_awaited(writer.filter) > 0);
 }

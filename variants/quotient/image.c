@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { ENTRY_BYTES = 6 /* about */, PROGRESS_ENTRIES = 1 << 18 };
+enum { SLICES_AT_ONCE = 4, ENTRY_BYTES = 6 /* about */, PROGRESS_ENTRIES = 1 << 18 };
 
 int evb_scan_with_progress(struct evb_scan *scan, const evb_options *options,
                            struct evb_sorted *window)
@@ -129,6 +129,16 @@ int evb_quotient_write(struct evb_contents *contents, struct evb_output *output)
  * Each slice reads the runs as they are then. It may so take in a change early, which does no harm,
  * since the next round takes it in again. */
 
+/* The old file grows until the rewrite ends. One entry for each 8 bytes that it has gained since
+ * the last slice keeps that growth to 1.5 times what the keys need. */
+static uint64_t slice_entries(const struct evb_quotient *quotient, struct evb_rewrite *rewrite)
+{
+    uint64_t size = quotient->base.stored->mark.offset, slice = evb_limits.slice_entries;
+    uint64_t gained = rewrite->old_size ? size - rewrite->old_size : 0;
+    rewrite->old_size = size;
+    return MIN(MAX(gained / 8, slice), SLICES_AT_ONCE * slice);
+}
+
 static int write_slice(struct evb_quotient *quotient, struct evb_rewrite *rewrite,
                        struct evb_run_writer *writer, bool last)
 {
@@ -143,10 +153,11 @@ static int write_slice(struct evb_quotient *quotient, struct evb_rewrite *rewrit
         rewrite->next_commit = quotient->base.stored->mark.commit + 1;
         TRY(evb_writer_begin_run(writer, 0, NULL));
     }
+    uint64_t entries = last ? UINT64_MAX : slice_entries(quotient, rewrite);
     int result = last ? evb_scan_layers(&scan, 0, quotient, newer)
                       : evb_scan_add_runs(&scan, 0, runs, 0, newer);
     if (result == 0)
-        result = evb_writer_add_scan(writer, &scan, last ? UINT64_MAX : evb_limits.slice_entries);
+        result = evb_writer_add_scan(writer, &scan, entries);
     TRY(evb_scan_end(&scan, result));
     TRY(evb_writer_end_run(writer, !scan.at.done, scan.at.next));
     rewrite->next = scan.at.next;

@@ -60,8 +60,8 @@ int evb_spill_scan(struct evb_spill *spill, const struct evb_stored *stored, str
 void evb_spill_clear(struct evb_spill *spill)
 {
     struct evb_store *store = spill->runs.store;
+    if (store) /* first, so that the unmapping is what frees the file */
+        store->ops->close(store, false);
     evb_runs_clear(&spill->runs);
     spill->end = 0;
-    if (store)
-        store->ops->close(store, false);
 }

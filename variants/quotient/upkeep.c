@@ -31,13 +31,13 @@ static unsigned weigh_size(const struct evb_quotient *quotient, const struct evb
            (size > busy + needed * 3 / 2 + evb_limits.busy_dead ? EVB_OVERDUE : 0);
 }
 
-/* What a rewrite would have to merge under the lock, if it ended now. */
+/* What a rewrite would have to merge under the lock if it ended now, besides the changes that this
+ * commit has to store in any case. */
 static uint64_t entries_left(const struct evb_quotient *quotient, const struct evb_rewrite *rewrite)
 {
     if (rewrite && rewrite->next)
         return UINT64_MAX;
-    return quotient->table.changes + evb_runs_entries(&quotient->spilled.runs, 0) +
-           evb_runs_entries(&quotient->runs, rewrite ? rewrite->commit : 0);
+    return evb_runs_entries(&quotient->runs, rewrite ? rewrite->commit : 0);
 }
 
 unsigned evb_quotient_upkeep(const struct evb_contents *contents, const struct evb_pace *pace)
@@ -78,11 +78,17 @@ static int flush(struct evb_quotient *quotient, struct evb_run_writer *writer)
     return evb_notices_write(quotient, writer, false);
 }
 
-/* This comes straight after a flush, so the table is empty and the newest run is that flush's. */
+/* This comes straight after a flush, so the table is empty and the newest run is that flush's. One
+ * slice is enough unless an earlier commit left a compaction unfinished. Then the work must keep
+ * pace with the flushes, or the runs would pile up. */
 static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer)
 {
-    uint64_t flushed = quotient->runs.count ? quotient->runs.runs->entries : 0;
-    TRY(evb_compact(&quotient->runs, writer, MAX(evb_limits.slice_entries, MERGES * flushed)));
+    const struct evb_runs *runs = &quotient->runs;
+    uint64_t entries = evb_limits.slice_entries;
+    for (size_t i = 0; i < runs->count; i++)
+        if (runs->runs[i].entry.inputs)
+            entries = MAX(entries, MERGES * runs->runs[0].entries);
+    TRY(evb_compact(&quotient->runs, writer, entries));
     if (quotient->notices.runs.count)
         TRY(evb_list_divide(&writer->list));
     return evb_compact(&quotient->notices.runs, writer, evb_limits.slice_entries);
