@@ -1,15 +1,18 @@
 /* A stored quotient filter's flushes, compactions and rewrites, beside other writers and threads.
  */
 #include "storage/runs/limits.h"
+#include "storage/stores/mapping.h"
 #include "tests/support/clock.h"
 #include "tests/support/disk.h"
 #include "tests/support/generations.h"
 #include "tests/support/keys.h"
 #include "tests/support/system.h"
 
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 
 static uint64_t seed;
