@@ -22,21 +22,14 @@ libinternal_la_SOURCES += \
 	variants/quotient/table.c \
 	variants/quotient/times.c \
 	variants/quotient/upkeep.c \
-	variants/tiers/bits.c \
-	variants/tiers/chunks.c variants/tiers/chunks.h \
-	variants/tiers/config.c variants/tiers/config.h \
-	variants/tiers/counters.c \
-	variants/tiers/describe.c \
-	variants/tiers/estimate.c variants/tiers/estimate.h \
-	variants/tiers/fold.c \
-	variants/tiers/growth.c variants/tiers/growth.h \
-	variants/tiers/merge_plan.c variants/tiers/merge_plan.h \
-	variants/tiers/ops.h \
-	variants/tiers/picks.h \
-	variants/tiers/removal.c variants/tiers/removal.h \
+	variants/tiers/config.c \
+	variants/tiers/inspect.c \
+	variants/tiers/load.c \
+	variants/tiers/merge.c \
 	variants/tiers/replay.c \
+	variants/tiers/room.c \
 	variants/tiers/search.c variants/tiers/search.h \
 	variants/tiers/stack.c variants/tiers/stack.h \
-	variants/tiers/survey.c variants/tiers/survey.h \
+	variants/tiers/survey.c \
 	variants/tiers/table.c variants/tiers/table.h \
 	variants/tiers/upkeep.c

@@ -1,13 +1,10 @@
-#include "variants/tiers/config.h"
-
-#include "core/bloom/sizing.h"
-#include "variants/tiers/ops.h"
-
-#include <math.h>
+/* A Bloom filter's fixed properties, and how options become them. */
+#include "variants/tiers/stack.h"
 
 #define NARROW_RATE_MIN 1e-8 /* tighter targets take 128-bit digests */
 
-/* With 64-bit digests, a 64th of the target, and at least enough for 3e10 keys. */
+/* The part of the target that is kept for keys that share a digest. With 64-bit digests it is a
+ * 64th, and at least enough for 3e10 keys. */
 static double collision_reserve(bool wide, double target)
 {
     return wide ? target / 1e6 : fmax(target / 64, 2e-9);
@@ -68,6 +65,22 @@ int evb_stack_configure(struct evb_stack *stack, const evb_options *options)
                    evb_collision_rate(false, 2.0 * (double)config->capacity) >
                        collision_reserve(false, config->target);
     return 0;
+}
+
+/* A fixed filter is one tier that has the whole allowance, or else the cells that were asked for.
+ */
+int evb_fixed_create(struct evb_contents *contents, const evb_options *options, int64_t now)
+{
+    (void)now;
+    struct evb_stack *stack = evb_stack_of(contents);
+    TRY(evb_stack_configure(stack, options));
+    if (!options->cells)
+        return evb_stack_push(stack,
+                              evb_next_entry(stack, options->capacity, evb_allowance(stack), 0));
+    struct evb_shape shape = {options->cells, EVB_TEXTBOOK, evb_cell_bits(stack),
+                              .probes = options->hashes};
+    return evb_stack_push(
+        stack, (struct evb_entry){shape, {.capacity = options->capacity, .room = UINT64_MAX}});
 }
 
 void evb_tiers_inherit(const struct evb_contents *contents, evb_options *options)

@@ -1,14 +1,6 @@
 /* Rebuilding a stack from its table and its journal. Records name their tier and state every
- * decision, so this takes no probing, no policy and no floating point. Cells are left to chunks.c.
- */
-#include "core/pages.h"
-#include "variants/tiers/chunks.h"
-#include "variants/tiers/config.h"
-#include "variants/tiers/ops.h"
+ * decision, so this takes no probing, no policy and no floating point. Cells are left to load.c. */
 #include "variants/tiers/table.h"
-
-#include <stdlib.h>
-#include <string.h>
 
 bool evb_tiers_admit(const struct evb_contents *contents, const struct evb_header *header)
 {
@@ -32,13 +24,19 @@ static bool is_possible(const struct evb_stack *stack, const struct evb_entry *e
                                    : ledger->expires == 0);
 }
 
-static int make_cold(const struct evb_stack *stack, struct evb_tier *tier)
+static int push_cold(struct evb_stack *stack, struct evb_entry entry)
 {
-    uint64_t chunks = evb_shape_chunks(&tier->shape);
-    tier->backing = evb_heap_allocate(evb_stack_heap(stack), sizeof *tier->backing + chunks, true);
-    if (!tier->backing)
+    TRY(evb_stack_push(stack, entry));
+    /* Only the store's length vouches for a tier's size. If it is short, the open will fail. */
+    const struct evb_stored *stored = stack->base.stored;
+    if (stored->size < stored->header.image_bytes)
+        return 1;
+    uint64_t chunks = evb_shape_chunks(&entry.shape);
+    struct evb_backing *backing = evb_heap_allocate(stored->heap, sizeof *backing + chunks, true);
+    if (!backing)
         return evb_no_memory();
-    tier->backing->cold = chunks;
+    backing->cold = chunks;
+    stack->tiers[stack->count - 1].backing = backing;
     return 1;
 }
 
@@ -62,12 +60,8 @@ int evb_tiers_read_table(struct evb_contents *contents, void *table)
     }
     stack->table = table;
     stack->next_id = header->next_id;
-    for (size_t i = 0; i < header->tiers; i++) {
-        TRY(evb_stack_push(stack, &image.table[i].shape, &image.table[i].ledger));
-        /* Only the store's length vouches for the tier's size. If it is short, the open fails. */
-        if (contents->stored->size >= header->image_bytes)
-            TRY(make_cold(stack, &stack->tiers[i]));
-    }
+    for (size_t i = 0; i < header->tiers; i++)
+        TRY(push_cold(stack, image.table[i]));
     return evb_stack_add_origins(stack, evb_image_origins(image), header->origins);
 }
 
@@ -90,10 +84,7 @@ static int apply_entry(struct evb_stack *stack, struct evb_tier *tier,
     for (size_t i = 0; i < stack->count; i++)
         if (stack->tiers[i].ledger.id >= stack->base.stored->header.next_id)
             bytes += evb_shape_bytes(&stack->tiers[i].shape);
-    if (bytes > evb_physical_memory())
-        return evb_machine_holds(bytes);
-    TRY(evb_stack_push(stack, &entry->shape, &entry->ledger));
-    return make_cold(stack, &stack->tiers[stack->count - 1]);
+    return bytes > evb_physical_memory() ? evb_machine_holds(bytes) : push_cold(stack, *entry);
 }
 
 /* Ready chunks take the digests now; cold ones will find them in the journal. */
@@ -130,17 +121,4 @@ int evb_tiers_replay(struct evb_contents *contents, const struct evb_record *rec
     else
         return 0;
     return 1;
-}
-
-int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
-{
-    (void)work;
-    struct evb_stack *stack = evb_stack_of(contents);
-    TRY(evb_changes_reserve(&contents->changes, 0, stack->count + 1));
-    for (size_t i = 0; i < stack->count; i++)
-        if (stack->tiers[i].changed)
-            evb_stack_note(stack, &stack->tiers[i]);
-    stack->has_committed = true;
-    stack->bulk_bytes = 0;
-    return evb_append_records(contents, end);
 }

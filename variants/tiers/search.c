@@ -1,9 +1,5 @@
 #include "variants/tiers/search.h"
 
-#include "variants/tiers/growth.h"
-#include "variants/tiers/ops.h"
-#include "variants/tiers/picks.h"
-
 void evb_stack_search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
                       size_t count, int64_t now, uint8_t *found, struct evb_picks *absent)
 {
@@ -15,9 +11,9 @@ void evb_stack_search(const struct evb_stack *stack, size_t tiers, const evb_dig
         if (!evb_tier_live(tier, now))
             continue;
         tier->ops->find(tier, digests, keys, &hits);
-        evb_mark_picks(&hits, found, 1);
+        evb_set_results(&hits, found, 1);
         if (hits.count && (i || absent))
-            evb_keep_marked(keys, found, 0, keys);
+            evb_pick_by_result(keys, found, 0, keys);
     }
 }
 
@@ -27,11 +23,10 @@ void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_
 {
     tier->ops->add(tier, digests, keys, fresh);
     const struct evb_picks *taken = stack->base.variant->counts ? keys : fresh;
-    evb_stack_book(stack, tier, digests, taken->index, taken->count, fresh->count);
+    evb_stack_note_adds(stack, tier, digests, taken->index, taken->count, fresh->count);
 }
 
-/* A counting filter draws its origin, the id that stack.h explains, at its first add. */
-static int draw_origin(struct evb_stack *stack)
+int evb_stack_draw_origin(struct evb_stack *stack)
 {
     if (!stack->base.variant->counts || stack->origin_count)
         return 0;
@@ -43,47 +38,27 @@ static int draw_origin(struct evb_stack *stack)
     return 0;
 }
 
-/* How many of the keys can be added before the room runs out. Room is made only when a key needs
- * it, so repeats never grow a filter, and a full one still takes them. */
-static int keys_that_fit(struct evb_stack *stack, enum evb_operation operation,
-                         const evb_digest *digests, size_t count, int64_t now)
-{
-    uint64_t room;
-    while ((room = evb_room_now(stack, now)) < count) {
-        size_t fit = room;
-        if (!evb_renews(stack, operation)) {
-            struct evb_picks absent;
-            uint8_t found[EVB_BLOCK];
-            evb_stack_search(stack, stack->count, digests, count, now, found, &absent);
-            fit = absent.count > room ? absent.index[room] : count;
-        }
-        if (fit)
-            return (int)fit;
-        TRY(evb_make_room(stack, now));
-    }
-    return (int)count;
-}
-
+/* Room is made only when a new key needs it, so repeats never grow a filter, and a full filter
+ * still takes them. */
 int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation,
                            const evb_digest *digests, size_t count, int64_t now)
 {
-    TRY(draw_origin(stack));
-    int fit = keys_that_fit(stack, operation, digests, count, now);
-    TRY(fit);
-    TRY(evb_stack_reserve(stack, fit, stack->count));
-    return fit;
-}
-
-int evb_tiers_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                        int64_t now)
-{
-    (void)digests;
-    struct evb_stack *stack = evb_stack_of(contents);
-    TRY(draw_origin(stack));
-    TRY(evb_stack_reserve(stack, 0, 0));
-    if (count && !evb_room_now(stack, now))
-        TRY(evb_make_room(stack, now));
-    return (int)MIN(count, evb_room_now(stack, now));
+    TRY(evb_stack_draw_origin(stack));
+    for (;;) {
+        const struct evb_tier *open = evb_current_tier(stack, now);
+        size_t fit = open ? MIN(count, open->ledger.room) : 0;
+        if (fit < count && !evb_renews(stack, operation)) {
+            struct evb_picks absent;
+            uint8_t found[EVB_BLOCK];
+            evb_stack_search(stack, stack->count, digests, count, now, found, &absent);
+            fit = absent.count > fit ? absent.index[fit] : count;
+        }
+        if (fit || !count) {
+            TRY(evb_stack_reserve(stack, fit, stack->count));
+            return (int)fit;
+        }
+        TRY(stack->base.variant->make_room(&stack->base, digests, 1, now));
+    }
 }
 
 /* Staging has searched the closed tiers for these keys. Searching them again, as an ordinary add
@@ -97,12 +72,4 @@ int evb_tiers_add_absent(struct evb_contents *contents, const evb_digest *digest
     evb_pick_all(&keys, count);
     evb_stack_add_to(stack, evb_stack_open_tier(stack), digests, &keys, &fresh);
     return 0;
-}
-
-int64_t evb_tiers_headroom(struct evb_contents *contents, uint64_t count, int64_t now)
-{
-    if (contents->variant->grows)
-        return (int64_t)count;
-    int room = evb_tiers_make_room(contents, NULL, MIN(count, INT32_MAX), now);
-    return room == EVB_EFULL ? 0 : room;
 }

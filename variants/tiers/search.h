@@ -1,13 +1,40 @@
-/* Which tiers a key is looked for in, added to and removed from.
+/* Finding keys in the tiers, and adding them to one. What is inline here is on every key's way.
  *
- * A key is added to the oldest tier that claims it, or else to the open one, and removed from the
- * oldest that claims it. Closed tiers never gain cells, so the oldest claimant does hold the key.
- * Tiers out of a merge lack that order; a key that two of them claim is never removed.
- *
- * Functions for a block take at most EVB_BLOCK keys. */
+ * A block is at most EVB_BLOCK keys. Its `picks` list the keys that a step applies to. */
 #pragma once
 
 #include "variants/tiers/stack.h"
+
+static inline void evb_pick_all(struct evb_picks *keys, size_t count)
+{
+    enum { STEP = 32 }; /* whole steps of a constant length become vector code */
+    for (size_t i = 0; i < count; i += STEP)
+        for (uint16_t j = 0; j != STEP; j++)
+            keys->index[i + j] = (uint16_t)i + j;
+    keys->count = count;
+}
+
+static inline void evb_set_results(const struct evb_picks *keys, uint8_t *results, uint8_t value)
+{
+    size_t count = keys->count;
+    if (count && keys->index[count - 1] == count - 1) /* none is left out */
+        memset(results, value, count);
+    else
+        for (size_t i = 0; i < count; i++)
+            results[keys->index[i]] = value;
+}
+
+static inline void evb_pick_by_result(const struct evb_picks *keys, const uint8_t *results,
+                                      uint8_t value, struct evb_picks *kept)
+{
+    size_t count = 0;
+    for (size_t i = 0, total = keys->count; i < total; i++) {
+        uint16_t key = keys->index[i];
+        kept->index[count] = key;
+        count += results[key] == value;
+    }
+    kept->count = count;
+}
 
 /* Newest first, because most keys are in the largest tiers. */
 static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest digest, int64_t now)
@@ -20,7 +47,8 @@ static inline bool evb_stack_contains(const struct evb_stack *stack, evb_digest 
     return false;
 }
 
-/* The oldest tier that claims the key; or else the last, untested. There is one, and no TTL. */
+/* The oldest tier that claims the key, or else the last tier, which is not tested. The stack must
+ * have a tier, and no TTL. */
 static inline struct evb_tier *evb_stack_tier_for(const struct evb_stack *stack, evb_digest digest)
 {
     struct evb_tier *tier = stack->tiers, *last = tier + stack->count - 1;
@@ -31,8 +59,8 @@ static inline struct evb_tier *evb_stack_tier_for(const struct evb_stack *stack,
     return tier;
 }
 
-/* Sets found[i] to whether one of the first `tiers` tiers claims the key; `absent`, unless NULL,
- * gets the others. */
+/* Sets found[i] to whether one of the first `tiers` tiers claims key i. `absent`, unless NULL, gets
+ * the keys that none claims. */
 void evb_stack_search(const struct evb_stack *stack, size_t tiers, const evb_digest *digests,
                       size_t count, int64_t now, uint8_t *found, struct evb_picks *absent);
 
@@ -42,18 +70,31 @@ static inline bool evb_renews(const struct evb_stack *stack, enum evb_operation 
     return stack->base.config.ttl && operation == EVB_OP_ADD;
 }
 
+void evb_stack_consider_bulk(struct evb_stack *stack); /* upkeep.c */
+
+/* evb_changes_reserve(), before keys are added or removed. */
+static inline int evb_stack_reserve(struct evb_stack *stack, size_t digests, size_t records)
+{
+    if (stack->base.changes.size > stack->bulk_bytes)
+        evb_stack_consider_bulk(stack);
+    return evb_changes_reserve(&stack->base.changes, digests, records);
+}
+
+/* Gives a counting filter its origin (see struct evb_stack), if it has none yet. */
+int evb_stack_draw_origin(struct evb_stack *stack);
+
 /* Comes before the adding of a block. Returns how many of its keys there is room for. */
 int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation,
                            const evb_digest *digests, size_t count, int64_t now);
 
-/* Adds keys to one tier, after that. `fresh` gets those that were new to it. */
+/* Adds keys for which there is room to one tier. `fresh` gets the keys that were new to it. */
 void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_digest *digests,
                       const struct evb_picks *keys, struct evb_picks *fresh);
 
 /* Enters in the changes and in the ledger that a tier has taken keys, `fresh` of them new to it. */
-EVB_INLINE void evb_stack_book(struct evb_stack *stack, struct evb_tier *tier,
-                               const evb_digest *digests, const uint16_t *index, size_t count,
-                               size_t fresh)
+EVB_INLINE void evb_stack_note_adds(struct evb_stack *stack, struct evb_tier *tier,
+                                    const evb_digest *digests, const uint16_t *index, size_t count,
+                                    size_t fresh)
 {
     if (!count)
         return;

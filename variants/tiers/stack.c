@@ -1,8 +1,5 @@
 #include "variants/tiers/stack.h"
 
-#include <stdlib.h>
-#include <string.h>
-
 /* evb_contents.contains, for a stack that has common_ops. */
 static int contains(const struct evb_contents *contents, const void *key, size_t size)
 {
@@ -10,39 +7,45 @@ static int contains(const struct evb_contents *contents, const void *key, size_t
     return stack->common_ops->hash_contains(stack->tiers, key, size, stack->count);
 }
 
-int evb_stack_push(struct evb_stack *stack, const struct evb_shape *shape,
-                   const struct evb_ledger *ledger)
+int evb_stack_push(struct evb_stack *stack, struct evb_entry entry)
 {
     if (stack->count == EVB_TIERS_MAX)
         return evb_fail(EVB_EFULL, "a filter can have at most %d tiers", EVB_TIERS_MAX);
     struct evb_tier *tiers =
-        evb_heap_resize(evb_stack_heap(stack), stack->tiers, (stack->count + 1) * sizeof *tiers);
+        evb_heap_resize(stack->base.stored->heap, stack->tiers, (stack->count + 1) * sizeof *tiers);
     if (!tiers)
         return evb_no_memory();
     stack->tiers = tiers;
-    const struct evb_tier_ops *lines =
-        shape->cell_bits == 1 ? &evb_kernel()->bits : &evb_kernel()->counters;
-    tiers[stack->count] =
-        (struct evb_tier){.lines = evb_shape_lines(shape),
-                          .ops = shape->layout == EVB_LINES ? lines : &evb_textbook_ops,
-                          .shape = *shape,
-                          .ledger = *ledger};
+    const struct evb_tier_ops *ops = entry.shape.layout != EVB_LINES ? &evb_textbook_ops
+                                     : entry.shape.cell_bits == 1    ? &evb_kernel()->bits
+                                                                     : &evb_kernel()->counters;
     const struct evb_config *config = &stack->base.config;
-    bool common = shape->layout == EVB_LINES && !config->ttl &&
+    bool common = entry.shape.layout == EVB_LINES && !config->ttl &&
                   evb_is_plain(evb_hashing_of(config)) && (!stack->count || stack->common_ops);
-    stack->common_ops = common ? lines : NULL;
+    stack->common_ops = common ? ops : NULL;
     stack->base.contains = common ? contains : NULL;
-    stack->count++;
-    stack->next_id = MAX(stack->next_id, ledger->id + 1);
+    tiers[stack->count++] = (struct evb_tier){.lines = evb_shape_lines(&entry.shape),
+                                              .ops = ops,
+                                              .shape = entry.shape,
+                                              .ledger = entry.ledger};
+    stack->next_id = MAX(stack->next_id, entry.ledger.id + 1);
     return 0;
 }
 
 void evb_stack_erase(struct evb_stack *stack, struct evb_tier *tier)
 {
-    evb_heap_free_pages(evb_stack_heap(stack), tier->words, evb_shape_bytes(&tier->shape));
-    evb_heap_free(evb_stack_heap(stack), tier->backing);
+    evb_heap_free_pages(stack->base.stored->heap, tier->words, evb_shape_bytes(&tier->shape));
+    evb_heap_free(stack->base.stored->heap, tier->backing);
     stack->count--;
     memmove(tier, tier + 1, (size_t)(stack->tiers + stack->count - tier) * sizeof *tier);
+}
+
+int evb_stack_drop(struct evb_stack *stack, struct evb_tier *tier)
+{
+    TRY(evb_changes_reserve(&stack->base.changes, 0, 1));
+    evb_changes_note(&stack->base.changes, EVB_RECORD_DROP, tier->ledger.id, NULL, 0);
+    evb_stack_erase(stack, tier);
+    return 0;
 }
 
 struct evb_tier *evb_stack_find(const struct evb_stack *stack, uint32_t id)
@@ -53,12 +56,12 @@ struct evb_tier *evb_stack_find(const struct evb_stack *stack, uint32_t id)
     return NULL;
 }
 
-int evb_tier_allocate(const struct evb_stack *stack, struct evb_tier *tier)
+int evb_stack_allocate(const struct evb_stack *stack, const struct evb_shape *shape,
+                       uint64_t **words)
 {
-    uint64_t bytes = evb_shape_bytes(&tier->shape);
-    tier->words = evb_heap_allocate_pages(evb_stack_heap(stack), bytes);
-    return tier->words ? 0
-                       : evb_fail(-ENOMEM, "out of memory for a tier of %" PRIu64 " bytes", bytes);
+    uint64_t bytes = evb_shape_bytes(shape);
+    *words = evb_heap_allocate_pages(stack->base.stored->heap, bytes);
+    return *words ? 0 : evb_fail(-ENOMEM, "out of memory for a tier of %" PRIu64 " bytes", bytes);
 }
 
 int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size_t count)
@@ -67,7 +70,7 @@ int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size
         return 0;
     if (stack->origin_count + count > EVB_ORIGINS_MAX)
         return evb_fail(EVB_EFULL, "at most %d counting filters can go into one", EVB_ORIGINS_MAX);
-    uint64_t *all = evb_heap_resize(evb_stack_heap(stack), stack->origins,
+    uint64_t *all = evb_heap_resize(stack->base.stored->heap, stack->origins,
                                     (stack->origin_count + count) * sizeof *all);
     if (!all)
         return evb_no_memory();
@@ -97,7 +100,7 @@ void evb_tiers_clear(struct evb_contents *contents)
     struct evb_stack *stack = evb_stack_of(contents);
     while (stack->count)
         evb_stack_erase(stack, &stack->tiers[stack->count - 1]);
-    evb_heap_free(evb_stack_heap(stack), stack->tiers);
-    evb_heap_free(evb_stack_heap(stack), stack->origins);
+    evb_heap_free(stack->base.stored->heap, stack->tiers);
+    evb_heap_free(stack->base.stored->heap, stack->origins);
     free(stack->table);
 }

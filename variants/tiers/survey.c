@@ -1,18 +1,11 @@
-#include "variants/tiers/survey.h"
+/* Scanning a stack's cells without loading them, and writing an image of them on the way. */
+#include "variants/tiers/table.h"
 
-#include "core/pages.h"
-#include "variants/tiers/chunks.h"
-#include "variants/tiers/ops.h"
-
-#include <stdlib.h>
-
+/* How many chunks are scanned at a time. */
 enum {
-    /* In chunks: small enough to stay in the cache, large enough to write well, and as large as
-     * one can be while bloom-stats stays within 48 MiB. */
-    MEASURING_WINDOW = 1,
-    WRITING_WINDOW = 4,
-    WIDE_WINDOW = 96,
-    /* Up to there, a window has a chunk for every so many bytes of journal that it costs. */
+    MEASURING_WINDOW = 1, /* stays in the cache */
+    WRITING_WINDOW = 4,   /* writes well */
+    WIDE_WINDOW = 96,     /* keeps bloom-stats within 48 MiB */
     BACKLOG_PER_CHUNK = 1 << 10
 };
 
@@ -32,18 +25,19 @@ static uint64_t backlog_bytes(const struct evb_tier *tier)
 }
 
 int evb_survey_read(const struct evb_survey *survey, const struct evb_tier *tier, uint64_t first,
-                    uint64_t count, uint64_t *buffer, uint64_t *spare, const uint64_t **words)
+                    uint64_t count, uint64_t *buffer, const uint64_t **words)
 {
-    if (!survey->pieces)
+    if (!survey->sources)
         return evb_read_chunks(survey->stack, tier, first, count, buffer, words);
     uint64_t lines = MIN(count * EVB_CHUNK_LINES, tier->lines - first * EVB_CHUNK_LINES);
+    uint64_t *spare = buffer + count * EVB_CHUNK_WORDS;
     *words = NULL;
-    for (size_t i = 0; i < survey->piece_count; i++) {
-        const struct evb_piece *piece = &survey->pieces[i];
+    for (size_t i = 0; i < survey->source_count; i++) {
+        const struct evb_source_tier *source = &survey->sources[i];
         const uint64_t *next;
-        if (piece->into != tier->ledger.id)
+        if (source->into != tier->ledger.id)
             continue;
-        TRY(evb_read_chunks(piece->stack, piece->tier, first, count, *words ? spare : buffer,
+        TRY(evb_read_chunks(source->stack, source->tier, first, count, *words ? spare : buffer,
                             &next));
         if (*words)
             evb_kernel()->fold(tier->shape.cell_bits, buffer, *words, next, lines);
@@ -52,17 +46,40 @@ int evb_survey_read(const struct evb_survey *survey, const struct evb_tier *tier
     return 0;
 }
 
-/* Each window costs a pass over the journal. A live filter's journal grows with the filter, so
- * windows of a fixed size would take quadratic time; these pass over at most twice the tier. */
+/* The journal is read again for each window, so windows of a fixed size would take quadratic time.
+ * A window gets a chunk for each BACKLOG_PER_CHUNK bytes of journal, up to WIDE_WINDOW or to half
+ * the journal's size, whichever is more. */
 static uint64_t window_for(const struct evb_survey *survey, const struct evb_tier *tier)
 {
     uint64_t backlog = backlog_bytes(tier);
-    for (size_t i = 0; i < survey->piece_count; i++)
-        if (survey->pieces[i].into == tier->ledger.id)
-            backlog = MAX(backlog, backlog_bytes(survey->pieces[i].tier));
+    for (size_t i = 0; i < survey->source_count; i++)
+        if (survey->sources[i].into == tier->ledger.id)
+            backlog = MAX(backlog, backlog_bytes(survey->sources[i].tier));
     uint64_t wide = MAX(WIDE_WINDOW, backlog / 2 / EVB_CHUNK_BYTES);
     return MAX(survey->output ? WRITING_WINDOW : MEASURING_WINDOW,
                MIN(backlog / BACKLOG_PER_CHUNK, MIN(evb_shape_chunks(&tier->shape), wide)));
+}
+
+/* Writes neighbouring chunks at once, and leaves a hole for each chunk of zeros. */
+static int write_chunks(struct evb_output *output, struct evb_place place, uint64_t first_chunk,
+                        uint64_t chunks, const uint64_t *words)
+{
+    const char *bytes = (const char *)words;
+    uint64_t offset = place.offset + first_chunk * EVB_CHUNK_BYTES, start = 0, end = 0;
+    for (uint64_t chunk = first_chunk; chunk < first_chunk + chunks; chunk++) {
+        size_t size = evb_chunk_bytes(&place.entry->shape, chunk);
+        uint64_t checksum = evb_chunk_checksum((const uint64_t *)(bytes + end), size);
+        place.checksums[chunk] = checksum;
+        end += size;
+        if (checksum && chunk + 1 < first_chunk + chunks)
+            continue;
+        uint64_t filled = end - start - (checksum ? 0 : size);
+        if (filled)
+            TRY(output->store->ops->draft_write(output->store, offset + start, bytes + start,
+                                                filled));
+        start = end;
+    }
+    return 0;
 }
 
 int evb_survey_tier(struct evb_survey *survey, const struct evb_tier *tier, struct evb_tally *tally)
@@ -77,11 +94,11 @@ int evb_survey_tier(struct evb_survey *survey, const struct evb_tier *tier, stru
         uint64_t count = MIN(window, chunks - first);
         uint64_t lines = MIN(count * EVB_CHUNK_LINES, tier->lines - first * EVB_CHUNK_LINES);
         const uint64_t *words;
-        result = evb_survey_read(survey, tier, first, count, buffer, buffer + bytes / 8, &words);
+        result = evb_survey_read(survey, tier, first, count, buffer, &words);
         if (result == 0 && tally)
             evb_kernel()->measure(tier->shape.cell_bits, words, lines, tally);
         if (result == 0 && survey->output)
-            result = evb_image_put(survey->output, place, first, count, words);
+            result = write_chunks(survey->output, place, first, count, words);
         survey->done += lines * EVB_LINE_BYTES;
         if (result == 0)
             result = evb_report_progress(survey->options, survey->done, survey->total);
@@ -90,19 +107,60 @@ int evb_survey_tier(struct evb_survey *survey, const struct evb_tier *tier, stru
     return result;
 }
 
-int evb_survey_all(struct evb_survey *survey, struct evb_tally **tallies)
+int evb_survey_all(struct evb_survey *survey)
 {
     const struct evb_stack *stack = survey->stack;
-    if (tallies && !(*tallies = calloc(stack->count + 1, sizeof **tallies)))
-        return evb_no_memory();
     survey->total = evb_stack_bytes(stack);
     for (size_t i = 0; i < stack->count; i++)
-        TRY(evb_survey_tier(survey, &stack->tiers[i], tallies ? *tallies + i : NULL));
+        TRY(evb_survey_tier(survey, &stack->tiers[i],
+                            survey->tallies ? survey->tallies + i : NULL));
     return 0;
 }
 
-/* A mapping of the old image would keep its blocks on the disk. Returns 1 if one could not be
- * renewed, which may have taken the old one with it. */
+/* ---- A new image ---- */
+
+static void copy_entries(struct evb_survey *survey)
+{
+    const struct evb_tier *tiers = survey->stack->tiers;
+    for (size_t i = 0; i < survey->stack->count; i++)
+        survey->image.table[i] = (struct evb_entry){tiers[i].shape, tiers[i].ledger};
+}
+
+int evb_survey_begin_image(struct evb_survey *survey)
+{
+    const struct evb_stack *stack = survey->stack;
+    struct evb_header *header = &survey->output->header;
+    *header = (struct evb_header){.format = 1,
+                                  .config = stack->base.config,
+                                  .commit = header->commit,
+                                  .tiers = (uint32_t)stack->count,
+                                  .origins = (uint32_t)stack->origin_count,
+                                  .next_id = stack->next_id};
+    size_t words = 1 + stack->origin_count;
+    for (size_t i = 0; i < stack->count; i++)
+        words += sizeof(struct evb_entry) / 8 + evb_shape_chunks(&stack->tiers[i].shape);
+    survey->image = (struct evb_image){header, calloc(words, 8)};
+    if (!survey->image.table)
+        return evb_no_memory();
+    copy_entries(survey);
+    for (size_t i = 0; i < stack->origin_count; i++)
+        evb_image_origins(survey->image)[i] = stack->origins[i];
+    int result = evb_image_sizes(survey->image, &header->table_bytes, &header->image_bytes)
+                     ? evb_output_begin(survey->output)
+                     : evb_fail(EVB_ETOOBIG, "the image would be too large");
+    if (result < 0)
+        free(survey->image.table);
+    return result;
+}
+
+int evb_survey_end_image(struct evb_survey *survey, int result)
+{
+    copy_entries(survey);
+    return evb_output_end(survey->output, result, survey->image.table);
+}
+
+/* A mapping of the old image would keep its blocks on the disk, so tiers are mapped from the new
+ * image. Returns 1 if that fails, since the tier may then have lost its cells. */
 static int move_to_image(struct evb_stack *stack, struct evb_store *store, struct evb_image image)
 {
     free(stack->table);
@@ -123,12 +181,12 @@ int evb_tiers_write(struct evb_contents *contents, struct evb_output *output)
 {
     struct evb_stack *stack = evb_stack_of(contents);
     struct evb_survey survey = {.stack = stack, .options = output->options, .output = output};
-    bool blank = evb_stack_is_blank(stack);
+    /* A filter that has just been created has no cells anywhere, and its image is all holes. */
+    bool blank = stack->count && !stack->tiers->words && !stack->tiers->backing;
     bool own = !blank && output->store == contents->stored->store;
     TRY(own ? evb_tiers_load(contents, NULL, 0) : evb_survey_prepare(stack));
-    TRY(evb_image_begin(&survey.image, output, stack));
-    int result =
-        evb_image_end(survey.image, output, stack, blank ? 0 : evb_survey_all(&survey, NULL));
+    TRY(evb_survey_begin_image(&survey));
+    int result = evb_survey_end_image(&survey, blank ? 0 : evb_survey_all(&survey));
     if (own && result == 0)
         return move_to_image(stack, output->store, survey.image);
     free(survey.image.table);

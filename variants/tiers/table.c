@@ -1,11 +1,5 @@
 #include "variants/tiers/table.h"
 
-#include "core/pages.h"
-#include "variants/tiers/ops.h"
-
-#include <stdlib.h>
-#include <string.h>
-
 _Static_assert(sizeof(struct evb_entry) == 64, "an entry is stored as it stands");
 
 /* A large tier starts on a huge page, so that the kernel can map it with them. */
@@ -35,6 +29,11 @@ struct evb_place evb_image_find(struct evb_image image, uint32_t id)
         checksums += evb_shape_chunks(&entry->shape);
     }
     return (struct evb_place){0};
+}
+
+struct evb_place evb_stack_place(const struct evb_stack *stack, uint32_t id)
+{
+    return evb_image_find((struct evb_image){&stack->base.stored->header, stack->table}, id);
 }
 
 bool evb_image_sizes(struct evb_image image, uint64_t *table_bytes, uint64_t *image_bytes)
@@ -87,11 +86,11 @@ int evb_tiers_verify(const struct evb_contents *contents, bool whole, evb_check_
                      void *context)
 {
     (void)whole;
-    struct evb_image image = evb_image_of(evb_stack_of(contents));
+    const struct evb_stack *stack = evb_stack_of(contents);
     uint64_t *buffer = evb_pages_allocate(EVB_CHUNK_BYTES);
     int result = buffer ? 0 : evb_no_memory();
-    for (size_t i = 0; image.table && i < image.header->tiers; i++) {
-        struct evb_place place = evb_image_find(image, image.table[i].ledger.id);
+    for (size_t i = 0; stack->table && i < contents->stored->header.tiers; i++) {
+        struct evb_place place = evb_stack_place(stack, stack->table[i].ledger.id);
         for (uint64_t chunk = 0; result == 0 && chunk < evb_shape_chunks(&place.entry->shape);
              chunk++) {
             uint64_t offset = place.offset + chunk * EVB_CHUNK_BYTES;
@@ -105,67 +104,4 @@ int evb_tiers_verify(const struct evb_contents *contents, bool whole, evb_check_
     }
     evb_pages_free(buffer, EVB_CHUNK_BYTES);
     return result;
-}
-
-/* ---- Writing ---- */
-
-static void copy_entries(struct evb_image image, const struct evb_stack *stack)
-{
-    for (size_t i = 0; i < stack->count; i++)
-        image.table[i] = (struct evb_entry){stack->tiers[i].shape, stack->tiers[i].ledger};
-}
-
-int evb_image_begin(struct evb_image *image, struct evb_output *output,
-                    const struct evb_stack *stack)
-{
-    struct evb_header *header = &output->header;
-    *header = (struct evb_header){.format = 1,
-                                  .config = stack->base.config,
-                                  .commit = header->commit,
-                                  .tiers = (uint32_t)stack->count,
-                                  .origins = (uint32_t)stack->origin_count,
-                                  .next_id = stack->next_id};
-    size_t words = 1 + stack->origin_count;
-    for (size_t i = 0; i < stack->count; i++)
-        words += sizeof(struct evb_entry) / 8 + evb_shape_chunks(&stack->tiers[i].shape);
-    *image = (struct evb_image){header, calloc(words, 8)};
-    if (!image->table)
-        return evb_no_memory();
-    copy_entries(*image, stack);
-    for (size_t i = 0; i < stack->origin_count; i++)
-        evb_image_origins(*image)[i] = stack->origins[i];
-    int result = evb_image_sizes(*image, &header->table_bytes, &header->image_bytes)
-                     ? evb_output_begin(output)
-                     : evb_fail(EVB_ETOOBIG, "the image would be too large");
-    if (result < 0)
-        free(image->table);
-    return result;
-}
-
-int evb_image_put(struct evb_output *output, struct evb_place place, uint64_t first_chunk,
-                  uint64_t chunks, const uint64_t *words)
-{
-    const char *bytes = (const char *)words;
-    uint64_t offset = place.offset + first_chunk * EVB_CHUNK_BYTES, start = 0, end = 0;
-    for (uint64_t chunk = first_chunk; chunk < first_chunk + chunks; chunk++) {
-        size_t size = evb_chunk_bytes(&place.entry->shape, chunk);
-        uint64_t checksum = evb_chunk_checksum((const uint64_t *)(bytes + end), size);
-        place.checksums[chunk] = checksum;
-        end += size;
-        if (checksum && chunk + 1 < first_chunk + chunks)
-            continue;
-        /* A run of chunks is written at once; zeros end it, and are left as a hole. */
-        uint64_t run = end - start - (checksum ? 0 : size);
-        if (run)
-            TRY(output->store->ops->draft_write(output->store, offset + start, bytes + start, run));
-        start = end;
-    }
-    return 0;
-}
-
-int evb_image_end(struct evb_image image, struct evb_output *output, const struct evb_stack *stack,
-                  int result)
-{
-    copy_entries(image, stack);
-    return evb_output_end(output, result, image.table);
 }

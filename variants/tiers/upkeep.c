@@ -1,10 +1,25 @@
-/* When a Bloom filter's journal gives way to a new image. */
-#include "variants/tiers/ops.h"
-#include "variants/tiers/table.h"
+/* How a Bloom filter's changes are stored: as records in the journal, or as a new image. */
+#include "variants/tiers/search.h"
 
-/* Less journal than this is never worth a checkpoint, which costs two syncs: while the writer is
- * busy, and when it is idle. A reader passes over the second in about a millisecond. */
-enum { BUSY_FLOOR = 64 << 10, IDLE_FLOOR = 4 << 20 };
+enum {
+    /* Less journal than this is never worth a checkpoint, which costs two syncs. */
+    BUSY_FLOOR = 64 << 10,
+    IDLE_FLOOR = 4 << 20, /* a reader gets through this much in about a millisecond */
+    BULK_FLOOR = 16 << 20 /* changes that take less memory than this are always kept */
+};
+
+int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
+{
+    (void)work;
+    struct evb_stack *stack = evb_stack_of(contents);
+    TRY(evb_changes_reserve(&contents->changes, 0, stack->count + 1));
+    for (size_t i = 0; i < stack->count; i++)
+        if (stack->tiers[i].changed)
+            evb_stack_note(stack, &stack->tiers[i]);
+    stack->has_committed = true;
+    stack->bulk_bytes = 0;
+    return evb_append_records(contents, end);
+}
 
 /* Bytes of the image that a new one would leave out. */
 static uint64_t obsolete(const struct evb_contents *contents)
@@ -20,22 +35,24 @@ static uint64_t obsolete(const struct evb_contents *contents)
     return dropped;
 }
 
-/* Replaying a journal of twice the cells' size takes about as long as writing them does. LMDB
- * holds the old image, the journal and the new image at once, and never shrinks. A filter with a
- * TTL is meant to stay level. One whose writer is idle should answer its first key at once. */
+/* A busy writer lets the journal reach twice the cells' size, when replaying it takes about as long
+ * as writing them does. LMDB is allowed less, as it holds the old image, the journal and the new
+ * image at once and never shrinks; so is a filter with a TTL, which is meant to stay level. An idle
+ * writer leaves so little that the next reader answers its first key at once. */
 unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_pace *pace)
 {
     const struct evb_stored *stored = contents->stored;
-    evb_info info = evb_describe(contents);
+    uint64_t bytes = evb_stack_bytes(evb_stack_of(contents));
     uint64_t waste =
         stored->mark.offset - stored->mark.start + obsolete(contents) + contents->changes.size;
-    uint64_t busy = contents->config.ttl    ? info.bytes / 4
-                    : stored->store->atomic ? info.bytes / 2
-                                            : 2 * info.bytes;
+    uint64_t busy = contents->config.ttl    ? bytes / 4
+                    : stored->store->atomic ? bytes / 2
+                                            : 2 * bytes;
     busy = MAX(busy, BUSY_FLOOR);
-    uint64_t allowed = pace->idle ? MIN(busy, MAX(info.bytes / 64, IDLE_FLOOR)) : busy;
+    uint64_t allowed = pace->idle ? MIN(busy, MAX(bytes / 64, IDLE_FLOOR)) : busy;
     /* A commit is weighed before the records that end it are added. */
-    uint64_t ending = (info.tiers + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);
+    uint64_t ending =
+        (evb_stack_of(contents)->count + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);
     return (waste > allowed ? EVB_CHECKPOINT : 0) | (waste > busy + ending ? EVB_OVERDUE : 0);
 }
 
@@ -44,7 +61,6 @@ unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_
  * allowed. */
 void evb_stack_consider_bulk(struct evb_stack *stack)
 {
-    enum { BULK_FLOOR = 16 << 20 }; /* changes that take less memory than this are always kept */
     struct evb_store *store = stack->base.stored->store;
     struct evb_changes *changes = &stack->base.changes;
     uint64_t cells = evb_stack_bytes(stack);

@@ -1,16 +1,13 @@
-#include "variants/tiers/chunks.h"
-
-#include "core/pages.h"
-#include "variants/tiers/ops.h"
+/* Bringing cells into memory. A chunk is read, verified and given its part of the journal when a
+ * key first needs it, so one key costs little in a filter of any size, and the answers are the
+ * same as if all had been loaded. Once that has cost half as much as loading everything would,
+ * everything is loaded, and keys never come here again. */
 #include "variants/tiers/table.h"
 
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
+/* Costs, in bytes of image that could be loaded in the same time. */
 enum {
-    CHUNK_WORDS = EVB_CHUNK_BYTES / sizeof(uint64_t),
-    /* Costs, in bytes of image that could be loaded in the same time. */
     PROBE_COST = 128,      /* of finding a probe's chunk under the lock: some 30 ns, at 4 GB/s */
     JOURNAL_SCAN_COST = 2, /* for each byte, to pick out a few chunks' digests */
     JOURNAL_LOAD_COST = 6  /* to replay them all */
@@ -28,8 +25,8 @@ void evb_replay(const struct evb_stack *stack, const struct evb_tier *tier,
  * read into huge pages, since copying on write, a small page at a time, is far slower. */
 static int give_memory(struct evb_stack *stack, struct evb_tier *tier, struct evb_place place)
 {
-    if (evb_stack_heap(stack))
-        return evb_tier_allocate(stack, tier);
+    if (stack->base.stored->heap)
+        return evb_stack_allocate(stack, &tier->shape, &tier->words);
     struct evb_store *store = stack->base.stored->store;
     uint64_t bytes = evb_shape_bytes(&tier->shape);
     tier->words = evb_pages_reserve(bytes);
@@ -47,11 +44,11 @@ static int give_memory(struct evb_stack *stack, struct evb_tier *tier, struct ev
     return 0;
 }
 
-/* One key's chunks take no more memory than their own. After those, each takes the huge page
- * that it lies in, so that a handle that goes on to load everything is as fast as any. */
+/* The first key's chunks take no more memory than their own. Later chunks each take the huge page
+ * that they lie in, so that a handle that goes on to load everything is as fast as any. */
 static int read_wanted(struct evb_stack *stack, struct evb_tier *tier)
 {
-    struct evb_place place = evb_image_find(evb_image_of(stack), tier->ledger.id);
+    struct evb_place place = evb_stack_place(stack, tier->ledger.id);
     const struct evb_backing *backing = tier->backing;
     uint64_t chunks = evb_shape_chunks(&tier->shape), bytes = evb_shape_bytes(&tier->shape);
     bool few = chunks - backing->cold + backing->wanted <= EVB_LINE_PROBES_MAX;
@@ -59,10 +56,10 @@ static int read_wanted(struct evb_stack *stack, struct evb_tier *tier)
     if (!tier->words)
         TRY(give_memory(stack, tier, place));
     for (uint64_t chunk = 0, usable = 0; chunk < chunks; chunk++) {
-        uint64_t *words = tier->words + chunk * CHUNK_WORDS;
+        uint64_t *words = tier->words + chunk * EVB_CHUNK_WORDS;
         if (backing->chunks[chunk] != EVB_WANTED)
             continue;
-        if (chunk * EVB_CHUNK_BYTES >= usable && !evb_stack_heap(stack)) {
+        if (chunk * EVB_CHUNK_BYTES >= usable && !stack->base.stored->heap) {
             uint64_t start = chunk * EVB_CHUNK_BYTES / step * step;
             usable = MIN(start + step, evb_pages_size(bytes));
             TRY(evb_pages_use((char *)tier->words + start, usable - start));
@@ -73,8 +70,8 @@ static int read_wanted(struct evb_stack *stack, struct evb_tier *tier)
     return 0;
 }
 
-/* The bytes of cells that will be in memory of the process's own, once the wanted ones are;
- * 0 if none is wanted. */
+/* The bytes of cells that will be in the process's private memory once the wanted chunks are
+ * loaded; 0 if none is wanted. */
 static uint64_t private_bytes(const struct evb_stack *stack)
 {
     const struct evb_store *store = stack->base.stored->store;
@@ -92,7 +89,7 @@ static uint64_t private_bytes(const struct evb_stack *stack)
     return wanted ? chunks * EVB_CHUNK_BYTES : 0;
 }
 
-/* A pass over the journal fills one window of one tier, or else every tier's wanted chunks. */
+/* Reading the journal fills one window of one tier, or else every tier's wanted chunks. */
 struct reading {
     const struct evb_stack *stack;
     const struct evb_tier *only;
@@ -117,8 +114,8 @@ static int replay_record(void *context, const struct evb_record *record, uint64_
     return 0;
 }
 
-/* After a failure, a chunk goes back to what it was, since it may hold part of the journal. In
- * the caller's memory there is no need: a failed import frees everything. */
+/* Wanted chunks become ready. After a failure they may hold part of the journal, so their pages
+ * are thrown away. The caller's allocator needs none of that: a failed import frees everything. */
 static void settle_wanted(const struct evb_stack *stack, struct evb_tier *tier, bool loaded)
 {
     struct evb_backing *backing = tier->backing;
@@ -128,8 +125,8 @@ static void settle_wanted(const struct evb_stack *stack, struct evb_tier *tier, 
         backing->chunks[chunk] = loaded ? EVB_READY : EVB_COLD;
         backing->cold -= loaded;
         backing->wanted--;
-        if (!loaded && tier->words && !evb_stack_heap(stack))
-            madvise(tier->words + chunk * CHUNK_WORDS, evb_chunk_bytes(&tier->shape, chunk),
+        if (!loaded && tier->words && !stack->base.stored->heap)
+            madvise(tier->words + chunk * EVB_CHUNK_WORDS, evb_chunk_bytes(&tier->shape, chunk),
                     MADV_DONTNEED);
     }
 }
@@ -200,8 +197,6 @@ static bool want_keys(struct evb_stack *stack, const evb_digest *digests, size_t
 int evb_tiers_load(struct evb_contents *contents, const evb_digest *digests, size_t count)
 {
     struct evb_stack *stack = evb_stack_of(contents);
-    if (evb_stack_is_blank(stack))
-        TRY(evb_tier_allocate(stack, stack->tiers));
     if (!digests || want_keys(stack, digests, count))
         for (size_t i = 0; i < stack->count; i++)
             want_tier(&stack->tiers[i]);
@@ -225,16 +220,16 @@ int evb_stack_measure(struct evb_stack *stack, struct evb_tier *tier, struct evb
 int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, uint64_t first,
                     uint64_t count, uint64_t *buffer, const uint64_t **words)
 {
-    *words = evb_tier_is_cold(tier) ? buffer : tier->words + first * CHUNK_WORDS;
+    *words = evb_tier_is_cold(tier) ? buffer : tier->words + first * EVB_CHUNK_WORDS;
     if (!evb_tier_is_cold(tier))
         return 0;
     const struct evb_stored *stored = stack->base.stored;
-    struct evb_place place = evb_image_find(evb_image_of(stack), tier->ledger.id);
+    struct evb_place place = evb_stack_place(stack, tier->ledger.id);
     for (uint64_t i = 0; i < count; i++) {
-        int found = evb_chunk_read(stored->store, place, first + i, buffer + i * CHUNK_WORDS);
+        int found = evb_chunk_read(stored->store, place, first + i, buffer + i * EVB_CHUNK_WORDS);
         TRY(evb_at(stored->location, found));
         if (!found)
-            memset(buffer + i * CHUNK_WORDS, 0, evb_chunk_bytes(&tier->shape, first + i));
+            memset(buffer + i * EVB_CHUNK_WORDS, 0, evb_chunk_bytes(&tier->shape, first + i));
     }
     struct reading reading = {
         stack, tier, {buffer, first * EVB_CHUNK_LINES, count * EVB_CHUNK_LINES, NULL, 0}};
@@ -247,8 +242,11 @@ int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, 
 int evb_tiers_detach(struct evb_contents *contents, int64_t now)
 {
     (void)now;
+    struct evb_stack *stack = evb_stack_of(contents);
+    if (!contents->stored->store) /* it is new */
+        return evb_stack_allocate(stack, &stack->tiers->shape, &stack->tiers->words);
     TRY(evb_tiers_load(contents, NULL, 0));
-    free(evb_stack_of(contents)->table);
-    evb_stack_of(contents)->table = NULL;
+    free(stack->table);
+    stack->table = NULL;
     return 0;
 }
