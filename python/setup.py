@@ -16,7 +16,7 @@ FOLDERS = ("core", "variants", "storage", "filter", "include")
 LIBRARY = sorted(path for folder in FOLDERS for path in (ROOT / folder).rglob("*.[ch]"))
 # The tools' reader of records, without the files that print and exit.
 LIBRARY += sorted(path for path in (ROOT / "tools" / "input").glob("*.[ch]")
-                  if path.stem not in ("batch", "feed", "options"))
+                  if path.stem not in ("batch", "feed", "options", "pool"))
 LIBRARY += sorted((ROOT / "tools" / "common").glob("quantities.[ch]"))
 HEADER = (ROOT / "include" / "everbloom.h").read_text()
 

@@ -71,6 +71,7 @@ SHELL_TESTS = \
 	tests/tools/stats.sh \
 	tests/tools/streams.sh \
 	tests/tools/tables.sh \
+	tests/tools/threads.sh \
 	tests/tools/urls.sh
 
 TESTS += $(C_TESTS) $(SHELL_TESTS)

@@ -13,7 +13,7 @@ static const char capsule_name[] = "everbloom records";
 
 struct records {
     struct reader reader;
-    struct block block;
+    struct note flaw; /* the first */
     int fd;
 };
 
@@ -21,7 +21,6 @@ static void close_records(PyObject *capsule)
 {
     struct records *records = PyCapsule_GetPointer(capsule, capsule_name);
     reader_free(&records->reader);
-    block_free(&records->block);
     if (records->fd >= 0)
         close(records->fd);
     PyMem_Free(records);
@@ -54,20 +53,19 @@ PyObject *records_open(PyObject *Py_UNUSED(module), PyObject *arguments)
     struct records *records = PyMem_Calloc(1, sizeof *records);
     if (!records)
         return PyErr_NoMemory();
-    reader_init(&records->reader, &rules, READ_SIZE);
     PyObject *capsule = PyCapsule_New(records, capsule_name, close_records);
     if (!capsule) {
         PyMem_Free(records);
         return NULL;
     }
-    /* A descriptor of its own, since a decompressor reads ahead until the capsule is dropped. */
+    /* A descriptor of its own, since the caller closes its file. */
     records->fd = fcntl(fd, F_DUPFD_CLOEXEC, 0);
     if (records->fd < 0) {
         PyErr_SetFromErrno(PyExc_OSError);
         Py_DECREF(capsule);
         return NULL;
     }
-    reader_start(&records->reader, records->fd, name);
+    cutter_open(&records->reader.cutter, &rules, records->fd, name, READ_SIZE);
     return capsule;
 }
 
@@ -95,17 +93,19 @@ PyObject *records_read(PyObject *Py_UNUSED(module), PyObject *capsule)
     struct records *records = PyCapsule_GetPointer(capsule, capsule_name);
     if (!records)
         return NULL;
-    struct reader *reader = &records->reader;
+    const struct block *block = &records->reader.block;
     PyThreadState *thread = PyEval_SaveThread();
-    int result = reader_next(reader, &records->block);
+    int result = reader_next(&records->reader);
     PyEval_RestoreThread(thread);
 
     if (result == 0)
         Py_RETURN_NONE;
+    if (!records->flaw.size)
+        records->flaw = block->flaw;
     if (result > 0)
-        return Py_BuildValue("NkN", list_of(reader->keys, records->block.key_count),
-                             records->block.keyless_count, text_of(&reader->flaw));
-    PyObject *message = text_of(&reader->error);
+        return Py_BuildValue("NkN", list_of(block->keys, block->key_count),
+                             block->keyless_count, text_of(&records->flaw));
+    PyObject *message = text_of(&block->error);
     if (message)
         PyErr_SetObject(PyExc_ValueError, message);
     Py_XDECREF(message);

@@ -50,32 +50,36 @@ static void expect_same_and_free(struct transcript *a, struct transcript *b)
     free(b->bytes);
 }
 
-/* Records are written down without their terminators. Returns 0, or -1 after a fault. */
-static int read_all(struct reader *reader, const uint8_t *data, size_t size,
-                    struct transcript *transcript)
+/* Records are written down without their terminators, and `flaw` is the first. Returns 0, or
+ * -1 after a fault. */
+static int read_all(const struct key_rules *rules, size_t read_size, const uint8_t *data,
+                    size_t size, struct transcript *transcript, struct note *flaw)
 {
     int fd = memfd_create("input", 0), result;
     EXPECT(pwrite(fd, data, size, 0) == (ssize_t)size);
-    struct block block = {0};
-    reader_start(reader, fd, "input");
-    while ((result = reader_next(reader, &block)) == 1) {
+    struct reader reader = {0};
+    const struct block *block = &reader.block;
+    cutter_open(&reader.cutter, rules, fd, "input", read_size);
+    *flaw = (struct note){0};
+    while ((result = reader_next(&reader)) == 1) {
         size_t keys = 0, keyless = 0;
-        EXPECT(block.count > 0);
-        for (size_t i = 0; i < block.count; i++) {
-            struct record record = block.records[i];
-            EXPECT(block.text[record.start + record.size - 1] == reader->rules.terminator);
-            EXPECT((size_t)record.start + record.size + BLOCK_PADDING <= block.text_capacity);
+        EXPECT(block->count > 0);
+        for (size_t i = 0; i < block->count; i++) {
+            struct record record = block->records[i];
+            EXPECT(block->lines.text[record.start + record.size - 1] == rules->terminator);
+            EXPECT((size_t)record.start + record.size + BLOCK_PADDING <= block->lines.capacity);
             keyless += record.kind == RECORD_KEYLESS;
             transcribe(transcript, record.kind,
-                       (evb_key){block.text + record.start, record.size - 1},
-                       record.kind == RECORD_KEYED ? reader->keys[keys++] : (evb_key){0});
+                       (evb_key){block->lines.text + record.start, record.size - 1},
+                       record.kind == RECORD_KEYED ? block->keys[keys++] : (evb_key){0});
         }
-        EXPECT(keys == block.key_count && keyless == block.keyless_count);
-        EXPECT(keyless == 0 || reader->flaw.size > 0);
+        EXPECT(keys == block->key_count && keyless == block->keyless_count);
+        EXPECT((keyless > 0) == (block->flaw.size > 0));
+        if (!flaw->size && keyless > 0)
+            *flaw = block->flaw;
     }
-    EXPECT((result < 0) == (reader->error.size > 0));
-    source_close(&reader->lines.source);
-    block_free(&block);
+    EXPECT((result < 0) == (block->error.size > 0));
+    reader_free(&reader);
     close(fd);
     return result;
 }

@@ -119,7 +119,6 @@ static void read_plainly(struct transcript *transcript)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static struct reader reader;
     if (size < SETTINGS || size > INPUT_MAX || has_signature(data + SETTINGS, size - SETTINGS))
         return -1;
     rules = (struct key_rules){.raw = data[MODE] % 4 >= 2,
@@ -137,16 +136,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         text[text_size++] = rules.terminator;
     text[text_size] = '\0';
 
-    reader_init(&reader, &rules, SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16);
-    /* Twice, since nothing of one input may linger into the next. */
-    for (int input = 0; input < 2; input++) {
-        struct transcript ours, plain;
-        transcript_open(&ours);
-        transcript_open(&plain);
-        EXPECT(read_all(&reader, data + SETTINGS, size - SETTINGS, &ours) == (whole ? 0 : -1));
-        read_plainly(&plain);
-        expect_same_and_free(&ours, &plain);
-    }
-    reader_free(&reader);
+    size_t read_size = SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16;
+    struct transcript ours, plain;
+    transcript_open(&ours);
+    transcript_open(&plain);
+    EXPECT(read_all(&rules, read_size, data + SETTINGS, size - SETTINGS, &ours,
+                    &(struct note){0}) == (whole ? 0 : -1));
+    read_plainly(&plain);
+    expect_same_and_free(&ours, &plain);
     return 0;
 }

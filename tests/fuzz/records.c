@@ -28,7 +28,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static const char *const lists[] = {"url", "a.url", "url,a",     "a.a.url,a.url,2",
                                         "2",   "1,3",   "a.0,url.1", NULL};
-    static struct reader small, large;
     if (size < SETTINGS || size > INPUT_MAX)
         return -1;
     struct key_rules rules = {.raw = data[MODE] % 4 >= 2,
@@ -40,8 +39,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                               .separator = (char)data[SEPARATOR]};
     const char *list = lists[data[FIELDS] % (sizeof lists / sizeof *lists)];
     EXPECT(!list || !rules_add_fields(&rules, list));
-    reader_init(&small, &rules, SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16);
-    reader_init(&large, &rules, INPUT_MAX);
+    size_t read_size = SOURCE_READ_MIN + data[READ_SIZE] * data[READ_SIZE] / 16;
     data += SETTINGS;
     size -= SETTINGS;
     compare_with_json_c(&rules, data, size);
@@ -49,18 +47,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct transcript a, b;
     transcript_open(&a);
     transcript_open(&b);
-    int result = read_all(&small, data, size, &a);
-    EXPECT(result == read_all(&large, data, size, &b));
+    struct note small, large;
+    int result = read_all(&rules, read_size, data, size, &a, &small);
+    EXPECT(result == read_all(&rules, INPUT_MAX, data, size, &b, &large));
     /* What comes before a fault depends on how far lines with CR alone were recognised. Compressed
      * bytes do not show whether the text has a CR. */
     if (result < 0 && (memchr(data, '\r', size) || has_signature(data, size))) {
         rewind(a.file);
         rewind(b.file);
     } else {
-        EXPECT(strcmp(small.flaw.text, large.flaw.text) == 0);
+        EXPECT(strcmp(small.text, large.text) == 0);
     }
     expect_same_and_free(&a, &b);
-    reader_free(&small);
-    reader_free(&large);
     return 0;
 }

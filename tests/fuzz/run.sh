@@ -42,8 +42,8 @@ build_file() {
 
 compile_with_reader() {
     compile -o "$out/$1" -fsanitize=fuzzer "$root/tests/fuzz/$1.c" "${@:2}" "${codecs[@]}" \
-        "$root"/tools/input/{block,codecs,decompress,header,json,key,layout,lines}.c \
-        "$root"/tools/input/{note,reader,rules,source,table}.c
+        "$root"/tools/input/{block,cutter,decoder,header,json,key,layout,lines}.c \
+        "$root"/tools/input/{note,parser,reader,rules,source,table}.c
 }
 
 # A seed is its settings (mode, field, separator, size of a read), then the input.

@@ -64,7 +64,7 @@ static bool json_c_agrees(const struct key_rules *rules, const char *line, size_
     struct json_tokener *tokener = json_tokener_new_ex(1000);
     struct json_object *root = json_tokener_parse_ex(tokener, line, (int)size);
     bool agrees = json_object_is_type(root, json_type_object);
-    char *text = malloc(size + 1);
+    char *text = malloc(size + DECODE_SLACK);
     for (size_t i = 0; agrees && i < rules->field_count; i++) {
         size_t text_size = value_copy(&values[i], text);
         text[text_size] = '\0';

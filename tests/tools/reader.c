@@ -48,31 +48,30 @@ static size_t key_size(const struct key_rules *rules, const char *text, size_t s
 
 static void expect_lines(struct reader *reader, const char *text, size_t size)
 {
-    const struct key_rules *rules = &reader->rules;
-    struct block block = {0};
+    const struct key_rules *rules = &reader->cutter.rules;
+    const struct block *block = &reader->block;
     size_t taken = 0, keys = 0;
     for (size_t at = 0, length; at < size; at += length + 1) {
         const char *line = text + at;
         length = span_until(line, size - at, rules->terminator);
         if (!rules->raw && key_size(rules, line, length) == 0)
             continue;
-        if (taken == block.count) {
-            REQUIRE(reader_next(reader, &block) == 1);
+        if (taken == block->count) {
+            REQUIRE(reader_next(reader) == 1);
             taken = keys = 0;
         }
-        const char *got = block.text + block.records[taken].start;
-        REQUIRE(block.records[taken].size == length + 1);
+        const char *got = block->lines.text + block->records[taken].start;
+        REQUIRE(block->records[taken].size == length + 1);
         REQUIRE(memcmp(got, line, length) == 0 && got[length] == rules->terminator);
         size_t field = rules->field_count ? span_until(line, length, rules->separator) : length;
         bool keyed = !rules->field_count || key_size(rules, line, field) > 0;
-        REQUIRE(block.records[taken++].kind == (keyed ? RECORD_KEYED : RECORD_KEYLESS));
+        REQUIRE(block->records[taken++].kind == (keyed ? RECORD_KEYED : RECORD_KEYLESS));
         if (!keyed)
             continue;
-        REQUIRE(reader->keys[keys].data == got);
-        REQUIRE(reader->keys[keys++].size == key_size(rules, line, field));
+        REQUIRE(block->keys[keys].data == got);
+        REQUIRE(block->keys[keys++].size == key_size(rules, line, field));
     }
-    REQUIRE(taken == block.count && reader_next(reader, &block) == 0);
-    block_free(&block);
+    REQUIRE(taken == block->count && reader_next(reader) == 0);
 }
 
 static void expect_file(const struct key_rules *rules, size_t read_size, const void *saved,
@@ -81,9 +80,8 @@ static void expect_file(const struct key_rules *rules, size_t read_size, const v
     FILE *file = tmpfile();
     REQUIRE(file && fwrite(saved, 1, saved_size, file) == saved_size);
     REQUIRE(fflush(file) == 0 && fseek(file, 0, SEEK_SET) == 0);
-    struct reader reader;
-    reader_init(&reader, rules, read_size);
-    reader_start(&reader, fileno(file), "list");
+    struct reader reader = {0};
+    cutter_open(&reader.cutter, rules, fileno(file), "list", read_size);
     expect_lines(&reader, text, size);
     reader_free(&reader);
     fclose(file);
@@ -140,14 +138,14 @@ START_TEST(a_gzip_member_may_be_cut_anywhere_between_two_reads)
         REQUIRE(file && fwrite(member + cut, sizeof member - 1 - cut, 1, file) == 1);
         REQUIRE(fwrite(member, sizeof member - 1, 1, file) == 1);
         REQUIRE(fflush(file) == 0 && fseek(file, 0, SEEK_SET) == 0);
-        struct decompressor *decompressor = decompress_open(GZIP, fileno(file), member, cut);
+        struct decoder *decoder = decoder_open(GZIP, fileno(file), member, cut);
         char text[8];
         struct note error = {0};
         ssize_t size = 0, got;
-        while ((got = decompress_read(decompressor, text + size, sizeof text - size, &error)) > 0)
+        while ((got = decoder_read(decoder, text + size, sizeof text - size, &error)) > 0)
             size += got;
         REQUIRE(got == 0 && size == 4 && memcmp(text, "a\na\n", 4) == 0);
-        decompress_close(decompressor);
+        decoder_close(decoder);
         fclose(file);
     }
 }

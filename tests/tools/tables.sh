@@ -72,11 +72,21 @@ test_under_a_header_every_separator_has_the_same_quoting() {
     has_keys '"x\t"/a"\n' '"/a"\n' -f 2
 }
 
-test_quotes_between_tabs_are_as_between_commas_unless_the_split_is_plain() {
-    local table='url\ttitle\n/a\t"Heroes\n/b\ty\n/c\t12"\n'
-    has_keys "$table" '/a\n' -f url
-    dedups "$table/b\tz\n" "$table" -f url --plain-split
+test_lines_that_quotes_join_are_passed_if_each_may_be_a_whole_row() {
+    local table
+    for s in '\t' '|'; do
+        table="url${s}title\n/a${s}x\n/a$s\"Heroes\n/b${s}y\n\n/c${s}12\"\n"
+        dedups "$table/a${s}z\n" "$table" -f url
+        has err 'line 3 has no key: its quotes join lines that each look like a whole row.*--plain-split'
+        has_keys "$table" '/a\n/a\n/b\n/c\n' -f url --plain-split
+    done
+    keeps 'url,text\n/a,"one\ntwo, three"\n' -f url
+}
+
+# As Python's csv module writes them.
+test_quotes_between_tabs_are_otherwise_as_between_commas() {
     has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"one\n\ttwo\nend"\t2\n' '/a\n/b\n' -f url
+    has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n\t""two""\nend"\r\n' '/a\n/b\n' -f url
 }
 
 test_raw_gives_an_empty_row_a_key_as_it_does_an_empty_line() {
@@ -170,12 +180,24 @@ test_the_header_is_printed_once() {
     printf 'Monday\nurl,n\n/a,1\n' >a
     printf '\xef\xbb\xbfTuesday\n"URL","n"\r\n/a,2\n/b,3\n' >b
     equal "$(bloom-dedup -f url - a b a)" $'Monday\nurl,n\n/a,1\n/b,3'
-    equal "$(cat a b | bloom-dedup -f url)" $'Monday\nurl,n\n/a,1\n/b,3'
+    equal "$(sed s/Tuesday// b | cat a - | bloom-dedup -f url)" $'Monday\nurl,n\n/a,1\n/b,3'
     dedups 'url,n\n/a,1\nurl,n\r\n/b,2\n' 'url,n\n/a,1\n/b,2\n' -f url
     dedups 'url,n\n/a,1\nurl,n\n/b,2\n' 'url,n\n/a,1\n/b,2\n' --header
 }
 
-test_lines_above_the_header_of_a_later_single_column_are_not_lost() {
+test_a_line_between_a_byte_order_mark_and_a_header_is_refused() {
+    for line in /b,2 '/b,' Tuesday; do
+        printf 'url,n\n/a,1\n\xef\xbb\xbf%s\nurl,n\n/c,3\n' "$line" >joined
+        refuses 'line 3 lies between a byte order mark and a header' bloom-dedup -f url - joined
+        equal "$(cat out)" $'url,n\n/a,1'
+    done
+    has_keys '#Fields: uri n\n/a 1\n\xef\xbb\xbf#Software: x\n#Fields: uri n\n/b 1\n' '/a\n/b\n' -f uri
+}
+
+test_lines_above_the_header_of_a_later_file_are_not_lost_if_they_may_be_rows() {
+    printf 'url,n\n/a,1\n' >a
+    printf '/b,2\nurl,n\n/c,3\n' >b
+    equal "$(bloom-dedup -f url - a b | xargs)" 'url,n /a,1 /b,2 /c,3'
     printf 'url\n/a\n' >a
     printf '/b\nurl\n/c\n' >b
     equal "$(bloom-dedup -f url - a b | xargs)" 'url /a /b /c'

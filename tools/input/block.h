@@ -1,13 +1,10 @@
 /* A piece of input, cut into records. A record is a line, or the lines of one row of a CSV file. */
 #pragma once
 
-#include <everbloom.h>
-#include <stdbool.h>
+#include "tools/input/lines.h"
+#include "tools/input/note.h"
 
-enum {
-    LINE_SIZE_MAX = 64 << 20, /* without its terminator */
-    BLOCK_PADDING = 128       /* bytes that may be read past the end of any record */
-};
+#include <everbloom.h>
 
 /* 1 is left out, so that one byte can hold either a kind or a yes or no for the record's key. */
 enum record_kind {
@@ -24,14 +21,24 @@ struct record {
 
 /* Starts zeroed, and is meant to be filled again and again. */
 struct block {
-    char *text;
-    size_t text_capacity;
+    struct lines lines;
+    size_t used; /* lines that were parsed; the record in the others needs lines still to come */
     struct record *records;
-    size_t count, capacity, key_count, keyless_count;
+    size_t count, key_count, keyless_count;
+    evb_key *keys;           /* of the records that have one */
+    evb_digest *digests;     /* room for those keys' digests */
+    char *built, *built_end; /* keys that do not stand in the text as they are */
+    size_t capacity;         /* in bytes, of the one allocation that holds these four arrays */
+
+    struct note flaw;      /* where the first record without a key is, and why */
+    struct note error;     /* what ends the input after these records, and the way out */
+    uint64_t cut_off_line; /* with `acks`: the line, from 1, of a quote that was open at the end */
 };
 
-void block_free(struct block *block);
+/* The most bytes that the records, keys and digests of these lines can take. */
+size_t block_need(const struct lines *lines);
 
-/* Grows the array that `*array` points to, if it cannot hold `count` items. False if memory is
- * short. */
-bool make_room(void *array, size_t *capacity, size_t count, size_t item_size);
+/* Empties the block of records, and makes room for all that its lines can hold. If memory is short,
+ * that becomes the lines' fault. */
+void block_reset(struct block *block);
+void block_free(struct block *block);

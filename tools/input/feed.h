@@ -1,23 +1,15 @@
-/* A tool's input: a second thread reads the files in turn and hashes their keys, a few batches
- * ahead of the thread that works on the filter. A process has one feed. */
+/* A tool's input, as batches of records with their digests, and the messages about it. pool.c does
+ * the work, a few batches ahead of the thread that works on the filter. A process has one feed. */
 #pragma once
 
 #include "tools/input/batch.h"
-#include "tools/input/reader.h"
-
-struct input {
-    struct key_rules rules;
-    char *const *files; /* "-" is standard input */
-    size_t file_count;
-    bool selects; /* it passes some and holds others back, and calls feed_count_passed() */
-    bool summary; /* feed_finish() gives the counts */
-};
+#include "tools/input/pool.h"
 
 /* Exits if a file cannot be read, or if two of input, output and filter are one file. Call it
  * before opening the filter, so that a mistyped name creates and changes nothing. */
 void feed_check(const struct input *input, const char *location);
 
-/* The thread uses the filter, which must stay open until feed_next() has returned FEED_END. */
+/* Other threads use the filter, which must stay open until feed_next() has returned FEED_END. */
 void feed_start(const struct input *input, evb_filter *filter);
 
 /* If the feed was started with no filter, call it at the first batch that has a key. */

@@ -1,6 +1,7 @@
 /* A row read as a table's header: its names, and which columns the fields are. */
 #pragma once
 
+#include "tools/input/note.h"
 #include "tools/input/table.h"
 
 enum { NAME_BITS = 1024 };

@@ -6,6 +6,7 @@
 #include "tools/input/bytes.h"
 
 #include <stdio.h>
+#include <sys/param.h>
 
 /* Of objects and arrays within each other. Each takes a frame of the stack, of which a thread has
  * 128 KiB with musl. */
@@ -47,7 +48,10 @@ static size_t unescape(const char *text, size_t size, char *start)
     char *to = start;
     for (const char *end = text + size; text < end;) {
         if (*text != '\\') {
-            *to++ = *text++;
+            size_t plain = MIN(__builtin_ctzll(matches16(text, '\\') | 1 << 16), end - text);
+            memcpy(to, text, 16);
+            to += plain;
+            text += plain;
         } else if (text[1] != 'u') {
             *to++ = escapes[(unsigned char)text[1]];
             text += 2;
@@ -204,8 +208,8 @@ __attribute__((noinline)) static struct match match_slowly(struct search *search
     if (search->names)
         note_add(search->names, "%s '%.*s%.*s'", search->names->size ? "," : "", (int)path.offset,
                  search->fields[__builtin_ctz(path.fields)].name, (int)size, name);
-    char decoded[6 * NAME_SIZE_MAX]; /* an escape is at most six times its character */
-    if (size > sizeof decoded)
+    char decoded[6 * NAME_SIZE_MAX + DECODE_SLACK]; /* an escape is at most six times its text */
+    if (size + DECODE_SLACK > sizeof decoded)
         return (struct match){0};
     return match(search, path, decoded, unescape(name, size, decoded));
 }

@@ -4,6 +4,8 @@
 #include <everbloom.h>
 #include <stdbool.h>
 
+enum { DECODE_SLACK = 16 }; /* bytes past a decoded value that may be overwritten */
+
 /* A field as it stands in the record, without the quotes around it. Zeros if it is missing. */
 struct value {
     const char *text;

@@ -5,8 +5,8 @@
 #include "tools/input/header.h"
 
 enum layout {
-    LAYOUT_NONE,    /* the line is no header */
     LAYOUT_UNKNOWN, /* lines that are still to come will tell, unless there is an error */
+    LAYOUT_NONE,    /* the line is no header */
     LAYOUT_TABLE,   /* a list too, as a table of whole lines with no header and no quotes */
     LAYOUT_JSON
 };

@@ -1,41 +1,50 @@
-/* Reads one input into blocks of whole lines. */
+/* A piece of one input's text, and where its lines end. */
 #pragma once
 
-#include "tools/input/block.h"
 #include "tools/input/rules.h"
-#include "tools/input/source.h"
 
 #include <string.h>
 
-/* Starts zeroed but for `rules` and `read_size`. */
-struct lines {
-    const struct key_rules *rules;
-    size_t read_size;
-
-    const char *text; /* the block's */
-    size_t size;      /* with the start of a line that is not yet whole */
-    uint32_t *ends;   /* where the terminators are */
-    size_t count;
-    uint64_t before; /* lines of this input that came before the block */
-    bool last;       /* no more will come */
-
-    struct source source;
-    bool ends_with_cr;
-    char *rest; /* what the last block did not use */
-    size_t ends_capacity, rest_capacity;
+enum {
+    LINE_SIZE_MAX = 64 << 20, /* without its terminator */
+    BLOCK_PADDING = 128       /* bytes that may be read past the end of any line */
 };
 
-/* Turns to the next input. The descriptor stays the caller's. */
-void lines_start(struct lines *lines, int fd);
+/* Starts zeroed, and is meant to be filled again and again. */
+struct lines {
+    const struct key_rules *rules;
+    const char *name; /* of the input */
+    char *text;
+    size_t size, capacity; /* the text may end with the start of a line that is not yet whole */
+    uint32_t *ends;        /* where the terminators are */
+    size_t count, ends_capacity;
+    uint64_t before;   /* lines of this input that came before these */
+    bool last;         /* no more will come */
+    const char *fault; /* why not, unless the input simply ended; there are then no lines */
+};
+
+/* Grows the array that `*array` points to, if it cannot hold `count` items. Like the next two
+ * functions, it returns false if memory is short. */
+bool make_room(void *array, size_t *capacity, size_t count, size_t item_size);
+
+/* Adds the lines that end in the text from offset `from` on. */
+bool lines_find_ends(struct lines *lines, size_t from);
+
+/* Moves all that follows the first `used` lines to `rest`. */
+bool lines_split(struct lines *lines, size_t used, struct lines *rest);
+
+/* Puts what lines_split() moved to `rest` in front of the text that follows it in the input. If
+ * memory is short, that becomes the fault. */
+void lines_rejoin(struct lines *lines, const struct lines *rest);
+
 void lines_free(struct lines *lines);
 
-/* Fills the block's text with what was kept, and reads on until there is at least one more line or
- * the input ends. False after a fault, which it adds to `error`. */
-bool lines_fill(struct lines *lines, struct block *block, struct note *error);
-
-/* Call it after each fill. Keeps, for the next, all but the first `used` lines: a record may need
- * lines that have not come yet. False if memory is short. */
-bool lines_keep(struct lines *lines, size_t used);
+static inline void lines_fail(struct lines *lines, const char *fault)
+{
+    lines->count = 0;
+    lines->last = true;
+    lines->fault = fault;
+}
 
 /* A byte order mark is found at the start of a line where `cat` has joined two files. */
 enum { BOM_SIZE = 3 };

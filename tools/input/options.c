@@ -33,6 +33,9 @@ static bool take_key_option(int option, struct input *input)
     case OPTION_SUMMARY:
         input->summary = true;
         return true;
+    case OPTION_THREADS:
+        input->threads = cli_count("--threads", optarg, 1, 1024);
+        return true;
     default:
         return false;
     }
@@ -59,6 +62,9 @@ int next_own_option(int argc, char **argv, struct settings *settings)
 
     if (!settings->options.cells != !settings->options.hashes)
         cli_usage("--bits and --hashes go together");
+    if (!settings->input.threads)
+        settings->input.threads = cli_threads();
+    settings->options.threads = settings->input.threads;
     take_operands(argc - optind, argv + optind, settings);
     return -1;
 }

@@ -4,7 +4,13 @@
 #include "tools/common/creation.h"
 #include "tools/input/feed.h"
 
-enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_HEADER, OPTION_PLAIN_SPLIT, OPTION_SUMMARY };
+enum {
+    OPTION_RAW = OPTION_NO_SYNC + 1,
+    OPTION_HEADER,
+    OPTION_PLAIN_SPLIT,
+    OPTION_SUMMARY,
+    OPTION_THREADS
+};
 
 /* clang-format off */
 #define KEY_OPTIONS \
@@ -14,7 +20,8 @@ enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_HEADER, OPTION_PLAIN_SPLIT, OPTIO
     {"plain-split", no_argument, NULL, OPTION_PLAIN_SPLIT}, \
     {"raw", no_argument, NULL, OPTION_RAW}, \
     {"zero-terminated", no_argument, NULL, 'z'}, \
-    {"summary", no_argument, NULL, OPTION_SUMMARY}
+    {"summary", no_argument, NULL, OPTION_SUMMARY}, \
+    {"threads", required_argument, NULL, OPTION_THREADS}
 /* clang-format on */
 
 #define HELP_KEYS                                                                                  \
@@ -28,7 +35,8 @@ enum { OPTION_RAW = OPTION_NO_SYNC + 1, OPTION_HEADER, OPTION_PLAIN_SPLIT, OPTIO
     "      --plain-split      split at every delimiter; quotes mean nothing\n"                     \
     "      --raw              take each line's bytes exactly as they are\n"                        \
     "  -z, --zero-terminated  lines end with NUL, not newline; implies --raw\n"                    \
-    "      --summary          count the records on standard error at the end\n"
+    "      --summary          count the records on standard error at the end\n"                    \
+    "      --threads N        use at most N threads (default one for each processor)\n"
 #define HELP_INPUT                                                                                 \
     CLI_HELP_FILTER                                                                                \
     "With no FILE, or when FILE is -, read standard input.\n"                                      \

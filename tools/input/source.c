@@ -1,7 +1,5 @@
 #include "tools/input/source.h"
 
-#include "tools/input/waiting.h"
-
 #include <errno.h>
 #include <stdint.h>
 #include <string.h>
@@ -31,21 +29,11 @@ static const struct signature {
     {"\211EVB\r", 5, .refusal = "this is a filter, not a list of keys; bloom-merge joins filters"},
 };
 
-void source_open(struct source *source, int fd, bool raw)
-{
-    source->fd = fd;
-    source->recognised = raw;
-    source->ended = source->converting = false;
-    source->held_size = source->error.size = 0;
-}
-
 void source_close(struct source *source)
 {
-    if (source->converting)
+    if (source->encoding)
         iconv_close(source->converter);
-    source->converting = false;
-    decompress_close(source->decompressor);
-    source->decompressor = NULL;
+    decoder_close(source->decoder);
 }
 
 static int fail(struct source *source, const char *cause)
@@ -57,13 +45,9 @@ static int fail(struct source *source, const char *cause)
 /* Asks no more after the end, which a terminal reports only once. */
 static ssize_t read_some(struct source *source, char *buffer, size_t size)
 {
-    if (source->ended)
-        return 0;
-    ssize_t got;
-    if (source->decompressor)
-        got = decompress_read(source->decompressor, buffer, size, &source->error);
-    else if ((got = read_waiting(source->fd, buffer, size)) < 0)
-        fail(source, strerror(errno));
+    ssize_t got = source->ended     ? 0
+                  : source->decoder ? decoder_read(source->decoder, buffer, size, &source->error)
+                                    : read_waiting(source->fd, buffer, size, &source->error);
     source->ended = got == 0;
     return got;
 }
@@ -84,32 +68,26 @@ static void drop_held(struct source *source, size_t size)
     memmove(source->held, source->held + size, source->held_size);
 }
 
-/* What comes out is recognised in its turn. */
-static int start_decompressing(struct source *source, enum compression compression)
-{
-    if (source->decompressor)
-        return fail(source, "this is compressed twice; decompress it once first");
-    source->decompressor =
-        decompress_open(compression, source->fd, source->held, source->held_size);
-    source->held_size = 0;
-    source->recognised = source->ended = false;
-    return source->decompressor ? 0 : fail(source, strerror(errno));
-}
-
 static int adopt(struct source *source, const struct signature *signature)
 {
     if (signature->refusal)
         return fail(source, signature->refusal);
-    if (signature->compression)
-        return start_decompressing(source, signature->compression);
-    drop_held(source, signature->size);
-    if (signature->encoding) {
-        source->encoding = signature->encoding;
-        source->converter = iconv_open("UTF-8", signature->encoding);
-        if ((intptr_t)source->converter == -1)
-            return fail(source, strerror(errno));
-        source->converting = true;
+    if (signature->compression && source->decoder)
+        return fail(source, "this is compressed twice; decompress it once first");
+    if (signature->compression) {
+        source->compression = signature->compression;
+        source->decoder =
+            decoder_open(source->compression, source->fd, source->held, source->held_size);
+        /* What comes out of the decoder is recognised in its turn. */
+        source->held_size = 0;
+        source->recognised = source->ended = !source->decoder;
+        return source->decoder ? 0 : fail(source, strerror(ENOMEM));
     }
+    drop_held(source, signature->size);
+    if (signature->encoding &&
+        (intptr_t)(source->converter = iconv_open("UTF-8", signature->encoding)) == -1)
+        return fail(source, strerror(errno));
+    source->encoding = signature->encoding;
     return 0;
 }
 
@@ -123,7 +101,7 @@ static bool agrees(const struct source *source, const struct signature *signatur
     return true;
 }
 
-static int recognise(struct source *source)
+int source_recognise(struct source *source)
 {
     enum { TAR_MAGIC_AT = 257 };
     source->recognised = true;
@@ -168,9 +146,10 @@ static ssize_t convert(struct source *source, char *buffer, size_t size)
 ssize_t source_read(struct source *source, char *buffer, size_t size)
 {
     while (!source->recognised)
-        if (recognise(source) < 0)
-            return -1;
-    if (source->converting)
+        source_recognise(source);
+    if (source->error.size)
+        return -1;
+    if (source->encoding)
         return convert(source, buffer, size);
     if (source->held_size == 0)
         return read_some(source, buffer, size);
