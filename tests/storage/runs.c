@@ -12,7 +12,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 
 static uint64_t seed;
@@ -332,24 +331,32 @@ START_TEST(a_reader_starts_from_the_latest_manifest)
     OK(evb_close(writer));
 }
 
+static size_t mappings_of(const char *name)
+{
+    size_t count = 0;
+    FILE *maps = fopen("/proc/self/maps", "r");
+    REQUIRE(maps);
+    for (char line[1024]; fgets(line, sizeof line, maps);)
+        count += strstr(line, name) != NULL;
+    fclose(maps);
+    return count;
+}
+
 /* The thread that unmaps a large file must miss no window, or the disk space would stay in use. */
 START_TEST(a_large_file_is_unmapped_whole)
 {
     struct evb_mapping mapping = {0};
-    const uint8_t *windows[3];
-    unsigned char resident;
+    const uint8_t *bytes;
     int fd = open("sparse", O_RDWR | O_CREAT, 0600);
     REQUIRE(fd >= 0 && ftruncate(fd, INT64_C(3) << 30) == 0);
-    for (uint64_t i = 0; i < 3; i++) {
-        OK(evb_mapping_at(&mapping, fd, i << 30, &windows[i]));
-        REQUIRE(mincore((void *)windows[i], 1, &resident) == 0);
-    }
-    evb_mapping_clear(&mapping);
-    for (size_t i = 0; i < 3; i++)
-        while (mincore((void *)windows[i], 1, &resident) == 0)
-            usleep(1000);
-    ck_assert_int_eq(errno, ENOMEM);
+    for (uint64_t i = 0; i < 3; i++)
+        OK(evb_mapping_at(&mapping, fd, i << 30, &bytes));
     close(fd);
+    ck_assert_uint_eq(mappings_of("/sparse"), 3);
+    evb_mapping_clear(&mapping);
+    for (int tries = 0; tries < 20000 && mappings_of("/sparse"); tries++)
+        usleep(1000);
+    ck_assert_uint_eq(mappings_of("/sparse"), 0);
 }
 
 void add_tests(TCase *tests)
