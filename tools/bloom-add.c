@@ -76,7 +76,7 @@ int main(int argc, char **argv)
     /* A consumer that is killed may leave "/page1" of "/page12". */
     settings.input.rules.acks = ack;
 
-    writer_open(&settings, ack ? WRITER_OPENS_LATE : 0);
+    writer_open(&settings, ack ? WRITER_ACKS : WRITER_ADDS);
     struct batch batch;
     while (writer_next(&batch)) {
         if (batch.key_count == 0)

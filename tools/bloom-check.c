@@ -32,20 +32,15 @@ static const struct cli_tool tool = {
     "  $ echo https://example.org/ | bloom-check -q seen.bloom && echo seen\n",
     options};
 
+/* Without a refresh, a tool that waits would keep an image that a checkpoint has replaced, and the
+ * disk space with it. A failure can wait for the next query, which may never come. */
 enum { IDLE_REFRESH_MS = 1000 };
-
-/* A tool that waits would keep an image that a checkpoint has replaced, and the disk space with it.
- * A failure can wait for the next query, which may never come. */
-static void idle(evb_filter *filter)
-{
-    evb_refresh(filter);
-}
 
 static bool next_batch(evb_filter *filter, struct batch *batch)
 {
     enum feed_status status;
     while ((status = feed_next(batch, IDLE_REFRESH_MS)) == FEED_PAUSED)
-        idle(filter);
+        evb_refresh(filter);
     return status == FEED_BATCH;
 }
 
@@ -53,12 +48,12 @@ static void print_records(evb_filter *filter, const struct batch *batch, const u
                           bool invert)
 {
     unsigned wanted = invert ? 1 << OUTCOME_NO | 1 << OUTCOME_KEYLESS : 1 << OUTCOME_YES;
-    size_t selected = output_select(batch, outcomes, wanted | 1 << OUTCOME_HEADING);
-    for (struct sent sent; (sent = output_send(SIZE_MAX, false)).lines < selected;) {
-        if (sent.error)
-            output_fail(sent.error);
-        while (!output_ready(IDLE_REFRESH_MS))
-            idle(filter);
+    output_select(batch, outcomes, wanted | 1 << OUTCOME_HEADING);
+    for (int error; (error = output_send(SIZE_MAX, false)) || output_waiting();) {
+        if (error)
+            channel_fail(error);
+        if (!channel_await(IDLE_REFRESH_MS))
+            evb_refresh(filter);
     }
 }
 
@@ -87,7 +82,7 @@ int main(int argc, char **argv)
 
     feed_check(&settings.input, settings.location);
     evb_filter *filter = cli_open(settings.location, &settings.options);
-    output_open(0);
+    channel_open(0);
     feed_start(&settings.input, filter);
 
     uint64_t selected = 0, keys = 0;

@@ -1,6 +1,5 @@
 /* bloom-dedup: prints the lines whose keys are new, and marks each key once its line is read. */
 #include "tools/input/options.h"
-#include "tools/output/output.h"
 #include "tools/output/pace.h"
 #include "tools/output/writer.h"
 
@@ -30,8 +29,8 @@ static const struct cli_tool tool = {
     "Several processes can share a filter. A line that has no key is printed, and\n"
     "nothing is stored for it.\n"
     "\n"
-    "A key is added only once its line has been read from the pipe, or written to\n"
-    "anything else. Until then the line is in flight, and no writer prints it\n"
+    "A key is added only once its line has been read from a pipe or a socket, or\n"
+    "written to a file. Until then the line is in flight, and no writer prints it\n"
     "again. To mark only the work that the consumer has finished, use --ack.\n"
     "\n" HELP_INPUT "\n"
     "Options:\n"
@@ -56,8 +55,7 @@ static const struct cli_tool tool = {
 /* The outcomes that are printed. The question put to the filter is whether a key is new. */
 enum {
     PRINT_NEW = 1 << OUTCOME_YES | 1 << OUTCOME_KEYLESS | 1 << OUTCOME_HEADING,
-    PRINT_REPEATS = 1 << OUTCOME_NO | 1 << OUTCOME_HEADING,
-    PRINT_ALL = PRINT_NEW | PRINT_REPEATS
+    PRINT_REPEATS = 1 << OUTCOME_NO | 1 << OUTCOME_HEADING
 };
 
 enum {
@@ -80,21 +78,18 @@ static struct {
 static size_t stage(const struct batch *batch, uint8_t *results)
 {
     int result = evb_stage(writer_lock(), batch->digests, batch->key_count, results);
-    if (result == EVB_EFULL && unread_has_keys()) {
+    if (result == EVB_EFULL && output_has_keys()) {
         writer_await_reading();
         result = evb_stage(writer_lock(), batch->digests, batch->key_count, results);
     }
     return writer_check(result);
 }
 
-/* Adds or leases the keys that were found new for these lines, which are out, held back or about to
- * be finished. Returns whether the keys are to be added once their lines are read. */
-static bool claim(const struct batch *lines, const uint8_t *outcomes, bool finished)
+/* Leases or adds the keys that were found new for these lines. */
+static void take_keys(const struct batch *lines, const uint8_t *outcomes)
 {
     size_t passed = batch_tally(outcomes, lines->count, OUTCOME_YES);
-    bool when_read =
-        !dedup.ack_timeout && dedup.printed == PRINT_NEW && (output_is_paced() || !finished);
-    writer_check(when_read || dedup.ack_timeout
+    writer_check(channel.marks || dedup.ack_timeout
                      ? evb_lease_staged(dedup.filter, passed, dedup.ack_timeout)
                      : evb_add_staged(dedup.filter, passed));
     feed_count_passed(passed);
@@ -102,18 +97,6 @@ static bool claim(const struct batch *lines, const uint8_t *outcomes, bool finis
         evb_lease_counts leases = EVB_INIT(evb_lease_counts);
         writer_check(evb_count_leases(dedup.filter, lines->digests, lines->key_count, &leases));
         dedup.leased += leases.others;
-    }
-    return when_read;
-}
-
-/* Writes the selected lines up to the given one, with no lock while it waits. */
-static void finish(struct sent sent, size_t lines)
-{
-    while (sent.lines < lines) {
-        bool queues = output_is_shared();
-        (queues ? writer_rest : writer_await_output)();
-        if ((sent = output_send(lines - sent.lines, queues)).error)
-            writer_fail_output(sent.error);
     }
 }
 
@@ -126,27 +109,16 @@ static void print_lines(struct batch *batch)
     uint8_t outcomes[EVB_STAGE_MAX];
     struct batch tested = batch_head(batch, MIN(batch->count, TESTED_MIN + 2 * pace_window()));
     tested = batch_outcomes(&tested, stage(&tested, outcomes), outcomes);
-    size_t selected = output_select(&tested, outcomes, dedup.printed);
-    uint64_t start = output_bytes_written();
-    struct sent sent = output_send(selected ? pace_room() : 0, false);
-
-    bool all = !sent.error && output_is_shared(), one = !sent.error && sent.torn;
-    struct batch lines = batch_head(batch, all ? tested.count : sent.next + one);
-    struct batch out = batch_head(batch, sent.next);
-    bool when_read = claim(&lines, outcomes, lines.count == out.count);
-    bool follows = when_read || output_is_paced();
-    if (follows)
-        start = unread_add(&out, outcomes, dedup.printed, start, when_read);
-    if (sent.error)
-        writer_fail_output(sent.error);
-    batch_advance(batch, lines.count);
-    batch_advance(&lines, out.count);
-
-    finish(sent, all ? selected : sent.lines + one);
-    if (follows && lines.count)
-        unread_add(&lines, outcomes + out.count, dedup.printed, start, when_read);
-    else if (!all && sent.lines + one < selected)
-        writer_await_output();
+    output_select(&tested, outcomes, dedup.printed);
+    int error = output_waiting() ? output_send(pace_room(), false) : 0;
+    struct batch done =
+        batch_head(batch, channel.shared && !error ? tested.count : output_drop_waiting(!error));
+    take_keys(&done, outcomes);
+    writer_check_output(error);
+    writer_flush();
+    batch_advance(batch, done.count);
+    if (done.count < tested.count)
+        writer_await_room();
 }
 
 /* A key that expires while its line is in flight would pass again, had it been added at once. */
@@ -162,7 +134,7 @@ int main(int argc, char **argv)
 {
     cli_start(&tool);
     struct settings settings = SETTINGS_INIT;
-    unsigned paced = WRITER_PACED;
+    unsigned flags = CHANNEL_UNDER_LOCK | CHANNEL_PACED;
     bool ack = false;
     double ack_timeout = 0;
     for (int option; (option = next_own_option(argc, argv, &settings)) != -1;) {
@@ -171,7 +143,7 @@ int main(int argc, char **argv)
         else if (option == OPTION_ACK_TIMEOUT)
             ack_timeout = cli_seconds("--ack-timeout", optarg);
         else if (option == OPTION_NO_PACE)
-            paced = 0;
+            flags &= ~CHANNEL_PACED;
         else
             dedup.printed = PRINT_REPEATS;
     }
@@ -180,8 +152,13 @@ int main(int argc, char **argv)
     else if (ack_timeout > 0)
         cli_usage("--ack-timeout needs --ack");
     settings.input.rules.prints = settings.input.selects = true;
+    if (!ack && dedup.printed == PRINT_NEW)
+        flags |= CHANNEL_MARKS;
+    if (!ack && !(settings.options.flags & EVB_NO_SYNC))
+        flags |= CHANNEL_SYNCS;
 
-    dedup.filter = writer_open(&settings, paced | (ack ? WRITER_ONLY_LEASES : 0));
+    channel_open(settings.location ? flags : 0);
+    dedup.filter = writer_open(&settings, ack ? WRITER_AWAITS_ACKS : WRITER_ADDS);
     dedup.ack_timeout = ack ? timeout_ms(ack_timeout) : 0;
     dedup.counts_leased = settings.input.summary;
     struct batch batch;

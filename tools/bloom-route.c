@@ -3,6 +3,7 @@
  * Each output has a buffer, and no open or write ever blocks. So a consumer that is slow, or has
  * not opened its FIFO yet, holds up the others only once its buffer is full. */
 #include "tools/input/options.h"
+#include "tools/output/output.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -137,30 +138,28 @@ static void open_outputs(char *const *names, const struct input *input)
     }
 }
 
-/* The file that is standard output is left as the shell opened it, which may be to append. */
+/* The file that is standard output is left as the shell opened it, which may be to append. An empty
+ * file is left too: ext4 writes a file that was truncated to the disk as soon as it is closed. */
 static void truncate_files(void)
 {
     struct stat standard = {0};
     fstat(STDOUT_FILENO, &standard);
     for (struct output *output = route.outputs; output < route.outputs + route.count; output++)
         if (S_ISREG(output->status.st_mode) &&
-            (is_same(&output->status, &standard) ? dup2(STDOUT_FILENO, output->fd)
-                                                 : ftruncate(output->fd, 0)) < 0)
+            (is_same(&output->status, &standard)
+                 ? dup2(STDOUT_FILENO, output->fd) < 0
+                 : output->status.st_size > 0 && ftruncate(output->fd, 0) < 0))
             fail(output, errno);
 }
 
 /* ---- Buffering ---- */
 
-/* The copy of a usual line does not branch on its length. */
 static inline void append(struct output *output, const char *text, struct record record)
 {
     size_t needed = output->size + record.size + BLOCK_PADDING;
     if (needed > output->capacity && !make_room(&output->text, &output->capacity, needed, 1))
         cli_fail("out of memory");
-    if (record.size <= BLOCK_PADDING)
-        memcpy(output->text + output->size, text + record.start, BLOCK_PADDING);
-    else
-        memcpy(output->text + output->size, text + record.start, record.size);
+    output_copy(output->text + output->size, text, record);
     output->size += record.size;
 }
 

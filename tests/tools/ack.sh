@@ -193,6 +193,19 @@ test_lines_stay_in_flight_after_the_end_of_input_until_the_consumer_goes() {
     equal "$(bloom-dedup "$F" list)" "$(keys 2 3)"
 }
 
+test_lines_stay_in_flight_when_a_stage_in_the_middle_ends_first() {
+    keys 1 3 >list
+    mkfifo go
+    bloom-dedup --ack "$F" list | sort | { cat >sorted && cat go && head -n 2 sorted; } |
+        bloom-add --ack "$F" &
+    exec 3>go
+    sleep 0.3
+    equal "$(bloom-dedup "$F" list)" ''
+    exec 3>&-
+    wait
+    equal "$(bloom-dedup "$F" list)" "$(keys 3 3)"
+}
+
 test_the_tool_does_not_wait_for_a_consumer_that_others_still_feed() {
     { timeout 20 bloom-dedup --ack "$F" <<<a && bloom-dedup --ack "$F" <<<b; } | sort >printed
     equal "$(xargs <printed)" 'a b'

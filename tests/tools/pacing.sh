@@ -143,4 +143,44 @@ test_without_pacing_or_a_stored_filter_a_parent_can_wait_before_it_reads() {
     done
 }
 
+# on_socket TYPE BYTES COMMAND...: runs it with a socket pair for its output, as Node does. Copies so
+# many bytes from the other end, closes that end a little later, and exits as the command did.
+on_socket() {
+    # shellcheck disable=SC2016 # Perl's variables
+    perl -MSocket -e '
+        my ($type, $left) = splice @ARGV, 0, 2;
+        socketpair my $near, my $far, AF_UNIX, Socket->can($type)->(), 0 or die;
+        unless (fork) { open STDOUT, ">&", $near; exec "env", "--default-signal", @ARGV }
+        close $near;
+        while ($left && sysread $far, my $text, $left) { print $text; $left -= length $text }
+        select undef, undef, undef, 0.1;
+        close $far;
+        wait;
+        exit($? & 127 ? 128 + ($? & 127) : $? >> 8)' "$@"
+}
+
+test_a_line_is_marked_only_once_it_is_read_from_a_socket() {
+    keys 1 50000 >list
+    exits 141 on_socket SOCK_STREAM 0 bloom-dedup "$F" list
+    equal "$(count_marked)" 0
+    exits 141 on_socket SOCK_STREAM "$(keys 1 1 | wc -c)" bloom-dedup "$F" list
+    equal "$(bloom-check "$F" list)" "$(keys 1 1)"
+
+    exits 141 on_socket SOCK_STREAM 500003 bloom-dedup "$F" list
+    local count
+    count=$(count_marked)
+    holds "$count > 1 && $count <= 1 + $(wc -l <out)"
+    exits 0 on_socket SOCK_STREAM 5000000 bloom-dedup "$F" list
+    cmp out <(keys $((count + 1)) 50000)
+    equal "$(count_marked)" 50000
+}
+
+test_a_socket_that_cannot_tell_what_was_read_needs_an_option() {
+    refuses 'datagram socket.*--no-pace' on_socket SOCK_DGRAM 0 bloom-dedup "$F" <<<a
+    test ! -e "$F"
+    for option in --ack --no-pace; do
+        equal "$(on_socket SOCK_DGRAM 2 bloom-dedup $option "$F" <<<a)" a
+    done
+}
+
 run_tests

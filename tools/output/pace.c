@@ -1,7 +1,5 @@
 #include "tools/output/pace.h"
 
-#include "tools/output/output.h"
-
 #include <math.h>
 #include <poll.h>
 #include <sys/param.h>
@@ -28,12 +26,8 @@ enum {
 static struct {
     double lately; /* lines read, each weighed by how long ago */
     int64_t looked_at;
-
-    /* The last write. If it filled the window, the wait after it says something of the consumer. */
-    uint64_t written;
-    int64_t written_at;
-    bool filled;
-    int64_t waits[3]; /* how long the consumer was seen to take over it, and over the two before */
+    int64_t waiting_since; /* or 0 */
+    int64_t waits[3];      /* how long this wait is known to have lasted, and the two before */
 
     unsigned steady; /* waits in a row that were about as long as each other */
     int64_t shortest, longest;
@@ -46,40 +40,34 @@ static int64_t microseconds(void)
     return now.tv_sec * (int64_t)1000000 + now.tv_nsec / 1000;
 }
 
-static bool sets_limit(void)
-{
-    return output_is_paced() && !output_is_shared();
-}
-
 size_t pace_window(void)
 {
-    if (!sets_limit())
+    if (!channel.paced || channel.shared)
         return WINDOW_MAX;
     size_t by_speed = (size_t)(pace.lately * AHEAD / MEMORY);
     size_t by_rhythm = (size_t)1 << pace.steady / STEADY_WAITS;
     return MIN(MAX(by_speed, by_rhythm), WINDOW_MAX);
 }
 
-/* More is written when half is left, so that a consumer with no buffer does not run dry. */
-static bool window_is_full(void)
-{
-    return sets_limit() && unread_count() > pace_window() / 2;
-}
-
 void pace_look(void)
 {
-    size_t taken = unread_update();
+    size_t taken = output_look();
     int64_t now = microseconds();
     pace.lately = (pace.lately + (double)taken) * exp((double)(pace.looked_at - now) / MEMORY);
     pace.looked_at = now;
-    if (pace.written == output_bytes_written())
-        return;
-    pace.written = output_bytes_written();
-    pace.written_at = now;
-    pace.waits[2] = pace.waits[1];
-    pace.waits[1] = pace.waits[0];
-    pace.waits[0] = 0;
-    pace.filled = window_is_full();
+}
+
+void pace_start_clock(void)
+{
+    pace.looked_at = microseconds();
+}
+
+/* More is written when half is left, so that a consumer with no buffer does not run dry. */
+size_t pace_room(void)
+{
+    pace_look();
+    size_t window = pace_window(), unread = output_unread();
+    return !channel.paced || channel.shared ? SIZE_MAX : unread > window / 2 ? 0 : window - unread;
 }
 
 /* Some consumers take whatever there is and then pause, for a timer or a commit of their own.
@@ -99,30 +87,21 @@ static void follow_rhythm(int64_t wait)
     pace.shortest = pace.longest = wait;
 }
 
-size_t pace_room(void)
-{
-    if (!output_is_paced())
-        return SIZE_MAX;
-    pace_look();
-    return !sets_limit() ? SIZE_MAX : window_is_full() ? 0 : pace_window() - unread_count();
-}
-
-void pace_start_clock(void)
-{
-    pace.looked_at = microseconds();
-}
-
+/* `done` looks at the pipe. */
 static bool await(bool (*done)(void), int wait_ms)
 {
-    pace_look();
+    if (!pace.waiting_since) {
+        pace.waiting_since = microseconds();
+        pace.waits[2] = pace.waits[1];
+        pace.waits[1] = pace.waits[0];
+        pace.waits[0] = 0;
+    }
     /* The shorter of two, since one long wait may have been a pause between bursts. */
     int64_t usual = MIN(pace.waits[1], pace.waits[2]);
-    /* A fast consumer may only be waiting for a core, and a commit would cost more than the wait.
-     */
+    /* A fast consumer may only be waiting for a core, and a commit costs more than that wait. */
     int64_t moment = pace_window() == WINDOW_MAX ? AHEAD / 2 : usual < MOMENT ? MOMENT : 0;
-    int64_t end = pace.looked_at + MAX(wait_ms * (int64_t)1000, moment);
-    for (; !done(); pace_look()) {
-        pace.waits[0] = pace.looked_at - pace.written_at;
+    for (int64_t end = microseconds() + MAX(wait_ms * (int64_t)1000, moment); !done();) {
+        pace.waits[0] = pace.looked_at - pace.waiting_since;
         if (pace.looked_at >= end)
             return false;
         int64_t nap = MIN(MAX(MAX(pace.waits[0], usual) / NAP_SHARE, NAP_MIN), NAP_MAX);
@@ -131,30 +110,27 @@ static bool await(bool (*done)(void), int wait_ms)
         if (events != 0)
             return events > 0;
     }
+    /* Shorter waits are no hindrance: the window grows by speed in spite of them. */
+    if (pace.waits[0] > AHEAD / 2)
+        follow_rhythm(pace.looked_at - pace.waiting_since);
+    pace.waiting_since = 0;
     return true;
 }
 
 static bool has_room(void)
 {
-    return output_is_shared() || (!window_is_full() && output_fits());
+    return pace_room() && (channel.shared || channel_fits());
 }
 
 static bool is_empty(void)
 {
-    return unread_count() == 0;
+    pace_look();
+    return output_unread() == 0;
 }
 
 bool pace_await_room(int wait_ms)
 {
-    if (!output_is_paced())
-        return output_ready(wait_ms);
-    if (!await(has_room, wait_ms))
-        return false;
-    /* Shorter waits are no hindrance: the window grows by speed in spite of them. */
-    if (pace.filled && pace.waits[0] > AHEAD / 2)
-        follow_rhythm(pace.looked_at - pace.written_at);
-    pace.filled = false;
-    return true;
+    return channel.paced ? await(has_room, wait_ms) : channel_await(wait_ms);
 }
 
 bool pace_await_empty(int wait_ms)

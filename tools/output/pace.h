@@ -1,16 +1,16 @@
 /* How far ahead of its consumer a tool may write. Most consumers read all that the pipe holds, and
  * a line that has been read is marked, so it would die with the consumer. So the consumer gets
- * single lines at first, and then as many at a time as it has lately taken in about 10 ms. Nothing
- * here sets a limit unless the output is paced, or while other writers fill the same pipe. */
+ * single lines at first, and then as many at a time as it has lately taken in about 10 ms. There is
+ * no limit unless the output is paced, and none while other writers fill the same pipe. */
 #pragma once
 
-#include "tools/output/unread.h"
+#include "tools/output/output.h"
 
 /* The most lines that may be unread, from 1 to WINDOW_MAX. */
 enum { WINDOW_MAX = 1 << 14 }; /* so many URLs fill the largest pipe */
 size_t pace_window(void);
 
-/* How many lines may be written now. Pass those that are to unread_add(). */
+/* How many lines may be written now. */
 size_t pace_room(void);
 
 /* Finds what the consumer has read. */

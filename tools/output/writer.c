@@ -1,11 +1,10 @@
 #include "tools/output/writer.h"
 
 #include "tools/common/cli.h"
-#include "tools/output/output.h"
+#include "tools/output/acks.h"
 #include "tools/output/pace.h"
 
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <sys/param.h>
@@ -19,14 +18,13 @@ enum {
     COMMIT_MS = 60,
     TURN_LINES_MIN = 600 << 10,
     TURN_LINES_MAX = 2900 << 10,
-    /* A turn that another writer is waiting for lasts only so many pauses. That writer may be
-     * feeding a slow consumer, which gets one line a turn. */
-    AWAITED_TURN_PAUSES = 5,
+    AWAITED_TURN_PAUSES = 5, /* see is_in_the_way() */
+    QUEUE_SHARE = 4,
     /* Where each commit waits for the output to reach a disk, commits are fewer. */
     SYNCED_OUTPUT_PAUSE_MS = 20,
     SYNCED_OUTPUT_TURN_MS = 1000,
-    /* A filter that has grown by less than a few thousand keys in this time is at rest. Tidying it
-     * is in nobody's way, and at that pace it takes hours to need tidying again. */
+    /* A filter that has grown by less than a few thousand keys in this time is idle. Its upkeep
+     * is then in nobody's way, and at that pace is not needed again for hours. */
     IDLE_MS = 4000,
     IDLE_BYTES = 16 << 10,
     UPKEEP_MS = 1000,
@@ -35,17 +33,17 @@ enum {
      * after that are repeated by the next run. */
     GRACE_MS = 100,
     INSIST_MS = 1000,
-    SHARED_PIPE_MS = 1000,
-    LINGER_MS = 30000 /* see await_acknowledgements() */
+    SHARED_PIPE_MS = 1000
 };
 
 static volatile sig_atomic_t stop_signal;
 
 static struct {
     const struct settings *settings;
-    unsigned flags;
+    enum writer_role role;
     evb_filter *filter;
     bool commits_wait, locked;
+    int64_t queued; /* how long it waited for the lock */
     int64_t locked_at, committed_at;
     size_t turn_lines, turn_limit;
     int64_t upkeep_due, busy_at;
@@ -88,64 +86,83 @@ static void open_filter(void)
     writer.commits_wait = filter_info().commits_wait;
 }
 
-evb_filter *writer_open(const struct settings *settings, unsigned flags)
+evb_filter *writer_open(const struct settings *settings, enum writer_role role)
 {
     writer.settings = settings;
-    writer.flags = flags;
+    writer.role = role;
+    if (role != WRITER_ADDS)
+        acks_start(role == WRITER_ACKS);
     feed_check(&settings->input, settings->location);
-    if (!(flags & WRITER_OPENS_LATE))
+    if (role != WRITER_ACKS)
         open_filter();
-    bool syncs = !(settings->options.flags & EVB_NO_SYNC) && !(flags & WRITER_ONLY_LEASES);
-    unsigned if_stored =
-        OUTPUT_UNDER_LOCK | (flags & WRITER_PACED ? OUTPUT_PACED : 0) | (syncs ? OUTPUT_SYNC : 0);
-    if (settings->input.rules.prints)
-        output_open(settings->location ? if_stored : 0);
     catch_signals();
     feed_start(&settings->input, writer.filter);
     return writer.filter;
 }
 
+/* ---- Turns ---- */
+
 static int begin(void)
 {
+    int64_t asked_at = cli_now();
     pace_look();
     int result = evb_begin(writer.filter);
     pace_start_clock();
     /* Meanwhile the consumer may have read a line, and removed its key to have it again. Unless the
      * first line is seen to now, reading it would end the second one's lease. */
     pace_look();
-    if (result < 0 || writer.locked)
-        return result;
-    writer.locked = true;
+    writer.locked = result == 0;
     writer.locked_at = cli_now();
+    writer.queued = writer.locked_at - asked_at;
     writer.turn_lines = 0;
-    return 0;
+    return result;
 }
 
-/* Returns what evb_sync_when_due() does. */
+/* Returns in how many milliseconds a sync is due, or 0. */
 static int commit(void)
 {
-    output_settle();
-    if (!writer.locked)
-        return writer.filter ? cli_check(evb_sync_when_due(writer.filter)) : 0;
+    channel_settle();
     pace_look();
     int64_t start = cli_now();
-    int sync_in = cli_check(evb_sync_when_due(writer.filter));
+    int sync_in = writer.filter ? cli_check(evb_sync_when_due(writer.filter)) : 0;
     pace_start_clock();
+    if (writer.locked) {
+        writer.committed_at = cli_now();
+        size_t lines = writer.turn_lines * COMMIT_MS / (size_t)MAX(writer.committed_at - start, 1);
+        writer.turn_limit = MIN(MAX(lines, TURN_LINES_MIN), TURN_LINES_MAX);
+    }
     writer.locked = false;
-    writer.committed_at = cli_now();
-    size_t lines = writer.turn_lines * COMMIT_MS / (size_t)MAX(writer.committed_at - start, 1);
-    writer.turn_limit = MIN(MAX(lines, TURN_LINES_MIN), TURN_LINES_MAX);
     return sync_in;
 }
 
-/* ---- Marking what has been read ---- */
+static int pause_ms(void)
+{
+    return channel.syncs ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
+}
 
-/* One stop may bring two signals at once, as timeout(1) sends to the tool and to its group. A later
- * one means that the user will not wait for the lock. */
+/* Whether the turn has lasted so long, and should end for another writer's sake. That writer may be
+ * feeding a slow consumer, which gets one line a turn. But each turn begins by replaying the turns
+ * of all the others, so in a long queue turns are longer, and there are fewer rounds. */
+static bool is_in_the_way(int64_t least_ms)
+{
+    return cli_now() - writer.locked_at >= MAX(least_ms, writer.queued / QUEUE_SHARE) &&
+           evb_is_awaited(writer.filter) > 0;
+}
+
+static bool turn_is_over(void)
+{
+    return writer.turn_lines >= writer.turn_limit ||
+           cli_now() - writer.locked_at >= (channel.syncs ? SYNCED_OUTPUT_TURN_MS : TURN_MS) ||
+           is_in_the_way(AWAITED_TURN_PAUSES * (int64_t)pause_ms());
+}
+
+/* Adds the keys of the lines that have been read. One stop may bring two signals at once, as
+ * timeout(1) sends to the tool and to its group. A later signal means that the user will not wait
+ * for the lock. */
 static int add_read(void)
 {
     const evb_digest *digests;
-    size_t count = unread_take_read(&digests);
+    size_t count = output_take_keys(&digests);
     int result = 0;
     for (int64_t stopped_at = 0; count && !writer.locked && (result = begin()) == -EINTR;) {
         if (stop_signal && !stopped_at)
@@ -156,23 +173,18 @@ static int add_read(void)
     return result < 0 ? result : evb_add_leased(writer.filter, digests, count);
 }
 
-/* The leases of the other lines end with the process. */
-static int add_read_at_last(void)
-{
-    output_settle();
-    if (!unread_has_keys())
-        return 0;
-    pace_await_empty(GRACE_MS);
-    return add_read();
-}
-
 /* ---- Ending early ---- */
 
-static void wind_up(void)
+/* Saves what was done. The leases of unread lines end with the process. */
+static int wind_up(void)
 {
-    cli_check(add_read_at_last());
-    if (commit() > 0)
-        cli_check(evb_sync(writer.filter));
+    channel_settle();
+    if (!writer.filter)
+        return 0;
+    if (output_has_keys())
+        pace_await_empty(GRACE_MS);
+    int added = add_read(), result = evb_sync_when_due(writer.filter);
+    return added < 0 ? added : result > 0 ? evb_sync(writer.filter) : result;
 }
 
 /* The filter stays open, as the feed may still be hashing for it. */
@@ -180,46 +192,41 @@ static void obey_signal(void)
 {
     if (!stop_signal)
         return;
-    wind_up();
+    cli_check(wind_up());
     cli_progress_clear();
     signal(stop_signal, SIG_DFL);
     raise(stop_signal);
     _Exit(128 + stop_signal); /* a container's first process cannot signal itself dead */
 }
 
-void writer_fail_output(int error)
+void writer_check_output(int error)
 {
-    obey_signal();
-    wind_up();
-    output_fail(error);
-}
-
-/* Ends as a write to the pipe would have. */
-static _Noreturn void fail_for_want_of_a_reader(void)
-{
-    raise(SIGPIPE);
-    writer_fail_output(EPIPE);
-}
-
-static void fail_if_lines_are_stranded(void)
-{
-    if (unread_count() == 0 || !output_is_deserted())
+    if (!error)
         return;
-    unread_update();
-    if (unread_count() > 0)
-        fail_for_want_of_a_reader();
+    obey_signal();
+    cli_check(wind_up());
+    channel_fail(error);
+}
+
+/* If the consumer has gone and left lines unread, or there are more, ends as a write would have. */
+static void check_consumer(bool has_more)
+{
+    if ((!has_more && !output_unread()) || !channel_is_deserted())
+        return;
+    pace_look();
+    if (has_more || output_unread()) {
+        raise(SIGPIPE);
+        writer_check_output(EPIPE);
+    }
 }
 
 int writer_check(int result)
 {
     if (result >= 0)
         return result;
-    /* One line is enough: if the commit fails too, the lines are only repeated by the next run. */
     bool full_in_memory = result == EVB_EFULL && !writer.settings->location;
     cli_note_library(result, full_in_memory ? "raise --capacity, or leave out --variant" : NULL);
-    add_read_at_last();
-    if (evb_sync_when_due(writer.filter) > 0)
-        evb_sync(writer.filter);
+    wind_up(); /* if this fails too, the lines are only repeated by the next run */
     exit(EXIT_TROUBLE);
 }
 
@@ -249,31 +256,20 @@ static void keep_up(int64_t now)
     }
 }
 
-/* Lets go of the lock, and returns how long the caller may wait before it calls again. */
-static int rest(void)
+/* Ends the turn before a wait, and returns how long the caller may wait before it calls again. */
+static int yield(void)
 {
     obey_signal();
-    fail_if_lines_are_stranded();
-    if (unread_has_keys()) {
-        pace_look();
+    check_consumer(false);
+    pace_look();
+    if (output_has_keys())
         writer_check(add_read());
-    }
     int sync_in = commit();
     int64_t now = cli_now();
     if (now >= writer.upkeep_due)
         keep_up(now);
-    int64_t due = sync_in ? MIN(now + sync_in, writer.upkeep_due) : writer.upkeep_due;
-    return (int)MIN(due - now, unread_has_keys() ? LOOK_MS : UPKEEP_MS);
-}
-
-void writer_rest(void)
-{
-    rest();
-}
-
-static int pause_ms(void)
-{
-    return output_syncs() ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
+    return (int)MIN(writer.upkeep_due - now,
+                    MIN(sync_in ? sync_in : UPKEEP_MS, output_has_keys() ? LOOK_MS : UPKEEP_MS));
 }
 
 /* Whether to keep the lock through one more pause. In LMDB a commit costs a sync, so a trickle of
@@ -290,10 +286,10 @@ bool writer_next(struct batch *batch)
     obey_signal();
     enum feed_status status = feed_next(batch, 0);
     /* Under --ack, the writer that waits for the lock may be the source of this one's input. */
-    if (status == FEED_PAUSED && !(writer.locked && evb_is_awaited(writer.filter) > 0))
+    if (status == FEED_PAUSED && !(writer.locked && is_in_the_way(0)))
         status = feed_next(batch, pause_ms());
     while (status == FEED_PAUSED)
-        status = feed_next(batch, may_linger() ? pause_ms() : rest());
+        status = feed_next(batch, may_linger() ? pause_ms() : yield());
     writer.turn_lines += status == FEED_BATCH ? batch->count : 0;
     return status == FEED_BATCH;
 }
@@ -302,24 +298,27 @@ static void await_consumer(bool (*ready)(int wait_ms))
 {
     obey_signal();
     /* Under --ack the consumer may be waiting for the lock, and there is nothing to commit. */
-    int wait_ms = writer.flags & WRITER_ONLY_LEASES ? rest() : 0;
+    int wait_ms = writer.role == WRITER_AWAITS_ACKS ? yield() : 0;
     while (!ready(wait_ms))
-        wait_ms = may_linger() ? PAUSE_MS : rest();
+        wait_ms = may_linger() ? PAUSE_MS : yield();
 }
 
-void writer_await_output(void)
+void writer_await_room(void)
 {
     await_consumer(pace_await_room);
-    if (output_is_deserted())
-        fail_for_want_of_a_reader();
+    check_consumer(true);
 }
 
-static bool turn_is_over(void)
+void writer_flush(void)
 {
-    int64_t held = cli_now() - writer.locked_at;
-    return writer.turn_lines >= writer.turn_limit ||
-           held >= (output_syncs() ? SYNCED_OUTPUT_TURN_MS : TURN_MS) ||
-           (held >= AWAITED_TURN_PAUSES * (int64_t)pause_ms() && evb_is_awaited(writer.filter) > 0);
+    while (output_waiting()) {
+        bool queues = channel.shared;
+        if (queues)
+            yield();
+        else
+            writer_await_room();
+        writer_check_output(output_send(SIZE_MAX, queues));
+    }
 }
 
 evb_filter *writer_lock(void)
@@ -330,7 +329,7 @@ evb_filter *writer_lock(void)
         feed_set_filter(writer.filter);
     }
     if (writer.locked && turn_is_over())
-        rest();
+        yield();
     int result = 0;
     while (!writer.locked && (result = begin()) == -EINTR)
         obey_signal();
@@ -346,56 +345,35 @@ static bool is_read_or_hidden(int wait_ms)
     static int64_t shared_at;
     if (pace_await_empty(MIN(wait_ms, LOOK_MS)))
         return true;
-    if (!output_is_shared() || !shared_at)
+    if (!channel.shared || !shared_at)
         shared_at = cli_now();
     return cli_now() - shared_at >= SHARED_PIPE_MS;
 }
 
 void writer_await_reading(void)
 {
-    if (unread_count() > 0)
+    if (output_unread() > 0)
         await_consumer(is_read_or_hidden);
-    fail_if_lines_are_stranded();
-}
-
-/* Leases end with the process, and other workers would then fetch the lines that the consumer is
- * still busy with. So the tool ends the consumer's input, and stays until the consumer has gone. It
- * gives up when acknowledgements have stopped, as the consumer may be waiting for it to exit. */
-static void await_acknowledgements(void)
-{
-    commit();
-    if (!output_close())
-        return;
-    uint64_t left = UINT64_MAX;
-    for (int64_t start = cli_now(), last = start; !stop_signal && !output_is_deserted();) {
-        evb_lease_counts leases = EVB_INIT(evb_lease_counts);
-        cli_check(evb_count_leases(writer.filter, NULL, 0, &leases));
-        int64_t now = cli_now();
-        last = leases.own < left ? now : last;
-        left = leases.own;
-        if (left == 0 || now - last >= LINGER_MS)
-            break;
-        poll(NULL, 0, (int)MIN((now - start) / 8 + 1, GRACE_MS));
-    }
+    check_consumer(false);
 }
 
 void writer_close(void)
 {
     writer_await_reading();
-    if (unread_has_keys())
+    if (output_has_keys())
         writer_lock();
-    size_t count = unread_count();
-    if (count && unread_has_keys())
+    size_t count = output_unread();
+    if (count && output_has_keys())
         cli_note("%zu line%s not marked, as other writers keep the pipe too full to tell what has "
                  "been read; the next run may repeat %s",
                  count, count == 1 ? " is" : "s are", count == 1 ? "it" : "them");
-    if (writer.flags & WRITER_ONLY_LEASES && output_is_paced())
-        await_acknowledgements();
-    output_settle();
+    if (writer.role == WRITER_AWAITS_ACKS && channel.paced) {
+        commit();
+        acks_await(writer.filter, &stop_signal);
+    }
+    channel_settle();
     cli_check(evb_close(writer.filter));
     writer.filter = NULL;
-    writer.locked = false;
-    unread_forget();
     obey_signal();
     feed_finish();
 }
