@@ -28,8 +28,6 @@ int evb_lock(evb_filter *filter, bool wait)
         if (result < 0)
             store->ops->unlock(store);
         TRY(result);
-        if (writing->past == EVB_NEVER_LOCKED)
-            store->ops->sweep(store);
         evb_leases_begin_turn(filter);
     }
     *writing = (struct evb_writing){EVB_LOCKED, .past = MAX(writing->past, EVB_HAS_LOCKED)};

@@ -64,8 +64,8 @@ static int publish(struct evb_store *store, struct evb_header *header, const voi
     char pages[EVB_TABLE_OFFSET] = {0};
     memcpy(pages, header, sizeof *header);
     evb_slots_fill(pages + EVB_PAGE, header->nonce, sync ? header->image_bytes : 0);
-    TRY(store->ops->draft_write(store, 0, pages, sizeof pages));
-    TRY(store->ops->draft_write(store, evb_table_offset(header), table, header->table_bytes));
+    TRY(evb_store_put_draft(store, 0, pages, sizeof pages));
+    TRY(evb_store_put_draft(store, evb_table_offset(header), table, header->table_bytes));
     return store->ops->publish(store, header->image_bytes, sync);
 }
 

@@ -53,19 +53,14 @@ static int draft(struct evb_store *store, uint64_t size, bool replace)
     return self(store)->bytes ? 0 : evb_no_memory();
 }
 
-static int draft_write(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
-{
-    if (offset + size > self(store)->size)
-        TRY(resize(self(store), offset + size));
-    memcpy(self(store)->bytes + offset, bytes, size);
-    return 0;
-}
-
 static int put(struct evb_store *store, bool to_draft, uint64_t offset, const void *bytes,
                size_t size)
 {
     (void)to_draft;
-    return draft_write(store, offset, bytes, size);
+    if (offset + size > self(store)->size)
+        TRY(resize(self(store), offset + size));
+    memcpy(self(store)->bytes + offset, bytes, size);
+    return 0;
 }
 
 static int publish(struct evb_store *store, uint64_t size, bool sync)
@@ -87,8 +82,7 @@ struct evb_memory_store evb_memory_store(const void *bytes, size_t size)
                                              .view = view,
                                              .put = put,
                                              .draft = draft,
-                                             .draft_write = draft_write,
                                              .publish = publish,
                                              .discard = discard};
-    return (struct evb_memory_store){{.ops = &ops}, (char *)bytes, size};
+    return (struct evb_memory_store){{.ops = &ops, .fd = -1}, (char *)bytes, size};
 }

@@ -95,15 +95,28 @@ int evb_sync_name(const char *path)
     return result;
 }
 
+int evb_read_proc(const char *path, char *text, size_t size)
+{
+    memset(text, 0, size);
+    int fd = evb_open_file(path, O_RDONLY, 0);
+    if (fd < 0)
+        return errno == ENOENT ? 0 : evb_fail_errno("read /proc");
+    int result = read(fd, text, size - 1) < 0 ? evb_fail_errno("read /proc") : 0;
+    close(fd);
+    return result;
+}
+
+int evb_describe_fd(int fd, char *text, size_t size)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
+    return evb_read_proc(path, text, size);
+}
+
 int evb_mount_of(int fd)
 {
-    char path[64], text[256] = ""; /* the id is on the third short line */
-    snprintf(path, sizeof path, "/proc/thread-self/fdinfo/%d", fd);
-    int info = open(path, O_RDONLY | O_CLOEXEC);
-    if (info < 0)
-        return -1;
-    const char *line = read(info, text, sizeof text - 1) > 0 ? strstr(text, "mnt_id:") : NULL;
-    close(info);
+    char text[256]; /* the id is on the third short line */
+    const char *line = evb_describe_fd(fd, text, sizeof text) == 0 ? strstr(text, "mnt_id:") : NULL;
     return line ? (int)strtol(line + strlen("mnt_id:"), NULL, 10) : -1;
 }
 
@@ -171,7 +184,6 @@ int64_t evb_uptime(void)
     return now.tv_sec * INT64_C(1000) + now.tv_nsec / 1000000;
 }
 
-/* A waiter holds the turnstile, so a busy writer that unlocks and locks again goes behind it. */
 int evb_lock_take(struct evb_lock *lock, const char *path, bool wait)
 {
     if (lock->fd < 0 || lock->forks != forks) {

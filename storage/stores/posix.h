@@ -1,4 +1,4 @@
-/* What both stores need of files: descriptors, durable names, and locks. */
+/* What stores need of the system: descriptors, durable names, and locks. */
 #pragma once
 
 #include <fcntl.h>
@@ -17,7 +17,8 @@ int evb_open_file(const char *path, int flags, mode_t mode);
 ssize_t evb_read_file(int fd, uint64_t offset, void *bytes, size_t size);
 int evb_write_file(int fd, uint64_t offset, const void *bytes, size_t size);
 
-/* For files that others open: holds whichever of those descriptors are free, until released. */
+/* The same care for files that a library opens: occupies whichever of descriptors 0, 1 and 2 are
+ * free, until released. */
 struct evb_stdio_hold {
     int fds[3];
     int count;
@@ -31,6 +32,10 @@ int evb_rename_new(const char *from, const char *to);
 /* Makes the name of a file or folder durable. The path is absolute. */
 int evb_sync_name(const char *path);
 
+/* The start of a file in /proc, as a string, which is empty if there is no such file. */
+int evb_read_proc(const char *path, char *text, size_t size);
+/* The same for what Linux says of an open file: its mount, and the locks taken through it. */
+int evb_describe_fd(int fd, char *text, size_t size);
 /* The id of the mount that an open file is on, or -1 if there is no /proc to tell. Unlike st_dev,
  * it tells a bind mount from its source. */
 int evb_mount_of(int fd);
@@ -59,7 +64,8 @@ unsigned evb_fork_depth(void);
 int64_t evb_uptime(void);
 
 /* A writer lock. It has a descriptor of its own, renewed after a fork, so that no mapping and no
- * child can keep it held when its owner dies. */
+ * child can keep it held when its owner dies. A writer that has to wait holds a second byte, the
+ * turnstile. So a busy writer that unlocks and locks again goes behind the one that waited. */
 struct evb_lock {
     off_t byte; /* even: the next byte is the turnstile */
     int fd;     /* -1 if none */
@@ -72,9 +78,9 @@ struct evb_lock {
 int evb_lock_take(struct evb_lock *lock, const char *path, bool wait);
 /* 1 if it is held, and another writer is at the turnstile. */
 int evb_lock_is_awaited(const struct evb_lock *lock);
-/* Tells other writers, for the next minute at least, that this one is rewriting the filter. Returns
- * false if another has told them so. It lapses, so that a writer that has gone quiet half way
- * holds up no other for long. */
+/* Tells other writers that this one is rewriting the filter, or returns false if another writer has
+ * said so. The notice lapses after a minute or two unless it is repeated, so that a writer that
+ * goes idle half way through does not keep the others from rewriting. */
 bool evb_lock_announce_rewrite(const struct evb_lock *lock);
 void evb_lock_end_rewrite(const struct evb_lock *lock);
 void evb_lock_release(struct evb_lock *lock);

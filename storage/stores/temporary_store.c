@@ -1,50 +1,19 @@
 /* A file with no name, for runs that only one handle sees. It vanishes with the process. */
-#include "storage/stores/mapping.h"
 #include "storage/stores/posix.h"
 #include "storage/stores/store.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-struct temporary_store {
-    struct evb_store store;
-    int fd;
-};
-
-static int fd_of(struct evb_store *store)
-{
-    return ((struct temporary_store *)store)->fd;
-}
-
-static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, size_t size)
-{
-    return evb_read_file(fd_of(store), offset, bytes, size);
-}
-
-static int view(struct evb_store *store, struct evb_mapping *mapping, uint64_t offset, size_t size,
-                const uint8_t **bytes)
-{
-    (void)size;
-    return evb_mapping_at(mapping, fd_of(store), offset, bytes);
-}
-
 static int put(struct evb_store *store, bool draft, uint64_t offset, const void *bytes, size_t size)
 {
     (void)draft;
-    int result = evb_write_file(fd_of(store), offset, bytes, size);
+    int result = evb_write_file(store->fd, offset, bytes, size);
     return result < 0 ? evb_fail(result, "cannot write a temporary file: %s", strerror(-result))
                       : 0;
-}
-
-static void close_store(struct evb_store *store, bool inherited)
-{
-    (void)inherited;
-    close(fd_of(store));
-    free(store);
 }
 
 /* Not every file system has O_TMPFILE. */
@@ -66,7 +35,7 @@ static int open_unnamed(const char *folder)
 int evb_temporary_store(const struct evb_store *beside, struct evb_store **store)
 {
     static const struct evb_store_ops ops = {
-        .read = read_at, .view = view, .put = put, .close = close_store};
+        .read = evb_store_read_fd, .view = evb_store_view_fd, .put = put, .close = evb_store_free};
     char own[PATH_MAX];
     snprintf(own, sizeof own, "%s", beside->path ? beside->path : "");
     const char *folders[] = {*own ? dirname(own) : NULL, getenv("TMPDIR"), "/tmp", "/dev/shm"};
@@ -75,12 +44,10 @@ int evb_temporary_store(const struct evb_store *beside, struct evb_store **store
         fd = folders[i] && *folders[i] ? open_unnamed(folders[i]) : -1;
     if (fd < 0)
         return evb_fail_errno("make a temporary file beside the filter, or in TMPDIR");
-    struct temporary_store *made = malloc(sizeof *made);
-    if (!made) {
+    if (!(*store = malloc(sizeof **store))) {
         close(fd);
         return evb_no_memory();
     }
-    *made = (struct temporary_store){{.ops = &ops}, fd};
-    *store = &made->store;
+    **store = (struct evb_store){.ops = &ops, .fd = fd};
     return 0;
 }

@@ -173,7 +173,7 @@ START_TEST(reading_a_large_filter_leaves_little_of_it_resident)
     OK(evb_store_open(LOCATION, EVB_TO_CREATE, &store));
     OK(store->ops->draft(store, PIECES * sizeof piece, false));
     for (piece[0] = 0; piece[0] < PIECES; piece[0]++)
-        OK(store->ops->draft_write(store, piece[0] * sizeof piece, piece, sizeof piece));
+        OK(evb_store_put_draft(store, piece[0] * sizeof piece, piece, sizeof piece));
     OK(store->ops->publish(store, PIECES * sizeof piece, false));
     uint64_t before = resident_bytes("RssFile:");
     for (uint64_t i = 0; i < 2 * (uint64_t)PIECES; i++) {

@@ -75,8 +75,7 @@ static int write_chunks(struct evb_output *output, struct evb_place place, uint6
             continue;
         uint64_t filled = end - start - (checksum ? 0 : size);
         if (filled)
-            TRY(output->store->ops->draft_write(output->store, offset + start, bytes + start,
-                                                filled));
+            TRY(evb_store_put_draft(output->store, offset + start, bytes + start, filled));
         start = end;
     }
     return 0;

@@ -1,11 +1,11 @@
+/* An ACL is handled as the attribute that holds it, like the file's other attributes. libacl would
+ * take as many lines, and knows nothing of the ACLs of NFS. */
 #include "storage/stores/file/access.h"
 
 #include "core/error.h"
+#include "storage/stores/posix.h"
 
-#include <fcntl.h>
 #include <stdlib.h>
-#include <string.h>
-#include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -35,7 +35,7 @@ struct acl {
 struct copy {
     int from, to;
     char names[ATTRIBUTE_MAX], wanted[ATTRIBUTE_MAX], present[ATTRIBUTE_MAX];
-    struct acl acl;
+    struct acl acl; /* of `from` */
 };
 
 /* ---- Extended attributes ---- */
@@ -55,8 +55,8 @@ static int read_attribute(int fd, const char *name, void *value)
     return errno == ENODATA || errno == ENOTSUP ? -ENODATA : fail_on("read its attribute", name);
 }
 
-/* One that is right already is left alone: SELinux labels each new file, and may refuse to let us
- * set even the same label. */
+/* An attribute that is right already is left alone: SELinux labels each new file, and may refuse to
+ * let us set even the same label. */
 static int copy_attribute(struct copy *copy, const char *name)
 {
     int wanted = read_attribute(copy->from, name, copy->wanted);
@@ -149,8 +149,9 @@ static int read_rights(int fd, mode_t mode, struct acl *acl)
     return 0;
 }
 
-/* Members of a group that the ACL did not name had the rights of others, and keep them. But one who
- * is also in a group with fewer rights than others would gain by that. */
+/* The new file belongs to group `made`, so the ACL must name the `old` group. Unless it names
+ * `made` already, that group's members had the rights of others, and get those. But if some group
+ * has fewer rights than others, a member of both would gain, and no ACL can prevent it. */
 static int change_group(struct acl *acl, gid_t old, gid_t made)
 {
     const struct entry *named = find(acl, GROUP, made);
@@ -167,11 +168,11 @@ static int change_group(struct acl *acl, gid_t old, gid_t made)
     return 0;
 }
 
-static int hand_over(struct copy *copy, const char *path, const struct stat *old,
-                     const struct stat *made)
+/* Gives the new file an ACL that grants the old owner and group what they had. */
+static int grant_by_acl(struct copy *copy, const char *path, const struct stat *old,
+                        const struct stat *made)
 {
     struct acl *acl = &copy->acl;
-    TRY(read_rights(copy->from, old->st_mode, acl));
     if (made->st_gid != old->st_gid)
         TRY(change_group(acl, old->st_gid, made->st_gid));
     if (made->st_uid != old->st_uid) {
@@ -191,15 +192,14 @@ static int hand_over(struct copy *copy, const char *path, const struct stat *old
 }
 
 /* If everyone has the same rights, it does not matter who the owner is. */
-static bool treats_all_alike(struct copy *copy, mode_t mode)
+static bool treats_all_alike(const struct acl *acl, mode_t mode)
 {
-    return (mode & 0777) == (mode & 7) * 0111 &&
-           read_attribute(copy->from, ACL_NAME, copy->wanted) == -ENODATA;
+    return (mode & 0777) == (mode & 7) * 0111 && acl->count == 3; /* so it names nobody */
 }
 
 /* ---- Users and groups that a user namespace does not map ---- */
 
-/* Linux grants O_NOATIME on just these terms. */
+/* Linux allows O_NOATIME only to the owner, and to whoever has power over the owner. */
 bool evb_acts_as_owner(const char *path)
 {
     int fd = open(path, O_RDONLY | O_NOATIME | O_NONBLOCK | O_CLOEXEC);
@@ -211,15 +211,11 @@ bool evb_acts_as_owner(const char *path)
 /* The last number on the first line of a file in /proc. */
 static unsigned long read_number(const char *path, unsigned long otherwise)
 {
-    char text[64] = "";
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0)
-        return otherwise;
-    ssize_t size = read(fd, text, sizeof text - 1);
-    close(fd);
+    char text[64];
+    evb_read_proc(path, text, sizeof text);
     text[strcspn(text, "\n")] = '\0';
     const char *space = strrchr(text, ' ');
-    return size > 0 ? strtoul(space ? space : text, NULL, 10) : otherwise;
+    return *text ? strtoul(space ? space : text, NULL, 10) : otherwise;
 }
 
 /* stat() shows every unmapped ID as the overflow ID, which a rootless container also gives to its
@@ -238,11 +234,9 @@ static int refuse_unmapped(const char *whom)
 
 /* An unmapped owner or group can neither be given the new file nor be named in its ACL. If nobody's
  * access depends on it, the new file keeps its own: `wanted` is changed to say so. */
-static int replace_unmapped(struct copy *copy, const char *path, struct stat *wanted,
+static int replace_unmapped(const struct acl *acl, const char *path, struct stat *wanted,
                             const struct stat *made)
 {
-    struct acl *acl = &copy->acl;
-    TRY(read_rights(copy->from, wanted->st_mode, acl));
     bool groups_matter = false;
     for (const struct entry *entry = acl->entries; entry < acl->entries + acl->count; entry++) {
         if (entry->tag & (USER | GROUP) && entry->id == (uint32_t)NO_ID)
@@ -252,7 +246,7 @@ static int replace_unmapped(struct copy *copy, const char *path, struct stat *wa
     }
     if (may_be_unmapped(wanted->st_uid, "/proc/sys/kernel/overflowuid", "/proc/self/uid_map") &&
         !evb_acts_as_owner(path)) {
-        if (!treats_all_alike(copy, wanted->st_mode))
+        if (!treats_all_alike(acl, wanted->st_mode))
             return refuse_unmapped("its owner");
         wanted->st_uid = made->st_uid;
         wanted->st_mode &= ~S_ISUID;
@@ -275,7 +269,8 @@ static int copy_access(struct copy *copy, const char *path)
     struct stat old, made;
     if (fstat(copy->from, &old) < 0 || fstat(copy->to, &made) < 0)
         return evb_fail_errno("read its owner and mode");
-    TRY(replace_unmapped(copy, path, &old, &made));
+    TRY(read_rights(copy->from, old.st_mode, &copy->acl));
+    TRY(replace_unmapped(&copy->acl, path, &old, &made));
     /* A file system with one mode for all files, such as FAT, refuses. The end checks the mode. */
     if (fchmod(copy->to, S_IRUSR | S_IWUSR) < 0 && errno != EPERM && errno != ENOTSUP)
         return evb_fail_errno("make a new file private");
@@ -286,8 +281,8 @@ static int copy_access(struct copy *copy, const char *path)
         return evb_fail_errno("give a new file the same owner");
 
     bool same_owners = made.st_uid == old.st_uid && made.st_gid == old.st_gid;
-    if (!same_owners && !treats_all_alike(copy, old.st_mode))
-        return hand_over(copy, path, &old, &made);
+    if (!same_owners && !treats_all_alike(&copy->acl, old.st_mode))
+        return grant_by_acl(copy, path, &old, &made);
     TRY(copy_attributes(copy, true));
     /* The set-user-ID and set-group-ID bits would lend out the rights of the new owners. */
     mode_t mode = old.st_mode & (same_owners ? 07777 : 0777);

@@ -1,18 +1,14 @@
 /* A filter in a file of its own. A draft is a second file beside it, renamed into place. */
 #include "storage/stores/file/access.h"
 #include "storage/stores/file/tail.h"
-#include "storage/stores/mapping.h"
 #include "storage/stores/posix.h"
 #include "storage/stores/store.h"
 
-#include <fcntl.h>
 #include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
@@ -21,18 +17,19 @@ enum { WRITER_BYTE = 0, DRAFTER_BYTE = 2, LARGE_WRITE = 1 << 20, CACHED_JOURNAL 
 enum { OVERLAY_MAGIC = 0x794c7630 };
 
 struct file_store {
-    struct evb_store store; /* its identity is the path, with symbolic links resolved */
+    struct evb_store store;
+    char path[PATH_MAX]; /* with symbolic links resolved */
     /* A draft has the usual name or, if another user's is in the way, one with this user's id. */
-    char *usual_draft, *spare_draft;
+    char usual_draft[PATH_MAX + 32], spare_draft[PATH_MAX + 32];
     const char *draft_path; /* whichever is in use */
     struct evb_lock lock;
     struct evb_tail tail;
-    int fd, draft_fd;
-    struct stat status; /* of fd, when it was opened */
+    int draft_fd;
+    struct stat status; /* of store.fd, when it was opened */
     bool writable, replacing;
     bool locked, waits; /* as lock() was told: follow() does the same for the next file */
-    bool name_synced;
-    bool maybe_lower; /* fd may be of an overlay's lower layer: see reopen() */
+    bool name_synced, swept;
+    bool maybe_lower; /* store.fd may be of an overlay's lower layer: see reopen() */
     off_t size_before_open;
     uint64_t cached; /* start of the large appends that are still cached, or 0 */
 };
@@ -45,9 +42,9 @@ static struct file_store *self(struct evb_store *store)
 static void adopt(struct file_store *file, int fd, const struct stat *status)
 {
     evb_tail_close(&file->tail);
-    if (file->fd >= 0)
-        close(file->fd);
-    file->fd = fd;
+    if (file->store.fd >= 0)
+        close(file->store.fd);
+    file->store.fd = fd;
     file->status = *status;
     file->name_synced = file->maybe_lower = false;
     file->cached = 0;
@@ -63,7 +60,7 @@ static int reopen(struct file_store *file, off_t size_before)
 {
     struct stat status;
     struct statfs disk;
-    int fd = evb_open_file(file->store.identity, file->writable ? O_RDWR : O_RDONLY, 0);
+    int fd = evb_open_file(file->path, file->writable ? O_RDWR : O_RDONLY, 0);
     if (fd < 0)
         return evb_fail_errno(file->writable ? "open for writing" : "open");
     if (fstat(fd, &status) < 0) {
@@ -72,8 +69,8 @@ static int reopen(struct file_store *file, off_t size_before)
         return result;
     }
     if (file->maybe_lower && evb_same_file(&status, &file->status)) {
-        close(file->fd);
-        file->fd = fd;
+        close(file->store.fd);
+        file->store.fd = fd;
         file->maybe_lower = false;
     } else {
         adopt(file, fd, &status);
@@ -90,7 +87,7 @@ static int find_file(struct evb_store *store, uint64_t *size)
     struct file_store *file = self(store);
     for (;;) {
         struct stat status;
-        if (evb_stat_without_times(store->identity, &status) < 0)
+        if (evb_stat_without_times(store->path, &status) < 0)
             return evb_fail_errno("open");
         if (!S_ISREG(status.st_mode))
             return evb_fail(EVB_ENOTFILTER, "not an everbloom filter: it is %s",
@@ -98,8 +95,8 @@ static int find_file(struct evb_store *store, uint64_t *size)
         if (!evb_same_file(&status, &file->lock.status))
             evb_lock_close(&file->lock, false);
         if (file->locked && !file->lock.held) {
-            TRY(evb_lock_take(&file->lock, store->identity, file->waits));
-        } else if (file->fd < 0 || !evb_same_file(&status, &file->status) ||
+            TRY(evb_lock_take(&file->lock, store->path, file->waits));
+        } else if (store->fd < 0 || !evb_same_file(&status, &file->status) ||
                    (file->maybe_lower && status.st_size != file->size_before_open)) {
             TRY(reopen(file, status.st_size));
         } else {
@@ -119,43 +116,14 @@ static int follow(struct evb_store *store, uint64_t *size)
 static bool still_ends_at(struct evb_store *store, uint64_t size)
 {
     struct file_store *file = self(store);
-    return store->watched && !file->maybe_lower && evb_tail_is_at(&file->tail, file->fd, size);
-}
-
-static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, size_t size)
-{
-    return evb_read_file(self(store)->fd, offset, bytes, size);
-}
-
-static int view(struct evb_store *store, struct evb_mapping *mapping, uint64_t offset, size_t size,
-                const uint8_t **bytes)
-{
-    (void)size;
-    return evb_mapping_at(mapping, self(store)->fd, offset, bytes);
+    return store->watched && !file->maybe_lower && evb_tail_is_at(&file->tail, store->fd, size);
 }
 
 static int map(struct evb_store *store, uint64_t offset, void *address, size_t size, bool writable)
 {
     return offset % getpagesize() == 0 &&
            mmap(address, size, PROT_READ | (writable ? PROT_WRITE : 0),
-                MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, self(store)->fd,
-                (off_t)offset) != MAP_FAILED;
-}
-
-/* With no file yet there is nothing to lock; follow() locks any that appears. */
-static int lock(struct evb_store *store, bool wait)
-{
-    self(store)->waits = wait;
-    if (self(store)->fd >= 0)
-        TRY(evb_lock_take(&self(store)->lock, store->identity, wait));
-    self(store)->locked = true;
-    return 0;
-}
-
-static void unlock(struct evb_store *store)
-{
-    evb_lock_release(&self(store)->lock);
-    self(store)->locked = false;
+                MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, store->fd, (off_t)offset) != MAP_FAILED;
 }
 
 static int write_all(int fd, uint64_t offset, const char *bytes, size_t size)
@@ -175,31 +143,31 @@ static int write_at(struct evb_store *store, uint64_t offset, const void *bytes,
     if (size >= LARGE_WRITE && !file->cached && !store->watched)
         file->cached = offset;
     if (file->cached && offset > file->cached + 2 * CACHED_JOURNAL) {
-        posix_fadvise(file->fd, (off_t)file->cached, CACHED_JOURNAL, POSIX_FADV_DONTNEED);
+        posix_fadvise(store->fd, (off_t)file->cached, CACHED_JOURNAL, POSIX_FADV_DONTNEED);
         file->cached += CACHED_JOURNAL;
     }
-    return write_all(file->fd, offset, bytes, size);
+    return write_all(store->fd, offset, bytes, size);
 }
 
 static int put(struct evb_store *store, bool draft, uint64_t offset, const void *bytes, size_t size)
 {
-    return write_all(draft ? self(store)->draft_fd : self(store)->fd, offset, bytes, size);
+    return write_all(draft ? self(store)->draft_fd : store->fd, offset, bytes, size);
 }
 
 static int cut(struct evb_store *store, uint64_t size)
 {
-    return ftruncate(self(store)->fd, (off_t)size) < 0 ? evb_fail_errno("cut off a torn tail") : 0;
+    return ftruncate(store->fd, (off_t)size) < 0 ? evb_fail_errno("cut off a torn tail") : 0;
 }
 
 static int sync_file(struct evb_store *store)
 {
     struct file_store *file = self(store);
-    int result = file->name_synced ? 0 : evb_sync_name(store->identity);
+    int result = file->name_synced ? 0 : evb_sync_name(store->path);
     /* As with the file, a second sync of the folder would succeed without writing what was lost. */
     store->lost_writes |= result == -EIO;
     TRY(result);
     file->name_synced = true;
-    if (fdatasync(file->fd) == 0)
+    if (fdatasync(store->fd) == 0)
         return 0;
     store->lost_writes = true;
     return evb_fail_errno("sync");
@@ -214,11 +182,11 @@ static int names(const char *path, int fd)
     return evb_same_file(&opened, &named);
 }
 
-/* A draft is live while its drafter holds its lock. */
+/* What to do with a draft that is live, which means that its writer still holds its lock. */
 enum if_live { WAIT, LEAVE, DELETE };
 
-/* A dead drafter's file is never reused: killed between link() and unlink(), it leaves a second
- * name for the filter itself. */
+/* Deletes a draft. It is never truncated and used again, because a creator that is killed between
+ * link() and unlink() leaves the filter itself under the draft's name. */
 static int clear_draft(const char *path, enum if_live if_live)
 {
     int fd = evb_open_file(path, O_RDWR | O_NOFOLLOW, 0);
@@ -233,24 +201,41 @@ static int clear_draft(const char *path, enum if_live if_live)
     return result;
 }
 
-/* A failure harms nothing yet, and the next draft meets it again. */
+/* A failure is ignored here. It is reported if it later stands in the way of a draft. */
 static void clear_drafts(const struct file_store *file, enum if_live if_live)
 {
     clear_draft(file->usual_draft, if_live);
     clear_draft(file->spare_draft, if_live);
 }
 
-static void sweep(struct evb_store *store)
+/* With no file yet there is nothing to lock; follow() locks any that appears. A handle's first lock
+ * also clears away any draft that a killed writer left. */
+static int lock(struct evb_store *store, bool wait)
 {
-    clear_drafts(self(store), LEAVE);
+    struct file_store *file = self(store);
+    file->waits = wait;
+    if (store->fd >= 0) {
+        TRY(evb_lock_take(&file->lock, file->path, wait));
+        if (!file->swept)
+            clear_drafts(file, LEAVE);
+        file->swept = true;
+    }
+    file->locked = true;
+    return 0;
 }
 
-/* Renames `next` over the file, or for NULL deletes it. Readers are warned first: if we died in
- * between the other way round, they would miss what the next writer commits to the new file. */
+static void unlock(struct evb_store *store)
+{
+    evb_lock_release(store->lock);
+    self(store)->locked = false;
+}
+
+/* Renames `next` over the file, or for NULL deletes it. Readers are warned first. If we renamed
+ * first and then died, they would go on watching the old file, and miss commits to the new one. */
 static int retire(struct file_store *file, const char *next)
 {
-    const char *path = file->store.identity;
-    uint64_t size = file->store.watched ? evb_tail_disturb(file->fd) : 0;
+    const char *path = file->path;
+    uint64_t size = file->store.watched ? evb_tail_disturb(file->store.fd) : 0;
     if ((next ? rename(next, path) : unlink(path)) == 0)
         return 0;
     int error = errno;
@@ -311,8 +296,8 @@ static int create_draft(struct file_store *file)
  * would stop publish() from replacing the file must be found now. */
 static int check_replaceable(struct file_store *file)
 {
-    const char *path = file->store.identity;
-    int mount = evb_mount_of(file->fd), folder_mount = evb_mount_of(file->draft_fd);
+    const char *path = file->path;
+    int mount = evb_mount_of(file->store.fd), folder_mount = evb_mount_of(file->draft_fd);
     if (mount >= 0 && folder_mount >= 0 && mount != folder_mount)
         return evb_fail(-EBUSY, "cannot replace a file that is a mount point");
     /* Its permissions may have changed since it was opened. */
@@ -341,7 +326,7 @@ static int prepare_draft(struct file_store *file, uint64_t size)
         return evb_fail(-ENOSPC, "no space on the disk for an image of %" PRIu64 " bytes", size);
     if (file->replacing) {
         TRY(check_replaceable(file));
-        TRY(evb_copy_access(file->store.identity, file->fd, file->draft_fd));
+        TRY(evb_copy_access(file->path, file->store.fd, file->draft_fd));
     }
     return 0;
 }
@@ -356,18 +341,8 @@ static int draft(struct evb_store *store, uint64_t size, bool replace)
     return result;
 }
 
-static int draft_write(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
-{
-    return write_all(self(store)->draft_fd, offset, bytes, size);
-}
-
-static int name_draft(struct file_store *file)
-{
-    return file->replacing ? retire(file, file->draft_path)
-                           : evb_rename_new(file->draft_path, file->store.identity);
-}
-
-/* The folder is synced by the next sync(): until then, the old file holds all that was synced. */
+/* The draft is locked before it gets the filter's name, so that the writer lock never lapses. The
+ * folder is synced by the next sync(): until then, the old file holds all that was synced. */
 static int publish(struct evb_store *store, uint64_t size, bool sync)
 {
     struct file_store *file = self(store);
@@ -375,7 +350,7 @@ static int publish(struct evb_store *store, uint64_t size, bool sync)
         return evb_fail_errno("write");
     /* A large draft takes a while to write, and a chmod in that time must not be undone. */
     if (file->replacing)
-        TRY(evb_copy_access(store->identity, file->fd, file->draft_fd));
+        TRY(evb_copy_access(store->path, store->fd, file->draft_fd));
     if (sync && fsync(file->draft_fd) < 0)
         return evb_fail_errno("sync");
     int named = names(file->draft_path, file->draft_fd);
@@ -385,7 +360,8 @@ static int publish(struct evb_store *store, uint64_t size, bool sync)
     struct evb_lock next = {.byte = WRITER_BYTE, .fd = -1};
     int result = evb_lock_take(&next, file->draft_path, true);
     if (result == 0)
-        result = name_draft(file);
+        result = file->replacing ? retire(file, file->draft_path)
+                                 : evb_rename_new(file->draft_path, file->path);
     evb_lock_close(result < 0 ? &next : &file->lock, false);
     TRY(result);
     file->lock = next;
@@ -398,58 +374,34 @@ static int publish(struct evb_store *store, uint64_t size, bool sync)
 static void close_store(struct evb_store *store, bool inherited)
 {
     struct file_store *file = self(store);
-    evb_lock_close(&file->lock, inherited);
     evb_tail_close(&file->tail);
-    if (file->fd >= 0)
-        close(file->fd);
     if (file->draft_fd >= 0) /* in a forked child, whose parent is rewriting the filter */
         close(file->draft_fd);
-    free(file->usual_draft);
-    free(file->spare_draft);
-    free(store->identity);
-    free(file);
-}
-
-static char *joined(const char *a, const char *b, const char *c)
-{
-    size_t size = strlen(a) + strlen(b) + strlen(c) + 1;
-    char *text = malloc(size);
-    if (text)
-        snprintf(text, size, "%s%s%s", a, b, c);
-    return text;
+    evb_store_free(store, inherited);
 }
 
 /* Resolves links, so that a checkpoint replaces the file and not a link to it, and so that a later
  * chdir() does not matter. The file may be missing, even behind a link, but not its folder. */
-static int resolve(const char *path, char **resolved)
+static int resolve(const char *path, char real[PATH_MAX])
 {
-    char real[PATH_MAX], text[PATH_MAX];
-    const char *slash = strrchr(path, '/'), *name = "";
-    if (!realpath(path, real)) {
-        if (errno != ENOENT || strlen(path) >= sizeof text)
-            return evb_fail_errno("open");
-        name = slash ? slash + 1 : path;
-        snprintf(text, sizeof text, "%s", path);
-        if (!*name || !realpath(dirname(text), real))
-            return evb_fail_errno("open");
-    }
-    ssize_t size = *name ? readlink(path, text, sizeof text - 1) : -1;
-    if (*name && size < 0 && errno != ENOENT && errno != EINVAL) /* no file, or not a link */
-        return evb_fail_errno("read the link");
-    if (size > 0) {
-        text[size] = '\0';
-        name = text;
-    }
-    char *whole = *name == '/' ? strdup(name) : joined(real, *name && real[1] ? "/" : "", name);
-    if (!whole)
-        return evb_no_memory();
-    if (size <= 0) {
-        *resolved = whole;
+    if (realpath(path, real))
         return 0;
-    }
-    int result = resolve(whole, resolved); /* ends: realpath() found no loop */
-    free(whole);
-    return result;
+    if (errno != ENOENT)
+        return evb_fail_errno("open");
+    char text[PATH_MAX], link[PATH_MAX] = "";
+    const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path;
+    snprintf(text, sizeof text, "%.*s.", (int)(name - path), path);
+    if (!realpath(text, real))
+        return evb_fail_errno("open");
+    if (readlink(path, link, sizeof link - 1) > 0)
+        name = link;
+    else if (errno != ENOENT && errno != EINVAL) /* no file, or not a link */
+        return evb_fail_errno("read the link");
+    if (snprintf(text, sizeof text, "%s/%s", *name == '/' || !real[1] ? "" : real, name) >=
+        PATH_MAX)
+        return evb_fail(-ENAMETOOLONG, "the filter's path is too long");
+    memcpy(real, text, strlen(text) + 1);
+    return *link ? resolve(text, real) : 0; /* this ends, as realpath() found no loop */
 }
 
 int evb_file_store(const char *path, enum evb_access access, struct evb_store **store)
@@ -457,19 +409,17 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
     static const struct evb_store_ops ops = {
         .follow = follow,
         .still_ends_at = still_ends_at,
-        .read = read_at,
+        .read = evb_store_read_fd,
         .lock = lock,
         .unlock = unlock,
         .write = write_at,
         .put = put,
         .map = map,
-        .view = view,
+        .view = evb_store_view_fd,
         .cut = cut,
         .sync = sync_file,
-        .sweep = sweep,
         .drop = drop,
         .draft = draft,
-        .draft_write = draft_write,
         .publish = publish,
         .discard = discard,
         .close = close_store,
@@ -477,22 +427,18 @@ int evb_file_store(const char *path, enum evb_access access, struct evb_store **
     struct file_store *file = malloc(sizeof *file);
     if (!file)
         return evb_no_memory();
-    *file = (struct file_store){.store = {.ops = &ops, .lock = &file->lock},
+    *file = (struct file_store){.store = {&ops, &file->lock, file->path, file->path, .fd = -1},
                                 .lock = {.byte = WRITER_BYTE, .fd = -1},
-                                .fd = -1,
                                 .draft_fd = -1,
                                 .writable = access != EVB_TO_READ};
-    int result = resolve(path, &file->store.identity);
-    if ((file->store.path = file->store.identity)) {
-        char user[sizeof "-4294967295"];
-        snprintf(user, sizeof user, "-%u", geteuid());
-        file->usual_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, "");
-        file->spare_draft = joined(file->store.identity, EVB_DRAFT_SUFFIX, user);
-        result = file->usual_draft && file->spare_draft ? 0 : evb_no_memory();
+    int result = resolve(path, file->path);
+    if (result < 0) {
+        free(file);
+        return result;
     }
-    if (result < 0)
-        close_store(&file->store, false);
-    else
-        *store = &file->store;
-    return result;
+    snprintf(file->usual_draft, sizeof file->usual_draft, "%s" EVB_DRAFT_SUFFIX, file->path);
+    snprintf(file->spare_draft, sizeof file->spare_draft, "%s" EVB_DRAFT_SUFFIX "-%u", file->path,
+             geteuid());
+    *store = &file->store;
+    return 0;
 }

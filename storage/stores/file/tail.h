@@ -22,6 +22,6 @@ bool evb_tail_is_at(struct evb_tail *tail, int fd, uint64_t size);
 /* Forgets the file. */
 void evb_tail_close(struct evb_tail *tail);
 
-/* Sends whoever is watching the file to stat(), before it is replaced or deleted. Returns the size
- * to cut it back to if that then fails, or 0 if there is no need. */
+/* Appends a byte, so that readers who watch the file call stat(). It is for a file that is about to
+ * be replaced or deleted. Returns the size to cut the file back to if that then fails, or 0. */
 uint64_t evb_tail_disturb(int fd);

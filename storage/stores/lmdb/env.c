@@ -57,7 +57,6 @@ static void destroy(struct evb_env *env)
 {
     if (env->mdb && !env->borrowed && env->owner == getpid())
         evb_env_close(env);
-    free(env->data_path);
     free(env);
 }
 
@@ -75,15 +74,6 @@ static void close_unused(void)
     }
 }
 
-/* By the file that LMDB has open: another may have taken its place already. */
-static int identify(struct evb_env *env, const char *data_path)
-{
-    int fd;
-    TRY(evb_lmdb_check(mdb_env_get_fd(env->mdb, &fd), "open"));
-    env->data_path = realpath(data_path, NULL);
-    return !env->data_path || fstat(fd, &env->status) < 0 ? evb_fail_errno("open") : 0;
-}
-
 /* Returns 1 if the file exists, and 0 if it is known not to. */
 static int look_up(const char *path, struct stat *status)
 {
@@ -93,29 +83,30 @@ static int look_up(const char *path, struct stat *status)
 }
 
 /* LMDB names its lock file after the path it is given, and two lock files would let two writers in
- * at once. So a single file is opened by its real path, and a folder's data file by that folder. */
-static int make_canonical(const char **path, char real[PATH_MAX], bool *single)
+ * at once. So a single file is opened by its real path, and a folder's data file by that folder.
+ * Real paths also outlast a change of the working folder. Returns 1 for a single file. */
+static int find_files(struct evb_env *env, const char *path, char real[PATH_MAX])
 {
+    char data[PATH_MAX + sizeof "/data.mdb"];
     struct stat status;
-    int exists = look_up(*path, &status);
-    TRY(exists);
-    *single = exists && !S_ISDIR(status.st_mode);
-    if (!*single)
-        return 0;
-    if (!realpath(*path, real))
+    if (!realpath(path, real) || stat(real, &status) < 0)
         return evb_fail_errno("find the environment");
-    *path = real;
-    char *name = strrchr(real, '/'), own_lock[PATH_MAX + sizeof "-lock"];
-    if (strcmp(name, "/data.mdb") != 0)
-        return 0;
-    snprintf(own_lock, sizeof own_lock, "%s-lock", real);
-    exists = look_up(own_lock, &status);
-    TRY(exists);
-    if (!exists) {
-        name[1] = '\0';
-        *single = false;
+    bool single = !S_ISDIR(status.st_mode);
+    char *name = strrchr(real, '/');
+    if (single && strcmp(name, "/data.mdb") == 0) {
+        snprintf(data, sizeof data, "%s-lock", real);
+        int has_own_lock = look_up(data, &status);
+        TRY(has_own_lock);
+        if (!(single = has_own_lock))
+            name[name == real] = '\0';
     }
-    return 0;
+    if (snprintf(env->lock_file.path, PATH_MAX, "%s%s", real, single ? "-lock" : "/lock.mdb") >=
+        PATH_MAX)
+        return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
+    snprintf(data, sizeof data, "%s%s", real, single ? "" : "/data.mdb");
+    if (!realpath(data, env->data_path) || stat(data, &env->status) < 0)
+        return evb_fail_errno("find the environment");
+    return single;
 }
 
 /* The library that has the lock file open may be ourselves, for a data file that is gone. */
@@ -130,60 +121,58 @@ static int explain_busy(const struct evb_env *refused)
     return -EBUSY;
 }
 
-static int find_or_open(const char *path, MDB_env *borrowed, enum evb_access access,
+/* Sets *found to the environment if this process has it open, and else opens it as `fresh`. */
+static int find_or_open(struct evb_env *fresh, const char *path, enum evb_access access,
                         struct evb_env **found)
 {
-    char real[PATH_MAX], data_path[PATH_MAX];
-    struct stat status;
-    bool single;
-    TRY(check_library());
-    close_unused();
-    if (borrowed)
-        mdb_env_get_path(borrowed, &path);
+    char real[PATH_MAX];
+    if (fresh->borrowed)
+        mdb_env_get_path(fresh->mdb, &path);
     if (!path)
         return evb_fail(EVB_EMISUSE, "the LMDB environment is not open");
-    TRY(make_canonical(&path, real, &single));
-    if (snprintf(data_path, sizeof data_path, "%s%s", path, single ? "" : "/data.mdb") >= PATH_MAX)
-        return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
-    int exists = look_up(data_path, &status);
-    TRY(exists);
-    for (struct evb_env *env = envs; exists && env; env = env->next) {
-        if (!env->users || env->owner != getpid() || !evb_same_file(&env->status, &status))
+    int single = find_files(fresh, path, real), fd;
+    if (single == -ENOENT && access == EVB_TO_CREATE && !fresh->borrowed) {
+        TRY(evb_env_create(path));
+        single = find_files(fresh, path, real);
+    }
+    TRY(single == -ENOENT ? evb_fail(-ENOENT, "no such LMDB environment") : single);
+    for (struct evb_env *env = envs; env; env = env->next) {
+        if (!env->users || env->owner != getpid() || !evb_same_file(&env->status, &fresh->status))
             continue;
-        if (borrowed && borrowed != env->mdb)
+        if (fresh->borrowed && fresh->mdb != env->mdb)
             return evb_fail(EVB_EMISUSE, "this process has opened the environment twice");
         *found = env;
         return 0;
     }
-
-    struct evb_env *env = malloc(sizeof *env);
-    if (!env)
-        return evb_no_memory();
-    *env = (struct evb_env){.mdb = borrowed,
-                            .borrowed = borrowed,
-                            .resizing = PTHREAD_RWLOCK_INITIALIZER,
-                            .lock_file.fd = -1,
-                            .owner = getpid(),
-                            .next = envs};
     int result =
-        borrowed ? evb_env_check_step(env) : evb_env_open(env, path, data_path, single, access);
-    if (result == -EBUSY && !borrowed)
-        result = explain_busy(env);
-    if (result == 0)
-        result = identify(env, data_path);
-    if (result < 0)
-        destroy(env);
-    else
-        *found = envs = env;
-    return result;
+        fresh->borrowed ? evb_env_check_step(fresh) : evb_env_open(fresh, real, single, access);
+    TRY(result == -EBUSY && !fresh->borrowed ? explain_busy(fresh) : result);
+    /* Go by the file that LMDB has open: another may have taken its place already. */
+    if (mdb_env_get_fd(fresh->mdb, &fd) != 0 || fstat(fd, &fresh->status) < 0)
+        return evb_fail_errno("open");
+    fresh->next = envs;
+    *found = envs = fresh;
+    return 0;
 }
 
 int evb_env_acquire(const char *path, MDB_env *borrowed, enum evb_access access,
                     struct evb_env **env)
 {
     *env = NULL;
+    TRY(check_library());
+    struct evb_env *fresh = malloc(sizeof *fresh);
+    if (!fresh)
+        return evb_no_memory();
+    *fresh = (struct evb_env){.mdb = borrowed,
+                              .borrowed = borrowed,
+                              .resizing = PTHREAD_RWLOCK_INITIALIZER,
+                              .lock_file.fd = -1,
+                              .owner = getpid()};
     lock_envs();
-    int result = find_or_open(path, borrowed, access, env);
+    close_unused();
+    int result = find_or_open(fresh, path, access, env);
+    if (*env != fresh)
+        destroy(fresh);
     if (result == 0) {
         (*env)->users++;
         if (!(*env)->has_dbi)

@@ -1,4 +1,11 @@
-/* LMDB environments. Opening one twice in a process breaks its locks, so handles share them. */
+/* LMDB environments. Opening an environment twice in a process breaks its locks, so all handles on
+ * the same data file share one struct evb_env.
+ *
+ *   env.c       finds an environment's files, and keeps the list of those that are open
+ *   env_open.c  creates, opens and closes them, beside other programs that may die doing the same
+ *   lock.c      protects the locks on the lock file from other libraries in the process
+ *   length.c    refuses a data file that has been cut short
+ *   txn.c       begins and ends transactions, and sizes the map */
 #pragma once
 
 #include "storage/stores/lmdb/lock.h"
@@ -18,10 +25,10 @@
 
 struct evb_env {
     MDB_env *mdb;
-    MDB_dbi dbi; /* of the database "everbloom" */
-    char *data_path;
-    struct stat status; /* of the data file that LMDB has open */
-    bool borrowed;      /* the caller's: never resized or closed */
+    MDB_dbi dbi;              /* of the database "everbloom" */
+    char data_path[PATH_MAX]; /* absolute */
+    struct stat status;       /* of the data file that LMDB has open */
+    bool borrowed;            /* the caller's: never resized or closed */
     /* The map may move only while this process has no transaction in it. */
     pthread_rwlock_t resizing;
     int map_failure;
@@ -42,9 +49,10 @@ void evb_env_release(struct evb_env *env);
 /* Fails if the data file's path no longer leads to it: nobody would find what is written now. */
 int evb_env_check_place(const struct evb_env *env);
 
-/* For those two: opens env->mdb, at a folder or a `single` file, and closes it. */
-int evb_env_open(struct evb_env *env, const char *path, const char *data_path, bool single,
-                 enum evb_access access);
+/* For env.c. The first makes the data file of a new environment, in a folder. The second opens
+ * env->mdb, at a folder or a `single` file. */
+int evb_env_create(const char *path);
+int evb_env_open(struct evb_env *env, const char *path, bool single, enum evb_access access);
 void evb_env_close(struct evb_env *env);
 
 int evb_env_read(struct evb_env *env, MDB_txn **txn);

@@ -12,7 +12,6 @@
 
 #include "storage/stores/posix.h"
 
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -34,7 +33,7 @@ enum {
     TURN_PAUSE_MS = 20 /* at most: a crowd that asked more often would slow the one it waits for */
 };
 
-/* Returns false, with errno set, if the wait was too long or a signal ended it. */
+/* Takes flock(). Returns false, with errno set, if the wait was too long or a signal ended it. */
 static bool await_turn(int fd)
 {
     for (unsigned waited = 0, pause = 1; flock(fd, LOCK_EX | LOCK_NB) < 0; waited += pause) {
@@ -61,10 +60,11 @@ static void end_turn(int fd)
     close(fd);
 }
 
-static int write_data_file(const char *data_path)
+static int write_data_file(const char *folder)
 {
-    char draft[PATH_MAX + 16];
+    char data_path[PATH_MAX + 16], draft[PATH_MAX + 32];
     MDB_env *mdb;
+    snprintf(data_path, sizeof data_path, "%s/data.mdb", folder);
     snprintf(draft, sizeof draft, "%s" EVB_DRAFT_SUFFIX, data_path);
     unlink(draft);
     TRY(evb_lmdb_check(mdb_env_create(&mdb), "create"));
@@ -78,9 +78,9 @@ static int write_data_file(const char *data_path)
     return result == -EEXIST ? 0 : result;
 }
 
-/* LMDB cannot open a file whose first write failed part way, so that is made under another name,
- * by one creator at a time. */
-static int create_data_file(const char *path, const char *data_path)
+/* LMDB cannot open a file whose first write failed part way, so the data file is made under
+ * another name, by one creator at a time. */
+int evb_env_create(const char *path)
 {
     if (mkdir(path, 0777) < 0 && errno != EEXIST)
         return evb_fail_errno("create the environment's folder");
@@ -89,7 +89,7 @@ static int create_data_file(const char *path, const char *data_path)
         return evb_fail_errno("open the environment's folder");
     int result = take_turn(folder);
     if (result == 0)
-        result = write_data_file(data_path);
+        result = write_data_file(path);
     end_turn(folder);
     return result;
 }
@@ -129,8 +129,8 @@ static int stop_at_our_id(const char *reader, void *unused)
 }
 
 /* A container that is killed while reading comes back under the same process ID. Its old reader
- * then passes for alive, and no freed page is ever used again. Closing clears it, so we open again.
- */
+ * then passes for alive, and no freed page is ever used again. Closing the environment clears the
+ * readers that have our ID, so this failure has it closed and opened again. */
 static int check_no_predecessor(MDB_env *mdb)
 {
     if (mdb_reader_list(mdb, stop_at_our_id, NULL) < 0)
@@ -168,8 +168,8 @@ static void close_mdb(struct evb_env *env)
     evb_lock_file_close(&env->lock_file);
 }
 
-/* An opener that died sooner still leaves a lock file that is empty (EINVAL) or has no magic number
- * ("damaged"). A second try tells those from real faults. */
+/* If another program dies even earlier in its opening, we find a lock file that is empty (EINVAL)
+ * or has no magic number ("damaged"). A second try succeeds then, unless the fault is real. */
 static int open_in_step(struct evb_env *env, const char *path, unsigned flags,
                         enum evb_access access)
 {
@@ -185,31 +185,13 @@ static int open_in_step(struct evb_env *env, const char *path, unsigned flags,
     }
 }
 
-/* By its real path, since the program may change its working folder. */
-static int name_lock_file(struct evb_env *env, const char *path, bool single)
+int evb_env_open(struct evb_env *env, const char *path, bool single, enum evb_access access)
 {
-    char real[PATH_MAX];
-    if (!realpath(path, real))
-        return evb_fail_errno("open");
-    if (snprintf(env->lock_file.path, PATH_MAX, "%s%s", real, single ? "-lock" : "/lock.mdb") >=
-        PATH_MAX)
-        return evb_fail(-ENAMETOOLONG, "the environment's path is too long");
-    return 0;
-}
-
-int evb_env_open(struct evb_env *env, const char *path, const char *data_path, bool single,
-                 enum evb_access access)
-{
-    struct stat status;
-    if (stat(data_path, &status) < 0 && errno == ENOENT)
-        TRY(access == EVB_TO_CREATE ? create_data_file(path, data_path)
-                                    : evb_fail(-ENOENT, "no such LMDB environment"));
-    TRY(name_lock_file(env, path, single));
     unsigned flags = single ? MDB_NOSUBDIR : 0;
-    int fd = evb_open_file(data_path, O_RDWR, 0);
+    int fd = evb_open_file(env->data_path, O_RDWR, 0);
     if (fd < 0 && access == EVB_TO_READ && evb_write_denied()) {
         flags |= MDB_RDONLY;
-        fd = evb_open_file(data_path, O_RDONLY, 0);
+        fd = evb_open_file(env->data_path, O_RDONLY, 0);
     }
     if (fd < 0)
         return evb_fail_errno("open");
@@ -226,7 +208,7 @@ int evb_env_open(struct evb_env *env, const char *path, const char *data_path, b
  * waiting for it would then use. Without a turn we close all the same: that opener tries again. */
 void evb_env_close(struct evb_env *env)
 {
-    int fd = env->data_path ? evb_open_file(env->data_path, O_RDONLY, 0) : -1;
+    int fd = evb_open_file(env->data_path, O_RDONLY, 0);
     if (fd >= 0)
         await_turn(fd);
     close_mdb(env);

@@ -20,7 +20,6 @@
  * - A handle trusts its pin only if the head still names the generation afterwards. */
 #include "core/kernel.h"
 #include "storage/stores/lmdb/env.h"
-#include "storage/stores/mapping.h"
 #include "storage/stores/posix.h"
 
 #include <endian.h>
@@ -60,9 +59,9 @@ struct lmdb_store {
     struct evb_store store;
     struct evb_env *env;
     char name[NAME_BYTES_MAX + 1];
+    char identity[64 + NAME_BYTES_MAX];
     size_t prefix; /* bytes of the name and its NUL */
     struct evb_lock lock;
-    int fd;            /* the data file, for pins and views */
     uint64_t id, size; /* as last followed */
     uint64_t draft;    /* its id, or 0 */
     MDB_txn *txn;      /* the write transaction that is open */
@@ -191,7 +190,8 @@ static int put_head(struct lmdb_store *lmdb, uint64_t id, uint64_t size, unsigne
 /* Pins lie above the bytes of all writer locks. */
 static int pin_command(const struct lmdb_store *lmdb, int command, uint64_t id, short type)
 {
-    int result = evb_lock_bytes(lmdb->fd, command, type, (off_t)(UINT64_C(1) << 62 | id >> 2), 1);
+    int result =
+        evb_lock_bytes(lmdb->store.fd, command, type, (off_t)(UINT64_C(1) << 62 | id >> 2), 1);
     return result < 0 ? evb_fail_errno("lock the environment") : result;
 }
 
@@ -331,7 +331,7 @@ static int locate(struct lmdb_store *lmdb, MDB_txn *txn, uint64_t offset, size_t
     MDB_stat tree;
     MDB_val value = {0};
     TRY(get_extent(lmdb, txn, offset, &value));
-    if (fstat(lmdb->fd, &status) < 0)
+    if (fstat(lmdb->store.fd, &status) < 0)
         return evb_fail_errno("read the environment's size");
     mdb_env_stat(lmdb->env->mdb, &tree);
     uint64_t page = UINT64_MAX, end = (uint64_t)status.st_size;
@@ -353,7 +353,7 @@ static int view(struct evb_store *store, struct evb_mapping *mapping, uint64_t o
     TRY(evb_lock_file_show_alive(&lmdb->env->lock_file));
     TRY(evb_env_read(lmdb->env, &txn));
     TRY(evb_env_end(lmdb->env, txn, locate(lmdb, txn, offset, size, &position)));
-    return evb_mapping_at(mapping, lmdb->fd, position, bytes);
+    return evb_store_view_fd(store, mapping, position, size, bytes);
 }
 
 /* ---- Sweeping: deleting the generations that are neither current nor pinned ---- */
@@ -382,7 +382,7 @@ static int sweep_slice(struct lmdb_store *lmdb, MDB_txn *txn)
  * needed at once. Release 2.0 does not pin its drafts, so a sweep needs the writer lock.
  *
  * A failure costs only space, and must not replace the message that the caller has yet to give. */
-static void sweep_slices(struct lmdb_store *lmdb, bool all)
+static void sweep(struct lmdb_store *lmdb, bool all)
 {
     char cause[PATH_MAX];
     snprintf(cause, sizeof cause, "%s", evb_last_error());
@@ -394,11 +394,6 @@ static void sweep_slices(struct lmdb_store *lmdb, bool all)
             break;
     if (strcmp(cause, evb_last_error()) != 0)
         evb_explain("%s", cause);
-}
-
-static void sweep(struct evb_store *store)
-{
-    sweep_slices(self(store), false);
 }
 
 /* ---- Writing ----
@@ -422,7 +417,7 @@ static int begin_txn(struct lmdb_store *lmdb, size_t size)
     if (lmdb->txn)
         return 0;
     MDB_txn *txn;
-    sweep(&lmdb->store);
+    sweep(lmdb, false);
     TRY(evb_env_write(lmdb->env, size, &txn));
     lmdb->txn = txn;
     lmdb->txn_bytes = 0;
@@ -554,14 +549,6 @@ static int draft(struct evb_store *store, uint64_t size, bool replace)
     return 0;
 }
 
-static int draft_write(struct evb_store *store, uint64_t offset, const void *bytes, size_t size)
-{
-    for (size_t done = 0; done < size; done += EXTENT_MAX)
-        TRY(put(store, true, offset + done, (const char *)bytes + done,
-                MIN(size - done, EXTENT_MAX)));
-    return 0;
-}
-
 static int pause_draft(struct evb_store *store)
 {
     return end_txn(self(store), 0);
@@ -580,7 +567,7 @@ static int publish(struct evb_store *store, uint64_t size, bool sync)
     lmdb->draft = 0;
     lmdb->size = size;
     store->lost_writes = false;
-    sweep(store);
+    sweep(lmdb, false);
     return 0;
 }
 
@@ -591,7 +578,7 @@ static void discard(struct evb_store *store)
     pin_command(lmdb, F_OFD_SETLK, lmdb->draft, F_UNLCK);
     lmdb->draft = 0;
     lmdb->unswept = true;
-    sweep(store);
+    sweep(lmdb, false);
 }
 
 /* ---- All the filters of an environment ---- */
@@ -644,9 +631,9 @@ int evb_lmdb_list(const char *path, void (*each)(void *context, const char *name
 
 static void sweep_dropped(void *dropper, const char *name)
 {
-    struct lmdb_store dropped = {.env = self(dropper)->env, .fd = self(dropper)->fd};
+    struct lmdb_store dropped = {.env = self(dropper)->env, .store.fd = self(dropper)->store.fd};
     set_name(&dropped, name);
-    sweep_slices(&dropped, true);
+    sweep(&dropped, true);
     evb_lock_close(&dropped.lock, false);
 }
 
@@ -673,13 +660,9 @@ static void close_store(struct evb_store *store, bool inherited)
     struct lmdb_store *lmdb = self(store);
     let_go(store); /* a child of fork() may have the descriptor still, and would keep the pin */
     if (lmdb->unswept && !inherited)
-        sweep_slices(lmdb, true);
-    evb_lock_close(&lmdb->lock, inherited);
-    if (lmdb->fd >= 0)
-        close(lmdb->fd);
+        sweep(lmdb, true);
     evb_env_release(lmdb->env);
-    free(store->identity);
-    free(lmdb);
+    evb_store_free(store, inherited);
 }
 
 /* Our descriptor must be of the very file that LMDB has open, and not of a copy in its place. */
@@ -689,13 +672,11 @@ static int attach(struct lmdb_store *lmdb, const char *path, MDB_env *borrowed,
     TRY(evb_env_acquire(path, borrowed, access, &lmdb->env));
     const struct evb_env *env = lmdb->env;
     lmdb->store.path = env->data_path;
-    if ((lmdb->fd = evb_open_file(env->data_path, O_RDONLY, 0)) < 0)
+    if ((lmdb->store.fd = evb_open_file(env->data_path, O_RDONLY, 0)) < 0)
         return evb_fail_errno("open");
-    TRY(evb_env_check_place(env));
-    char identity[64 + NAME_BYTES_MAX];
-    snprintf(identity, sizeof identity, "%ju:%ju#%s", (uintmax_t)env->status.st_dev,
+    snprintf(lmdb->identity, sizeof lmdb->identity, "%ju:%ju#%s", (uintmax_t)env->status.st_dev,
              (uintmax_t)env->status.st_ino, lmdb->name);
-    return (lmdb->store.identity = strdup(identity)) ? 0 : evb_no_memory();
+    return evb_env_check_place(env);
 }
 
 int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_access access,
@@ -712,10 +693,8 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
         .put = put,
         .cut = cut,
         .sync = sync_env,
-        .sweep = sweep,
         .drop = drop,
         .draft = draft,
-        .draft_write = draft_write,
         .pause = pause_draft,
         .publish = publish,
         .discard = discard,
@@ -727,8 +706,8 @@ int evb_lmdb_store(const char *path, MDB_env *env, const char *name, enum evb_ac
     struct lmdb_store *lmdb = malloc(sizeof *lmdb);
     if (!lmdb)
         return evb_no_memory();
-    *lmdb = (struct lmdb_store){
-        .store = {.ops = &ops, .lock = &lmdb->lock, .atomic = true, .borrowed = env}, .fd = -1};
+    *lmdb = (struct lmdb_store){.store = {&ops, &lmdb->lock, lmdb->identity, .fd = -1,
+                                          .put_max = EXTENT_MAX, .atomic = true, .borrowed = env}};
     set_name(lmdb, name);
     int result = attach(lmdb, path, env, access);
     if (result < 0)

@@ -4,8 +4,8 @@
 #include "storage/stores/posix.h"
 
 #include <dirent.h>
-#include <stdio.h>
 #include <stdlib.h>
+#include <sys/param.h>
 #include <unistd.h>
 
 bool evb_write_denied(void)
@@ -17,47 +17,29 @@ bool evb_write_denied(void)
  * descriptors but not these locks, and is free to open the environment for itself. */
 static int has_locked(int fd)
 {
-    char text[128];
-    snprintf(text, sizeof text, "/proc/self/fdinfo/%d", fd);
-    FILE *info = fopen(text, "re");
-    if (!info)
-        return errno == ENOENT ? 0 : evb_fail_errno("list this process's locks");
-    int result = 0;
-    while (!result && fgets(text, sizeof text, info))
-        result = strncmp(text, "lock:", strlen("lock:")) == 0 && strstr(text, " POSIX ");
-    if (ferror(info))
-        result = evb_fail_errno("list this process's locks");
-    fclose(info);
-    return result;
+    char text[1024];
+    int result = evb_describe_fd(fd, text, sizeof text);
+    return result < 0 ? result : strstr(text, " POSIX ") != NULL;
 }
 
 /* Counts this process's descriptors of a file, without opening one more. Where /proc is not
  * mounted there is no way to know, and none are found. */
-static int count_descriptors(const struct stat *file, bool locked_only, size_t *count)
+static int count_descriptors(const struct stat *file, bool locked_only)
 {
-    *count = 0;
     DIR *folder = opendir("/proc/self/fd");
     if (!folder)
         return errno == ENOENT ? 0 : evb_fail_errno("list this process's open files");
-    int result = 0;
+    int result = 0, count = 0;
     for (struct dirent *entry; result >= 0 && (entry = readdir(folder));) {
         struct stat status;
         int fd = (int)strtol(entry->d_name, NULL, 10);
         if (entry->d_name[0] == '.' || fstat(fd, &status) < 0 || !evb_same_file(&status, file))
             continue;
         result = locked_only ? has_locked(fd) : 1;
-        *count += result > 0;
+        count += result > 0;
     }
     closedir(folder);
-    return result < 0 ? result : 0;
-}
-
-static int count_all(const struct evb_lock_file *file, size_t *count)
-{
-    struct stat status;
-    if (fstat(file->fd, &status) < 0)
-        return evb_fail_errno("examine the lock file");
-    return count_descriptors(&status, false, count);
+    return result < 0 ? result : count;
 }
 
 /* A process's locks never conflict with each other. So a second opener in it would take itself for
@@ -66,15 +48,14 @@ static int count_all(const struct evb_lock_file *file, size_t *count)
 static int check_unused_here(const char *path)
 {
     struct stat status;
-    size_t users;
     if (stat(path, &status) < 0)
         return errno == ENOENT ? 0 : evb_fail_errno("find the lock file");
-    TRY(count_descriptors(&status, true, &users));
-    if (users)
+    int users = count_descriptors(&status, true);
+    if (users > 0)
         return evb_fail(-EBUSY, "another library in this process (such as py-lmdb) has the "
                                 "environment open, and opening it twice would break its locks; "
                                 "give the filter an environment of its own");
-    return 0;
+    return users;
 }
 
 int evb_lock_file_open(struct evb_lock_file *file, bool must_write)
@@ -95,7 +76,10 @@ int evb_lock_file_hold(struct evb_lock_file *file)
         return 0;
     if (evb_lock_bytes(file->fd, F_OFD_SETLK, F_RDLCK, 0, 1) < 0)
         return evb_fail_errno("lock the lock file");
-    return count_all(file, &file->descriptors);
+    if (fstat(file->fd, &file->status) < 0)
+        return evb_fail_errno("examine the lock file");
+    file->descriptors = count_descriptors(&file->status, false);
+    return MIN(file->descriptors, 0);
 }
 
 /* Without a descriptor the file is looked for each time: the first writer may just have made it. */
@@ -137,8 +121,8 @@ int evb_lock_file_show_alive(const struct evb_lock_file *file)
 
 bool evb_lock_file_may_close(const struct evb_lock_file *file)
 {
-    size_t count;
-    return !file->descriptors || (count_all(file, &count) == 0 && count <= file->descriptors);
+    int count = file->descriptors ? count_descriptors(&file->status, false) : 0;
+    return count >= 0 && count <= file->descriptors;
 }
 
 void evb_lock_file_close(struct evb_lock_file *file)

@@ -6,13 +6,14 @@
 
 #include <limits.h>
 #include <stdbool.h>
-#include <stddef.h>
+#include <sys/stat.h>
 
 struct evb_lock_file {
     char path[PATH_MAX];
-    int fd;             /* -1 if none, as in the caller's own environment */
-    bool unseen;        /* we may not write to it, so no writer knows of our readers */
-    size_t descriptors; /* how many this process had of it, once LMDB had opened it for us */
+    int fd;      /* -1 if none, as in the caller's own environment */
+    bool unseen; /* we may not write to it, so no writer knows of our readers */
+    struct stat status;
+    int descriptors; /* how many this process had of it, once LMDB had opened it for us */
 };
 
 /* Before mdb_env_open(). Fails if another library in this process has the environment open. */
@@ -21,8 +22,8 @@ int evb_lock_file_open(struct evb_lock_file *file, bool must_write);
 int evb_lock_file_hold(struct evb_lock_file *file);
 /* Around a read transaction: fails if it is unseen, and a writer might reuse its pages. */
 int evb_lock_file_check_idle(const struct evb_lock_file *file);
-/* Locks the byte of our process ID. It costs two system calls, so it is done before copying a
- * filter's bytes, and not for the glance at the head that may come with every query. */
+/* Locks the byte of our process ID. It costs two system calls, so it is done before reading a
+ * filter's bytes, and not for the look at the head that may come with every query. */
 int evb_lock_file_show_alive(const struct evb_lock_file *file);
 /* False if closing it might drop the locks of a library that opened the environment after us. */
 bool evb_lock_file_may_close(const struct evb_lock_file *file);
