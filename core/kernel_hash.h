@@ -1,7 +1,7 @@
 /* Kernel: keys to digests, and checksums. */
 #pragma once
 
-#include "core/kernel_target.h"
+#include "core/kernel_url.h"
 
 enum { KEYS_AHEAD = 64 }; /* at 5 ns a key, time enough for a fetch from memory */
 
@@ -21,47 +21,12 @@ __attribute__((noinline)) static evb_digest digest_of_any(uint64_t seed, bool wi
     return digest_of(seed, wide, key, size);
 }
 
-#if SPAN >= 32
-typedef int8_t url_bytes __attribute__((vector_size(32), aligned(1), may_alias));
-
-/* A bit for each of the 32 bytes from `at` that is a slash, a colon, a capital or the like. */
-EVB_INLINE uint64_t host_ends(const char *key, size_t at)
-{
-    url_bytes these = *(const url_bytes *)(key + at);
-    url_bytes ends = (these == '/') | ((these >= ':') & (these <= 'Z'));
-    return (uint64_t)(uint32_t)_mm256_movemask_epi8((__m256i)ends) << at;
-}
-
-/* A short cut past evb_normalize_url() for the commonest kind of URL: a host in lower case, and
- * then a path with no escape, no dot segment and nothing after it. The bytes are signed, so
- * those up to "%" include all outside ASCII, the space and "#". */
-EVB_INLINE bool is_simple_url(const char *key, size_t size)
-{
-    if (size <= 32)
-        return false;
-    url_bytes suspect = {0};
-    for (size_t at = 1; at < size; at += 32) {
-        const char *from = key + MIN(at, size - 32);
-        url_bytes these = *(const url_bytes *)from, before = *(const url_bytes *)(from - 1);
-        suspect |= (these <= '%') | (these == '?') | ((before == '/') & (these == '.'));
-    }
-    size_t host = 7 + (key[4] == 's');
-    uint64_t ends = (host_ends(key, 0) | host_ends(key, MIN(32, size - 32))) >> host;
-    return !_mm256_movemask_epi8((__m256i)suspect) && memcmp(key, "http", 4) == 0 &&
-           memcmp(key + host - 3, "://", 3) == 0 && ends &&
-           key[host + __builtin_ctzll(ends)] == '/';
-}
-#else
-#define is_simple_url(key, size) false
-#endif
-
 /* Out of line too, for the sake of its large buffer. */
 FLATTEN __attribute__((noinline)) static evb_digest digest_of_url(struct evb_hashing hashing,
                                                                   evb_key key)
 {
     char buffer[EVB_NORMAL_URL_MAX];
-    if (!is_simple_url(key.data, key.size))
-        key = evb_normalize_url(key, buffer);
+    key = normalize_url(key, buffer);
     if (!hashing.seed && !hashing.wide && key.size <= 128)
         return digest_of(0, false, key.data, key.size);
     return digest_of_any(hashing.seed, hashing.wide, key.data, key.size);

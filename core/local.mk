@@ -8,11 +8,12 @@ libinternal_la_SOURCES += \
 	core/kernel_hash.h \
 	core/kernel_target.h \
 	core/kernel_template.h \
+	core/kernel_url.h \
 	core/list.c core/list.h \
 	core/heap.c core/heap.h \
 	core/pages.c core/pages.h \
 	core/thread.c core/thread.h \
-	core/url.c \
+	core/url.c core/url.h \
 	core/bloom/cells.h \
 	core/bloom/kernel.h \
 	core/bloom/kernel_aim.h \

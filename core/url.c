@@ -1,33 +1,17 @@
-/* The normal form of a URL. Stored filters depend on every detail of it, so it never changes;
- * docs/format.md specifies it.
- *
- *   scheme://[user@]host[:port][/path][?query][#fragment]
- *
- * Most URLs are normal already. So a survey first looks, 16 bytes at a time, for what the rule
- * might change, and only a key that has some of that is parsed and written again.
- *
- * Hashing cannot fail, so nothing here allocates. That is why the length of a URL has a limit. */
-#include "core/digest.h"
+/* The rule for URLs: see url.h. */
+#include "core/url.h"
 
+#include <stdbool.h>
 #include <string.h>
-#ifdef __SSE2__
-#include <emmintrin.h>
-#endif
-
-enum { URL_MAX = EVB_NORMAL_URL_MAX / 3 }; /* an escape takes three bytes for one */
+#include <sys/param.h>
 
 struct text {
     const char *start, *end;
 };
 
-struct url {
-    /* What the survey finds. */
-    struct text query, fragment; /* with their "?" and "#" */
-    bool recodes;                /* some byte or escape is not in its normal form */
-    bool dots;                   /* some segment may be "." or ".." */
-    /* What parsing adds. */
+struct origin {
     bool secure;
-    struct text user, host, port, path; /* with the "@" of the user, and the ":" of the port */
+    struct text user, host, port; /* with the "@" of the user, and the ":" of the port */
 };
 
 static size_t length(struct text text)
@@ -50,6 +34,14 @@ static const char *find(struct text text, char byte)
 {
     const char *found = memchr(text.start, byte, length(text));
     return found ? found : text.end;
+}
+
+/* Takes the text from the first such byte onwards off the end of `rest`. */
+static struct text cut(struct text *rest, char byte)
+{
+    struct text tail = {find(*rest, byte), rest->end};
+    rest->end = tail.start;
+    return tail;
 }
 
 /* The functions of <ctype.h> follow the locale, which a digest must not. */
@@ -80,106 +72,7 @@ static int hex_value(char byte)
     return plus_one[(uint8_t)byte] - 1;
 }
 
-/* ---- The survey ---- */
-
-enum { SPAN = 16 };
-typedef int8_t bytes __attribute__((vector_size(SPAN), aligned(1), may_alias));
-
-/* A bit for each byte in which a comparison held. */
-static uint32_t bits_of(bytes held)
-{
-#ifdef __SSE2__
-    return (uint32_t)_mm_movemask_epi8((__m128i)held);
-#else
-    const uint64_t tops = 0x8080808080808080, gather = 0x0002040810204081;
-    uint64_t half[2];
-    memcpy(half, &held, sizeof half);
-    return (half[0] & tops) * gather >> 56 | (half[1] & tops) * gather >> 56 << 8;
-#endif
-}
-
-/* These two mark bytes among the SPAN from `at`. Near the end they load the last SPAN bytes and
- * shift the marks, so that nothing past the key is read. The bytes are signed, so those up to "%"
- * include all outside ASCII, the controls, the space and "#". */
-EVB_INLINE uint32_t suspects(const char *key, size_t size, size_t at)
-{
-    size_t from = MIN(at, size - SPAN);
-    bytes these = *(const bytes *)(key + from), before = *(const bytes *)(key + from - 1);
-    return bits_of((these <= '%') | (these == '?') | (these == 0x7f) |
-                   ((before == '/') & (these == '.'))) >>
-           (at - from);
-}
-
-EVB_INLINE uint32_t host_ends(const char *key, size_t size, size_t at)
-{
-    size_t from = MIN(at, size - SPAN);
-    bytes these = *(const bytes *)(key + from);
-    return bits_of((these <= '%') | (these == '/') | ((these >= ':') & (these <= 'Z'))) >>
-           (at - from);
-}
-
-/* Whether the scheme and a host of the usual kind are in lower case, and a path follows at once. */
-static bool has_plain_origin(const char *key, size_t size)
-{
-    bool secure = key[4] == 's';
-    if (size <= SPAN || memcmp(key, "http", 4) != 0 || memcmp(key + 4 + secure, "://", 3) != 0)
-        return false;
-    for (size_t at = 7 + secure; at < size; at += 2 * SPAN) {
-        uint32_t ends = host_ends(key, size, at) | host_ends(key, size, at + SPAN) << SPAN;
-        if (ends)
-            return key[at + __builtin_ctz(ends)] == '/';
-    }
-    return false;
-}
-
-/* Takes note of any byte but the first. False if it makes the key malformed. */
-EVB_INLINE bool note(const char *at, const char *end, struct url *url)
-{
-    if (*at == '%') {
-        int high = end - at < 3 ? -1 : hex_value(at[1]), low = high < 0 ? -1 : hex_value(at[2]);
-        if (low < 0)
-            return false;
-        url->recodes |= (at[1] >= 'a') | (at[2] >= 'a') | is_unreserved((char)(high * 16 + low));
-    } else if (*at == '?') {
-        url->query.start = MIN(url->query.start, at);
-    } else if (*at == '#') {
-        url->fragment.start = MIN(url->fragment.start, at);
-    } else if (*at == '.') {
-        url->dots |= at[-1] == '/' && at < url->query.start;
-    } else {
-        url->recodes |= *at == ' ' || (uint8_t)*at > 0x7f;
-    }
-    return (uint8_t)*at >= ' ' && *at != 0x7f;
-}
-
-/* False if the key is malformed. The loop turns as often as XXH3's does on a key of this size,
- * which lets the processor guess the length wrong once and not twice. */
-EVB_INLINE bool survey(const char *key, size_t size, struct url *url)
-{
-    const char *end = key + size;
-    url->query = url->fragment = (struct text){end, end};
-    url->recodes = url->dots = false;
-    for (size_t at = 1; at < size; at += 2 * SPAN) {
-        uint32_t marks = size <= SPAN
-                             ? (1u << (size - 1)) - 1
-                             : suspects(key, size, at) | suspects(key, size, at + SPAN) << SPAN;
-        for (; marks; marks &= marks - 1)
-            if (!note(key + at + __builtin_ctz(marks), end, url))
-                return false;
-    }
-    url->query = (struct text){MIN(url->query.start, url->fragment.start), url->fragment.start};
-    return true;
-}
-
 /* ---- Parameters ---- */
-
-/* Takes a parameter, and the "?" or "&" before it, off the start of a query. */
-EVB_INLINE struct text next_parameter(struct text *query)
-{
-    const char *start = ++query->start;
-    query->start = find(*query, '&');
-    return (struct text){start, query->start};
-}
 
 /* A byte of the parameter's name, or 0 at the name's end. */
 static char name_byte(struct text parameter, size_t index)
@@ -189,18 +82,18 @@ static char name_byte(struct text parameter, size_t index)
                       : 0);
 }
 
-EVB_INLINE bool is_named(struct text parameter, const char *name)
+static inline bool is_named(struct text parameter, const char *name)
 {
     return begins(parameter, name) && !name_byte(parameter, strlen(name));
 }
 
-EVB_INLINE bool is_dropped(struct text parameter)
+static inline bool is_dropped(struct text parameter)
 {
     return !length(parameter) || begins(parameter, "utm_") || is_named(parameter, "gclid") ||
            is_named(parameter, "fbclid") || is_named(parameter, "msclkid");
 }
 
-EVB_INLINE bool sorts_after(struct text a, struct text b)
+static inline bool sorts_after(struct text a, struct text b)
 {
     size_t i = 0, shorter = MIN(length(a), length(b));
     while (i < shorter && a.start[i] == b.start[i] && a.start[i] != '=')
@@ -208,28 +101,19 @@ EVB_INLINE bool sorts_after(struct text a, struct text b)
     return name_byte(a, i) > name_byte(b, i);
 }
 
-static bool is_in_order(struct text query)
+/* ---- Parsing ---- */
+
+static bool is_well_formed(struct text key)
 {
-    for (struct text last = {query.start, query.start}, next; length(query); last = next) {
-        next = next_parameter(&query);
-        if (is_dropped(next) || sorts_after(last, next))
+    for (const char *at = key.start; at < key.end; at++)
+        if ((uint8_t)*at < ' ' || *at == 0x7f ||
+            (*at == '%' && (key.end - at < 3 || (hex_value(at[1]) | hex_value(at[2])) < 0)))
             return false;
-    }
     return true;
 }
 
-/* ---- Parsing ---- */
-
-/* Takes the text from the first such byte onwards off the end of `rest`. */
-static struct text cut(struct text *rest, char byte)
-{
-    struct text tail = {find(*rest, byte), rest->end};
-    rest->end = tail.start;
-    return tail;
-}
-
 /* In "http://a.org\Page" or "http://a.org Title", more than a host would lose its case. */
-static bool parse_authority(struct text authority, struct url *url)
+static bool parse_authority(struct text authority, struct origin *url)
 {
     url->user = (struct text){authority.start, authority.start};
     for (const char *at = authority.start; at < authority.end; at++)
@@ -250,22 +134,21 @@ static bool parse_authority(struct text authority, struct url *url)
     return length(name) && find(name, '[') == name.end && find(name, ']') == name.end;
 }
 
-static bool parse(const char *key, struct url *url)
+/* Takes the scheme off the start of `rest`. */
+static bool parse_scheme(struct text *rest, struct origin *url)
 {
-    struct text rest = {key, url->query.start};
-    url->secure = length(rest) > 4 && lower(rest.start[4]) == 's';
+    url->secure = length(*rest) > 4 && lower(rest->start[4]) == 's';
     for (const char *scheme = url->secure ? "https://" : "http://"; *scheme; scheme++)
-        if (!length(rest) || lower(*rest.start++) != *scheme)
+        if (!length(*rest) || lower(*rest->start++) != *scheme)
             return false;
-    url->path = cut(&rest, '/');
-    return parse_authority(rest, url);
+    return true;
 }
 
 /* ---- Writing: each function returns the end of what it wrote ---- */
 
 static char *put(char *out, struct text text)
 {
-    return (char *)memcpy(out, text.start, length(text)) + length(text);
+    return mempcpy(out, text.start, length(text));
 }
 
 static char *put_recoded(char *out, struct text text)
@@ -287,7 +170,7 @@ static char *put_recoded(char *out, struct text text)
     return out;
 }
 
-static char *put_origin(char *out, const struct url *url)
+static char *put_origin(char *out, const struct origin *url)
 {
     out = put(stpcpy(out, url->secure ? "https://" : "http://"), url->user);
     for (const char *at = url->host.start; at < url->host.end; at++)
@@ -321,18 +204,16 @@ static char *put_path(char *out, struct text path)
     return out;
 }
 
-static char *put_query(char *out, const struct url *url)
+/* The query has been recoded, and begins with its "?" unless it is empty. */
+static char *put_query(char *out, struct text query)
 {
-    char recoded[EVB_NORMAL_URL_MAX];
-    struct text query = url->query;
-    if (url->recodes)
-        query = (struct text){recoded, put_recoded(recoded, query)};
     struct {
         uint16_t start, end;
-    } sorted[URL_MAX / 2];
+    } sorted[EVB_URL_MAX / 2];
     size_t count = 0;
-    for (struct text rest = query; length(rest);) {
-        struct text next = next_parameter(&rest);
+    for (struct text next = {query.start, query.start}; next.end < query.end;) {
+        next.start = next.end + 1;
+        next.end = find((struct text){next.start, query.end}, '&');
         if (is_dropped(next))
             continue;
         /* A binary search, so that thousands of parameters take no time to speak of. */
@@ -357,33 +238,33 @@ static char *put_query(char *out, const struct url *url)
     return out;
 }
 
-/* A script chooses the page by a fragment such as "#/cart", "#!cart" or "#page=2". */
-static bool names_a_page(struct text fragment)
+/* A fragment stays only if a script may choose the page by it: "#/cart", "#!cart" or "#page=2". */
+static char *put_fragment(char *out, struct text fragment)
 {
-    return begins(fragment, "#/") || begins(fragment, "#!") || find(fragment, '=') < fragment.end;
+    bool names_a_page = begins(fragment, "#/") || begins(fragment, "#!") || find(fragment, '=') < fragment.end;
+    return names_a_page ? put(out, fragment) : out;
 }
 
-/* Out of line, so that a key that is normal already does not pay for the large stack frame. */
-__attribute__((noinline)) static evb_key rewrite(evb_key key, struct url *url, char *buffer)
+evb_key evb_normalize_url_tail(evb_key key, size_t tail, char buffer[EVB_NORMAL_URL_MAX])
 {
-    if (!parse(key.data, url))
-        return key;
-    char *out = put_origin(buffer, url);
-    out = url->recodes || url->dots || !length(url->path) ? put_path(out, url->path)
-                                                          : put(out, url->path);
-    out = put_query(out, url);
-    if (names_a_page(url->fragment))
-        out = put(out, url->fragment);
-    return (evb_key){buffer, (size_t)(out - buffer)};
+    const char *url = key.data;
+    struct text query = {url + tail, url + key.size}, fragment = cut(&query, '#');
+    char *end = put_fragment(put_query(mempcpy(buffer, url, tail), query), fragment);
+    return (evb_key){buffer, (size_t)(end - buffer)};
 }
 
 evb_key evb_normalize_url(evb_key key, char buffer[EVB_NORMAL_URL_MAX])
 {
-    struct url url;
-    if (key.size < strlen("http://a") || key.size > URL_MAX || !survey(key.data, key.size, &url))
+    if (!key.size || key.size > EVB_URL_MAX)
         return key;
-    if (!url.recodes && !url.dots && !length(url.fragment) &&
-        has_plain_origin(key.data, key.size) && is_in_order(url.query))
+    struct text rest = {key.data, (const char *)key.data + key.size};
+    struct origin origin;
+    if (!parse_scheme(&rest, &origin) || !is_well_formed(rest))
         return key;
-    return rewrite(key, &url, buffer);
+    struct text fragment = cut(&rest, '#'), query = cut(&rest, '?'), path = cut(&rest, '/');
+    if (!parse_authority(rest, &origin))
+        return key;
+    char recoded[EVB_NORMAL_URL_MAX], *end = put_path(put_origin(buffer, &origin), path);
+    end = put_fragment(put_query(end, (struct text){recoded, put_recoded(recoded, query)}), fragment);
+    return (evb_key){buffer, (size_t)(end - buffer)};
 }

@@ -127,15 +127,69 @@ static bool same(evb_key a, evb_key b)
     return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
 }
 
+/* Each kernel has short cuts of its own. Where the processor lacks one, another is tested again. */
+static const char *const kernels[] = {"baseline", "avx2", "avx512"};
+
+static void require_hashed_as(evb_filter *urls, evb_filter *bytes, evb_key key, evb_key normal)
+{
+    evb_digest digest, wanted;
+    evb_hash(urls, &key, 1, &digest);
+    evb_hash(bytes, &normal, 1, &wanted);
+    EXPECT(digest.low == wanted.low, "hashed in another form: %.*s", (int)key.size,
+           (const char *)key.data);
+}
+
+/* Every pair of bytes follows a "%", at the end of the key or not, and at each place in a vector. */
+START_TEST(short_cuts_know_every_escape)
+{
+    static char buffer[EVB_NORMAL_URL_MAX];
+    setenv("EVERBLOOM_KERNEL", kernels[_i], 1);
+    evb_filter *urls = create_kind(NULL, 0, EVB_KEYS_URL), *bytes = create_kind(NULL, 0, 0);
+    for (unsigned pair = 0; pair < 2 << 16; pair++) {
+        char text[128];
+        int size = sprintf(text, "http://a.example/?z&%0*d%%%c%c%s", (int)(pair % 67), 0,
+                           pair & 255, pair >> 8 & 255, pair >> 16 ? "=1" : "");
+        evb_key key = {text, (size_t)size};
+        require_hashed_as(urls, bytes, key, evb_normalize_url(key, buffer));
+    }
+    OK(evb_close(urls));
+    OK(evb_close(bytes));
+}
+
+/* These are mostly normal but for their queries, whose names are near one another. */
+START_TEST(short_cuts_know_which_queries_change)
+{
+    static const char *const hosts[] = {"a", "a-1.example", "a.rather.long.name.of.a.host.example",
+                                        "", "a|b", "a_b", "a,b"};
+    static const char *const pieces[] = {
+        "&", "&", "&", "&", "&", "=", "=", "a", "b", "!", "?", "#", "%5B", "%", "utm", "_",
+        "gclid", "fbclid", "msclkid", "seven77", "eight888", "=some-long-value-of-a-parameter"};
+    static char buffer[EVB_NORMAL_URL_MAX];
+    setenv("EVERBLOOM_KERNEL", kernels[_i], 1);
+    evb_filter *urls = create_kind(NULL, 0, EVB_KEYS_URL), *bytes = create_kind(NULL, 0, 0);
+    uint64_t random = 2;
+    for (unsigned trial = 0; trial < 200000; trial++) {
+        char text[512], *end = stpcpy(stpcpy(text, "http://"), hosts[trial % COUNT(hosts)]);
+        end = stpcpy(end, "/?");
+        for (uint64_t left = next_random(&random) % 9; left > 0; left--)
+            end = stpcpy(end, pieces[next_random(&random) % COUNT(pieces)]);
+        evb_key key = {text, (size_t)(end - text)};
+        require_hashed_as(urls, bytes, key, evb_normalize_url(key, buffer));
+    }
+    OK(evb_close(urls));
+    OK(evb_close(bytes));
+}
+
 START_TEST(the_rule_is_idempotent)
 {
+    setenv("EVERBLOOM_KERNEL", kernels[_i], 1);
     static const char *const pieces[] = {
         "/",   "/", "/",   ".",   "..",  "%2e", "%2E", "%2f",  "%25",   "%41",     "%7e",
         "?",   "&", "&",   "=",   "#",   "!",   "@",   ":",    ":80",   "0",       "[",
         "]",   "a", "b.c", "Z",   " ",   ";",   "\\",  "\xc3", "utm_",  "%75tm_",  "%3D",
         "%26", "%", "\t",  "443", "%00", "%3f", "+",   "-",    "gclid", "example", "long-name"};
     static char once[EVB_NORMAL_URL_MAX], twice[EVB_NORMAL_URL_MAX];
-    uint64_t random = 1, changed = 0, trials = 300000;
+    uint64_t random = (uint64_t)_i, changed = 0, trials = 150000;
     evb_filter *urls = create_kind(NULL, 0, EVB_KEYS_URL), *bytes = create_kind(NULL, 0, 0);
     for (uint64_t trial = 0; trial < trials; trial++) {
         char text[512], *end = stpcpy(text, trial % 2 ? "http://" : "https://");
@@ -146,12 +200,8 @@ START_TEST(the_rule_is_idempotent)
             end = stpcpy(end, pieces[next_random(&random) % COUNT(pieces)]);
         evb_key key = {text, (size_t)(end - text)}, normal = evb_normalize_url(key, once);
         EXPECT(same(evb_normalize_url(normal, twice), normal), "not idempotent: %s", text);
-        evb_digest digest, wanted;
-        evb_hash(urls, &key, 1, &digest);
-        evb_hash(bytes, &normal, 1, &wanted);
-        EXPECT(digest.low == wanted.low, "hashed in another form: %s", text);
+        require_hashed_as(urls, bytes, key, normal);
         changed += !same(key, normal);
-        /* With a capital, no key takes the short cut for those that are normal already. */
         text[0] = 'H';
         evb_key shouted = evb_normalize_url(key, twice);
         text[0] = 'h';
@@ -187,6 +237,8 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, the_rule_lasts_through_checkpoints_and_copies, 0, COUNT(kinds));
     tcase_add_loop_test(tests, an_open_filter_keeps_its_rule, 0, COUNT(kinds));
     tcase_add_loop_test(tests, filters_merge_only_with_those_of_their_rule, 0, COUNT(kinds));
-    tcase_add_test(tests, the_rule_is_idempotent);
+    tcase_add_loop_test(tests, short_cuts_know_every_escape, 0, COUNT(kernels));
+    tcase_add_loop_test(tests, short_cuts_know_which_queries_change, 0, COUNT(kernels));
+    tcase_add_loop_test(tests, the_rule_is_idempotent, 0, COUNT(kernels));
     tcase_add_test(tests, the_longest_urls_fit_and_longer_ones_stay_as_they_are);
 }

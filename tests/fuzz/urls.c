@@ -1,4 +1,5 @@
-/* Fuzzes the normal form of URLs. */
+/* Fuzzes the normal form of URLs, and each kernel's short cuts to it. */
+#include "core/kernel.h"
 #include "tests/fuzz/fuzz.h"
 
 #include <everbloom.h>
@@ -11,16 +12,13 @@ static int same(evb_key a, evb_key b)
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static char once[EVB_NORMAL_URL_MAX], twice[EVB_NORMAL_URL_MAX], shouted[8192];
+    static char once[EVB_NORMAL_URL_MAX], twice[EVB_NORMAL_URL_MAX];
     evb_key key = {data, size}, normal = evb_normalize_url(key, once);
     EXPECT(normal.size <= 3 * size);
     EXPECT(same(evb_normalize_url(normal, twice), normal));
-    if (!size || size > sizeof shouted || data[0] != 'h')
-        return 0;
-    /* "Http:" never takes the short cut for keys that are normal already, so it checks that. */
-    memcpy(shouted, data, size);
-    shouted[0] = 'H';
-    evb_key other = evb_normalize_url((evb_key){shouted, size}, twice);
-    EXPECT(same(normal, other.data == shouted ? key : other));
+    const struct evb_kernel *kernels[EVB_KERNELS_MAX];
+    for (size_t i = evb_kernels(kernels); i--;)
+        EXPECT(kernels[i]->hash_one((struct evb_hashing){.urls = true}, data, size).low ==
+               kernels[i]->hash_one((struct evb_hashing){0}, normal.data, normal.size).low);
     return 0;
 }
