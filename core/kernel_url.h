@@ -1,5 +1,5 @@
-/* Kernel: most URLs are normal already, and vector instructions can tell that many times faster than
- * url.c can write one again. Whatever these checks are unsure of goes to url.c. */
+/* Kernel: most URLs are normal already, and vector instructions can tell that many times faster
+ * than url.c can write one again. Whatever these checks are unsure of goes to url.c. */
 #pragma once
 
 #include "core/kernel_target.h"
@@ -8,21 +8,21 @@
 /* Half of all URLs would not fill a vector of 64. */
 enum { URL_SPAN = MIN(SPAN, 32) };
 typedef uint8_t url_bytes __attribute__((vector_size(URL_SPAN), aligned(1), may_alias));
-typedef int8_t url_marks __attribute__((vector_size(URL_SPAN))); /* what a comparison gives */
+typedef int8_t url_matches __attribute__((vector_size(URL_SPAN))); /* what a comparison gives */
 
-EVB_INLINE uint32_t bits_of(url_marks marks)
+EVB_INLINE uint32_t bits_of(url_matches matches)
 {
 #if SPAN >= 32
-    return (uint32_t)_mm256_movemask_epi8((__m256i)marks);
+    return (uint32_t)_mm256_movemask_epi8((__m256i)matches);
 #else
-    return SAME_BYTES(marks, (url_marks){0} - 1);
+    return SAME_BYTES(matches, (url_matches){0} - 1);
 #endif
 }
 
 /* Moving `first` to the least signed byte lets one comparison do. */
-EVB_INLINE url_marks between(url_bytes bytes, uint8_t first, uint8_t last)
+EVB_INLINE url_matches between(url_bytes bytes, uint8_t first, uint8_t last)
 {
-    return (url_marks)(bytes + (uint8_t)(128 - first)) < (int8_t)(last - first - 127);
+    return (url_matches)(bytes + (uint8_t)(128 - first)) < (int8_t)(last - first - 127);
 }
 
 /* Whether the scheme and a host of the usual kind are in lower case, and a path follows at once. */
@@ -34,19 +34,22 @@ EVB_INLINE bool has_plain_origin(const char *url, size_t size)
     for (size_t at = host; at < size; at += URL_SPAN) {
         size_t from = MIN(at, size - URL_SPAN);
         url_bytes these = *(const url_bytes *)(url + from);
-        uint32_t ends = bits_of(~(between(these, 'a', 'z') | between(these, '-', '9')) | (these == '/'));
+        uint32_t ends =
+            bits_of(~(between(these, 'a', 'z') | between(these, '-', '9')) | (these == '/'));
         if (ends >> (at - from))
             return url[at + __builtin_ctz(ends >> (at - from))] == '/';
     }
     return false;
 }
 
-/* Where two digits are in upper case, and name a byte that is not a letter, a digit or in "-._~". */
-EVB_INLINE url_marks are_normal_digits(url_bytes high, url_bytes low)
+/* Where two digits are in upper case, and name a byte that is not a letter, a digit or in "-._~".
+ */
+EVB_INLINE url_matches are_normal_digits(url_bytes high, url_bytes low)
 {
-    url_marks letter = between(low, 'A', 'F');
+    url_matches letter = between(low, 'A', 'F');
     return ((between(high, 'A', 'F') | between(high, '0', '1') | between(high, '8', '9') |
-             ((high == '2') & ~between(low, 'D', 'E'))) & (letter | between(low, '0', '9'))) |
+             ((high == '2') & ~between(low, 'D', 'E'))) &
+            (letter | between(low, '0', '9'))) |
            ((high == '3') & letter) | (((high | 2) == '6') & (low == '0')) |
            (((high | 2) == '7') & between(low, 'B', 'D'));
 }
@@ -63,8 +66,8 @@ EVB_INLINE uint64_t name_at(evb_key key, size_t at)
     return name & (((ends & -ends) >> 7) - 1);
 }
 
-/* Whether a parameter stays where it is. `least` is the least that its name may be, read as a number,
- * and is moved on for the next. Two names that share eight bytes count as out of order. */
+/* Whether a parameter stays where it is. `least` is the least that its name may be, read as a
+ * number, and is moved on for the next. Two names that share eight bytes count as out of order. */
 EVB_INLINE bool stays(uint64_t name, uint64_t *least)
 {
     uint64_t rank = __builtin_bswap64(name);
@@ -84,7 +87,7 @@ __attribute__((noinline)) static evb_key normalize_rest(evb_key key, const char 
         size_t from = MIN(at, size - URL_SPAN);
         url_bytes these = *(const url_bytes *)(url + from),
                   before = *(const url_bytes *)(url + from - 1);
-        url_marks ends_escape = *(const url_bytes *)(url + from - 2) == '%';
+        url_matches ends_escape = *(const url_bytes *)(url + from - 2) == '%';
         unsure |= bits_of(~between(these, '!', '~') | ((before == '/') & (these == '.')));
         if (bits_of(ends_escape))
             unsure |= bits_of(ends_escape) & ~bits_of(are_normal_digits(before, these));
@@ -118,7 +121,8 @@ EVB_INLINE evb_key normalize_url(evb_key key, char *buffer)
     for (size_t at = 2; at < size; at += URL_SPAN) {
         const char *from = url + MIN(at, size - URL_SPAN);
         url_bytes these = *(const url_bytes *)from, before = *(const url_bytes *)(from - 1);
-        if (bits_of(~between(these, '&', '~') | (these == '?') | ((before == '/') & (these == '.'))))
+        if (bits_of(~between(these, '&', '~') | (these == '?') |
+                    ((before == '/') & (these == '.'))))
             return normalize_rest(key, url, size, at, buffer);
     }
     return key;

@@ -23,10 +23,10 @@ libinternal_la_SOURCES += \
 	core/bloom/sizing.c core/bloom/sizing.h \
 	core/bloom/textbook.c \
 	core/bloom/tier.c core/bloom/tier.h \
-	core/quotient/arena.c \
+	core/quotient/arena.c core/quotient/arena.h \
 	core/quotient/kernel.h \
 	core/quotient/line.c core/quotient/line.h \
-	core/quotient/part.c \
+	core/quotient/part.c core/quotient/part.h \
 	core/quotient/set.c core/quotient/set.h \
 	core/runs/kernel.h \
 	core/runs/probe.h \

@@ -74,6 +74,7 @@ static int hex_value(char byte)
 
 /* ---- Parameters ---- */
 
+/* NOLINTBEGIN(clang-analyzer-core.*): it does not know that memchr() stays within the text */
 /* A byte of the parameter's name, or 0 at the name's end. */
 static char name_byte(struct text parameter, size_t index)
 {
@@ -100,6 +101,7 @@ static inline bool sorts_after(struct text a, struct text b)
         i++;
     return name_byte(a, i) > name_byte(b, i);
 }
+/* NOLINTEND(clang-analyzer-core.*) */
 
 /* ---- Parsing ---- */
 
@@ -241,7 +243,8 @@ static char *put_query(char *out, struct text query)
 /* A fragment stays only if a script may choose the page by it: "#/cart", "#!cart" or "#page=2". */
 static char *put_fragment(char *out, struct text fragment)
 {
-    bool names_a_page = begins(fragment, "#/") || begins(fragment, "#!") || find(fragment, '=') < fragment.end;
+    bool names_a_page =
+        begins(fragment, "#/") || begins(fragment, "#!") || find(fragment, '=') < fragment.end;
     return names_a_page ? put(out, fragment) : out;
 }
 
@@ -265,6 +268,7 @@ evb_key evb_normalize_url(evb_key key, char buffer[EVB_NORMAL_URL_MAX])
     if (!parse_authority(rest, &origin))
         return key;
     char recoded[EVB_NORMAL_URL_MAX], *end = put_path(put_origin(buffer, &origin), path);
-    end = put_fragment(put_query(end, (struct text){recoded, put_recoded(recoded, query)}), fragment);
+    end =
+        put_fragment(put_query(end, (struct text){recoded, put_recoded(recoded, query)}), fragment);
     return (evb_key){buffer, (size_t)(end - buffer)};
 }

@@ -1,4 +1,4 @@
-/* Kernel: passes over many keys. A key's lines are seldom in the cache, and one fetch takes as long
+/* Kernel: many keys at once. A key's lines are seldom in the cache, and one fetch takes as long
  * as testing twenty keys. So each line is asked for early, and its probe waits in a queue.
  * Keys go through that in groups, which vector instructions can aim together. */
 #pragma once
@@ -13,36 +13,36 @@ enum {
 
 #define PROBES_UNROLLED _Pragma("GCC unroll 3") /* the most that have loops of their own */
 
-/* The keys of a pass. */
-struct pass {
+/* Some keys of a block. */
+struct picked {
     const evb_digest *digests;
     const uint16_t *index;
     size_t count;
 };
 
-EVB_INLINE struct pass over_picks(const evb_digest *digests, const struct evb_picks *keys)
+EVB_INLINE struct picked picked_from(const evb_digest *digests, const struct evb_picks *keys)
 {
-    return (struct pass){digests, keys->index, keys->count};
+    return (struct picked){digests, keys->index, keys->count};
 }
 
 /* How many keys a group has. One that is before the first or after the last has none. */
-EVB_INLINE size_t keys_in(struct pass pass, size_t group)
+EVB_INLINE size_t keys_in(struct picked picked, size_t group)
 {
-    return group < howmany(pass.count, GROUP) ? MIN(pass.count - group * GROUP, GROUP) : 0;
+    return group < howmany(picked.count, GROUP) ? MIN(picked.count - group * GROUP, GROUP) : 0;
 }
 
-EVB_INLINE void gather(struct pass pass, size_t group, struct gathered *restrict gathered)
+EVB_INLINE void gather(struct picked picked, size_t group, struct gathered *restrict gathered)
 {
-    size_t count = keys_in(pass, group), first = group * GROUP;
-    if (count == GROUP && pass.index[first + GROUP - 1] - pass.index[first] == GROUP - 1) {
+    size_t count = keys_in(picked, group), first = group * GROUP;
+    if (count == GROUP && picked.index[first + GROUP - 1] - picked.index[first] == GROUP - 1) {
         /* With none left out and the length constant, this becomes vector code. */
-        const evb_digest *digests = pass.digests + pass.index[first];
+        const evb_digest *digests = picked.digests + picked.index[first];
         for (size_t i = 0; i < GROUP; i++)
             put_digest(gathered, i, digests[i]);
         return;
     }
     for (size_t i = 0; i < count; i++)
-        put_digest(gathered, i, pass.digests[pass.index[first + i]]);
+        put_digest(gathered, i, picked.digests[picked.index[first + i]]);
 }
 
 EVB_INLINE void ask_for(const struct probes *aimed, size_t key, unsigned probes)
@@ -79,17 +79,17 @@ EVB_INLINE unsigned act(enum action action, const struct probes *due, size_t key
  * Each round gathers one group, aims the one before, and acts on the one that is `lag` behind.
  * Aiming the group just gathered would have to wait for its stores. In the first rounds those
  * groups' numbers wrap round below 0, and keys_in() finds them empty. */
-EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsigned probes,
-                    struct pass pass, struct evb_picks *kept, uint8_t *results, unsigned bits)
+EVB_INLINE void probe_all(enum action action, struct lines lines, unsigned first, unsigned probes,
+                    struct picked picked, struct evb_picks *kept, uint8_t *results, unsigned bits)
 {
     struct gathered gathered[2] = {0};
     struct probes queue[QUEUE];
     size_t lag = 1 + howmany(AHEAD / GROUP, probes), count = 0;
     struct probes *aimed = queue, *due = queue, *end = queue + lag * probes;
-    for (size_t group = 0; group < howmany(pass.count, GROUP) + lag; group++) {
-        bool aims = keys_in(pass, group - 1);
-        size_t i = 0, acted = keys_in(pass, group - lag);
-        gather(pass, group, &gathered[group % 2]);
+    for (size_t group = 0; group < howmany(picked.count, GROUP) + lag; group++) {
+        bool aims = keys_in(picked, group - 1);
+        size_t i = 0, acted = keys_in(picked, group - lag);
+        gather(picked, group, &gathered[group % 2]);
         if (aims) {
             PROBES_UNROLLED
             for (unsigned probe = 0; probe < probes; probe++)
@@ -99,7 +99,7 @@ EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsi
 #pragma GCC unroll 4
         for (const struct probes *coming = aims ? aimed : due; i < acted; i++) {
             ask_for(coming, i, probes);
-            uint16_t key = pass.index[(group - lag) * GROUP + i];
+            uint16_t key = picked.index[(group - lag) * GROUP + i];
             unsigned result = act(action, due, i, probes, bits);
             if (action == LOWER) {
                 results[key] = result;
@@ -120,28 +120,28 @@ EVB_INLINE void run(enum action action, struct lines lines, unsigned first, unsi
 }
 
 /* Few absent keys survive their first probe, so testing line by line costs them one line each. */
-EVB_INLINE void find(const struct evb_tier *tier, struct pass pass, struct evb_picks *hits,
+EVB_INLINE void find(const struct evb_tier *tier, struct picked picked, struct evb_picks *hits,
                      unsigned bits)
 {
     struct lines lines = lines_of(tier);
-    run(TEST, lines, 0, 1, pass, hits, NULL, bits);
+    probe_all(TEST, lines, 0, 1, picked, hits, NULL, bits);
     for (unsigned probe = 1; probe < lines.probes && hits->count; probe++)
-        run(TEST, lines, probe, 1, over_picks(pass.digests, hits), hits, NULL, bits);
+        probe_all(TEST, lines, probe, 1, picked_from(picked.digests, hits), hits, NULL, bits);
 }
 
 /* The usual numbers of probes get loops of their own, unrolled. */
-EVB_INLINE void add(const struct evb_tier *tier, struct pass pass, struct evb_picks *fresh,
+EVB_INLINE void add(const struct evb_tier *tier, struct picked picked, struct evb_picks *fresh,
                     unsigned bits)
 {
     struct lines lines = lines_of(tier);
     if (lines.probes == 1)
-        run(RAISE, lines, 0, 1, pass, fresh, NULL, bits);
+        probe_all(RAISE, lines, 0, 1, picked, fresh, NULL, bits);
     else if (lines.probes == 2)
-        run(RAISE, lines, 0, 2, pass, fresh, NULL, bits);
+        probe_all(RAISE, lines, 0, 2, picked, fresh, NULL, bits);
     else if (lines.probes == 3)
-        run(RAISE, lines, 0, 3, pass, fresh, NULL, bits);
+        probe_all(RAISE, lines, 0, 3, picked, fresh, NULL, bits);
     else
-        run(RAISE, lines, 0, lines.probes, pass, fresh, NULL, bits);
+        probe_all(RAISE, lines, 0, lines.probes, picked, fresh, NULL, bits);
 }
 
 EVB_INLINE void replay(const struct evb_tier *tier, const struct evb_window *window,

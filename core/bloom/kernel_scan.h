@@ -1,4 +1,4 @@
-/* Kernel: passes over whole lines, in order. */
+/* Kernel: whole lines, in order. */
 #pragma once
 
 #include "core/kernel_target.h"

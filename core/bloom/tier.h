@@ -67,7 +67,7 @@ EVB_INLINE uint64_t *evb_window_line(const struct evb_window *window, uint64_t l
     return window->words + (line - window->first) * EVB_LINE_WORDS;
 }
 
-/* What a pass over some lines has counted. */
+/* What measuring some lines has counted. */
 struct evb_tally {
     uint64_t lines;
     uint64_t used;     /* cells that are not zero */

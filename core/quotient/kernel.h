@@ -58,7 +58,7 @@ struct visit {
     struct evb_part *part;
     struct evb_label *labels; /* NULL unless timed */
     uint64_t item;
-    bool spilled;
+    bool overflowed;
 };
 
 EVB_INLINE uint8_t *label_at(struct visit at, uint64_t found)
@@ -105,7 +105,7 @@ EVB_INLINE unsigned visit_to_add(struct visit at, uint64_t found, bool timed)
     at.line[EVB_HINTS_BYTE] = hints | (evb_item_hint(at.item) & -onward);
     at.line[EVB_COUNT_BYTE] = count + stays;
     at.part->keys += stays;
-    if (at.spilled)
+    if (at.overflowed)
         at.part->room -= stays;
     if (timed)
         at.labels[at.part->label].keys += stays;
@@ -134,29 +134,33 @@ EVB_INLINE unsigned visit_to_remove(struct visit at, uint64_t found, bool timed,
     return outcome;
 }
 
-/* The line that a digest comes to after so many others: its own, and then those of the spill. */
+EVB_INLINE unsigned visit_to_insert(struct visit at)
+{
+    bool stays = evb_line_place(at.line, at.slots, at.item, false);
+    at.part->keys += !at.overflowed;
+    at.part->room -= at.overflowed & stays;
+    return stays | onward_if(!stays);
+}
+
 EVB_INLINE uint8_t *line_on_way(const struct evb_set *set, uint64_t digest, uint64_t passed)
 {
-    const struct evb_part *part = &set->parts[evb_part_of(digest)];
-    if (!passed)
-        return part->lines + evb_item_line(digest << 8, part->line_count) * EVB_LINE_BYTES;
-    uint64_t line = evb_spill_line(set, part, digest << 8) + passed - 1;
-    line -= line >= part->spill_count ? part->spill_count : 0;
-    return evb_part_spill(part) + line * EVB_LINE_BYTES;
+    return evb_line_on_way(set, &set->parts[evb_part_of(digest)], evb_item(digest, 0), passed);
 }
 
 EVB_INLINE unsigned visit(struct evb_set *set, enum evb_set_action action, bool timed,
-                          uint64_t digest, uint8_t *line, bool spilled, int64_t now,
+                          uint64_t digest, uint8_t *line, bool overflowed, int64_t now,
                           int64_t expires)
 {
     unsigned index = evb_part_of(digest);
     struct evb_part *part = &set->parts[index];
     struct visit at = {line,
-                       spilled ? set->spill_slots : part->slots,
+                       overflowed ? set->overflow_slots : part->slots,
                        part,
                        timed ? set->labels[index] : NULL,
                        evb_item(digest, timed ? part->label : 1),
-                       spilled};
+                       overflowed};
+    if (!timed && action == EVB_SET_INSERT)
+        return visit_to_insert(at);
     uint64_t found = line_find(line, at.slots, at.item, timed);
     if (action == EVB_SET_FIND)
         return visit_to_find(at, found, timed, now);
@@ -220,7 +224,7 @@ EVB_INLINE void apply_as(struct evb_set *set, struct evb_set_call call, enum evb
 EVB_INLINE unsigned apply_one_as(struct evb_set *set, uint64_t digest, int64_t now, int64_t expires,
                                  enum evb_set_action action, bool timed)
 {
-    /* Two adds in five go on to the spill, so its line is fetched alongside. */
+    /* Two adds in five go on to the overflow, so its line is fetched alongside. */
     if (evb_set_adds(action))
         __builtin_prefetch(line_on_way(set, digest, 1));
     unsigned outcome =
@@ -241,7 +245,10 @@ EVB_INLINE unsigned apply_one_as(struct evb_set *set, uint64_t digest, int64_t n
 static void set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t *outcomes)
 {
 #define APPLY(action, timed) apply_as(set, *call, action, timed, outcomes)
-    FOR_ACTION(call->action, set->timed, APPLY);
+    if (call->action == EVB_SET_INSERT)
+        APPLY(EVB_SET_INSERT, false);
+    else
+        FOR_ACTION(call->action, set->timed, APPLY);
 }
 
 static int set_apply_one(struct evb_set *set, enum evb_set_action action, uint64_t digest,

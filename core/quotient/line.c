@@ -1,8 +1,5 @@
 #include "core/quotient/line.h"
 
-#include <string.h>
-#include <sys/param.h>
-
 enum { NARROWEST = 5, WIDEST = 7 };
 
 static struct evb_slots all_slots[WIDEST + 1][2];
@@ -90,12 +87,4 @@ uint64_t *evb_lines_unpack(const uint8_t *lines, uint64_t first, uint64_t count,
            : unpack(lines, first, count, total, width, false, items))
     unsigned width = evb_slots_for(total, timed)->width;
     return width == 5 ? UNPACK(5) : width == 6 ? UNPACK(6) : UNPACK(7);
-}
-
-uint64_t *evb_spill_unpack(const uint8_t *lines, uint64_t count, bool timed, uint64_t *items)
-{
-    for (const uint8_t *line = lines; line < lines + count * EVB_LINE_BYTES; line += EVB_LINE_BYTES)
-        items = timed ? unpack_line(line, 0, WIDEST, true, items)
-                      : unpack_line(line, 0, WIDEST, false, items);
-    return items;
 }

@@ -1,17 +1,16 @@
-/* Where a digest lies in a set. Format 2 stored these lines as they stand.
- *
- * A digest's top byte chooses one of 256 parts, and the 56 bits that remain choose a line of that
- * part. The line's number tells the leading bits of all that it holds, so it keeps only their low
- * bytes: 7 in a part of few lines, 6 from 256 lines, and 5 from 65,536.
+/* The lines of a set, and where a digest lies in them. set.h has the whole picture.
  *
  *   slot | slot | ... | unused | hints | count
  *
- * With a TTL each slot begins with a label, which names an expiry time in the part's own table.
- * A digest that finds its line full goes on to the part's spill, and sets one of the line's eight
- * hints. A digest whose hint is clear has not gone on, so most absent keys cost one line. */
+ * The number of a line tells the leading bits of all the digests in it, so a slot keeps only their
+ * low bytes: 7 in a part of few lines, 6 from 256 lines, and 5 from 65,536. In a timed set a slot
+ * begins with its label. Format 2 stored these lines as they stand, so their layout cannot change.
+ */
 #pragma once
 
 #include "core/digest.h"
+
+#include <string.h>
 
 enum {
     EVB_PARTS = 256,
@@ -72,11 +71,42 @@ const struct evb_slots *evb_slots_for(uint64_t lines, bool timed);
 /* The fewest lines that have so many slots. */
 uint64_t evb_lines_for(uint64_t slots, bool timed);
 
+/* Puts an item that is known to be absent in the line, or else sets its hint and returns false. It
+ * writes eight bytes, the last of them zeros that fall on unused slots or on the hints. */
+EVB_INLINE bool evb_line_place(uint8_t *line, const struct evb_slots *slots, uint64_t item,
+                               bool timed)
+{
+    uint64_t bytes = (item & UINT64_MAX >> 8 * (7 - slots->width)) >> (timed ? 0 : 8), nowhere;
+    unsigned count = line[EVB_COUNT_BYTE], hints = line[EVB_HINTS_BYTE], hint = evb_item_hint(item);
+    bool stays = (count != slots->count) & ((hints & hint) == 0);
+    uint8_t *places[] = {(uint8_t *)&nowhere, line + count * slots->size}; /* spares a branch */
+    memcpy(places[stays], &bytes, sizeof bytes);
+    line[EVB_HINTS_BYTE] = hints | (hint & (stays - 1));
+    line[EVB_COUNT_BYTE] = count + stays;
+    return stays;
+}
+
 /* Writes the items of `count` lines, from number `first` of a part's `total`, and returns where
  * they end. It may write up to EVB_UNPACK_SLACK more. */
 enum { EVB_UNPACK_SLACK = 12 };
 uint64_t *evb_lines_unpack(const uint8_t *lines, uint64_t first, uint64_t count, uint64_t total,
                            bool timed, uint64_t *items);
 
-/* The same for lines of spill, which are placed by a hash and so keep all seven bytes. */
-uint64_t *evb_spill_unpack(const uint8_t *lines, uint64_t count, bool timed, uint64_t *items);
+struct evb_part {
+    uint8_t *lines;                      /* the home lines, and then the overflow lines */
+    const struct evb_slots *slots;       /* of the home lines */
+    uint32_t line_count, overflow_count; /* with no overflow, the part is empty and has no memory */
+    uint64_t keys;                       /* expired ones included */
+    /* How many more digests the overflow may take. A removal gives no room back, as its hints stay.
+     * So some line of the overflow has never been full, and every search ends. */
+    uint64_t room;
+    uint8_t label;  /* that an add gives */
+    bool sweep_due; /* it waits for its turn to be rid of erasable keys */
+};
+
+static inline uint64_t evb_part_bytes(const struct evb_part *part)
+{
+    return part->overflow_count
+               ? ((uint64_t)part->line_count + part->overflow_count) * EVB_LINE_BYTES
+               : 0;
+}

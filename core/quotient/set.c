@@ -5,14 +5,6 @@
 #include "core/kernel.h"
 #include "core/pages.h"
 
-#include <string.h>
-#include <sys/param.h>
-
-/* Each size of a part is this much more than the last. A key is moved 3.5 times on average, and
- * takes 69 bits; at 1.5 it would be moved 2.5 times, and take 74. */
-#define GROWTH (4.0 / 3)
-/* A rebuilt part has this many slots a key at least, or it could be due again at once. */
-#define HEADROOM 1.03
 enum {
     /* Up to this many keys, and towards a capacity that was given, a part grows in long steps. */
     SMALL_PART = 600,
@@ -35,12 +27,12 @@ int evb_set_new(const evb_options *heap, bool timed, uint64_t salt, struct evb_s
     if (!set)
         return evb_no_memory();
     set->kernel = evb_kernel();
-    set->heap = heap;
+    set->arena = (struct evb_arena){.heap = heap, .parts = set->parts};
     set->timed = timed;
     set->salt = salt;
-    set->spill_slots = evb_slots_for(1, timed);
+    set->overflow_slots = evb_slots_for(1, timed);
     for (unsigned index = 0; index < EVB_PARTS; index++)
-        evb_part_clear(set, index);
+        evb_part_clear(set, index, false);
     *made = set;
     return 0;
 }
@@ -49,17 +41,17 @@ void evb_set_free(struct evb_set *set)
 {
     if (!set)
         return;
-    for (unsigned index = 0; set->heap && index < EVB_PARTS; index++)
-        evb_arena_place(set, index, 0);
+    for (unsigned index = 0; set->arena.heap && index < EVB_PARTS; index++)
+        evb_arena_place(&set->arena, index, 0);
     evb_pages_free(set->arena.base, set->arena.size);
-    evb_heap_free_pages(set->heap, set->scratch, set->scratch_bytes);
-    evb_heap_free_pages(set->heap, set, set_bytes(set->timed));
+    evb_heap_free_pages(set->arena.heap, set->scratch, set->scratch_bytes);
+    evb_heap_free_pages(set->arena.heap, set, set_bytes(set->timed));
 }
 
 void evb_set_empty(struct evb_set *set)
 {
     for (unsigned index = 0; index < EVB_PARTS; index++)
-        evb_part_empty(set, index);
+        evb_part_clear(set, index, true);
 }
 
 uint64_t evb_set_count(const struct evb_set *set)
@@ -68,16 +60,6 @@ uint64_t evb_set_count(const struct evb_set *set)
     for (unsigned index = 0; set && index < EVB_PARTS; index++)
         count += set->parts[index].keys;
     return count;
-}
-
-/* Each part climbs a ladder of sizes of its own, a 256th of a step above the last part's. So they
- * grow in turn and not all at once, and the space per key stays level. */
-uint64_t evb_part_lines_for(const struct evb_set *set, unsigned index, uint64_t keys)
-{
-    double slots = 1 + (GROWTH - 1) * index / EVB_PARTS;
-    while (slots < (double)keys * HEADROOM)
-        slots *= GROWTH;
-    return evb_lines_for((uint64_t)slots, set->timed);
 }
 
 uint64_t evb_part_erasable(const struct evb_set *set, unsigned index)
@@ -96,7 +78,7 @@ static bool is_sparse(const struct evb_part *part, uint64_t keys)
 
 /* Gives the keys of one label to a later one, so that none goes early. Two labels that have both
  * expired are best. Failing that, the two latest came from clocks that were ahead. */
-static void fold(struct evb_label *labels, int64_t now, uint8_t *relabel)
+static void merge_two_labels(struct evb_label *labels, int64_t now, uint8_t *relabel)
 {
     uint8_t order[EVB_LABELS];
     for (unsigned label = 1; label < EVB_LABELS; label++) {
@@ -126,7 +108,7 @@ static uint64_t sweep(const struct evb_set *set, uint64_t count, struct evb_labe
             labels[label] = (struct evb_label){0};
     }
     if (frees && !memchr(relabel + 1, 0, EVB_LABELS - 1))
-        fold(labels, set->now, relabel);
+        merge_two_labels(labels, set->now, relabel);
     uint64_t kept = 0;
     for (uint64_t i = 0; i < count; i++) {
         uint8_t label = relabel[evb_item_label(items[i])];
@@ -150,10 +132,9 @@ static int rebuild(struct evb_set *set, unsigned index, uint64_t incoming)
     uint64_t share = set->capacity / EVB_PARTS;
     uint64_t ahead = incoming ? MIN(count * LONG_STEP, MAX(share + share / 32, SMALL_PART)) : 0;
     if (count || incoming)
-        TRY(evb_part_build(set, index, count, evb_part_lines_for(set, index, MAX(count, ahead)),
-                           incoming));
+        TRY(evb_part_build(set, index, count, MAX(count, ahead), incoming));
     else
-        evb_part_clear(set, index);
+        evb_part_clear(set, index, false);
     if (set->timed)
         memcpy(set->labels[index], labels, sizeof labels);
     return 0;
@@ -209,7 +190,7 @@ static int make_ready(struct evb_set *set, unsigned index, uint64_t incoming, in
     return 0;
 }
 
-/* Every digest might go to the spill, so each part must have room for all that come to it. */
+/* Every digest might go to the overflow, so each part must have room for all that come to it. */
 int evb_set_make_room(struct evb_set *set, const struct evb_set_call *call)
 {
     uint32_t incoming[EVB_PARTS] = {0};

@@ -139,7 +139,8 @@ static void require_hashed_as(evb_filter *urls, evb_filter *bytes, evb_key key, 
            (const char *)key.data);
 }
 
-/* Every pair of bytes follows a "%", at the end of the key or not, and at each place in a vector. */
+/* Every pair of bytes follows a "%", at the end of the key or not, and at each place in a vector.
+ */
 START_TEST(short_cuts_know_every_escape)
 {
     static char buffer[EVB_NORMAL_URL_MAX];
@@ -159,11 +160,19 @@ START_TEST(short_cuts_know_every_escape)
 /* These are mostly normal but for their queries, whose names are near one another. */
 START_TEST(short_cuts_know_which_queries_change)
 {
-    static const char *const hosts[] = {"a", "a-1.example", "a.rather.long.name.of.a.host.example",
-                                        "", "a|b", "a_b", "a,b"};
-    static const char *const pieces[] = {
-        "&", "&", "&", "&", "&", "=", "=", "a", "b", "!", "?", "#", "%5B", "%", "utm", "_",
-        "gclid", "fbclid", "msclkid", "seven77", "eight888", "=some-long-value-of-a-parameter"};
+    static const char *const hosts[] = {
+        "a", "a-1.example", "a.rather.long.name.of.a.host.example", "", "a|b", "a_b", "a,b"};
+    static const char *const pieces[] = {"&",        "&",
+                                         "&",        "&",
+                                         "&",        "=",
+                                         "=",        "a",
+                                         "b",        "!",
+                                         "?",        "#",
+                                         "%5B",      "%",
+                                         "utm",      "_",
+                                         "gclid",    "fbclid",
+                                         "msclkid",  "seven77",
+                                         "eight888", "=some-long-value-of-a-parameter"};
     static char buffer[EVB_NORMAL_URL_MAX];
     setenv("EVERBLOOM_KERNEL", kernels[_i], 1);
     evb_filter *urls = create_kind(NULL, 0, EVB_KEYS_URL), *bytes = create_kind(NULL, 0, 0);

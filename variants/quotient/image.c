@@ -224,8 +224,7 @@ static int build_part(struct loading *loading)
 {
     struct evb_set *set = loading->set;
     if (loading->count)
-        TRY(evb_part_build(set, loading->part, loading->count,
-                           evb_part_lines_for(set, loading->part, loading->count), 0));
+        TRY(evb_part_build(set, loading->part, loading->count, loading->count, 0));
     for (unsigned label = 0; set->timed && label < EVB_LABELS; label++) {
         set->labels[loading->part][label] = loading->labels[label];
         loading->labels[label].keys = 0;

@@ -379,7 +379,8 @@ int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *dig
     if (contents->config.ttl) {
         TRY(evb_table_put(&quotient->table, packed, count, quotient->expiry, results));
     } else {
-        evb_set_insert(quotient->table.added, call);
+        call.action = EVB_SET_INSERT;
+        evb_set_apply(quotient->table.added, &call, results);
         quotient->table.changes += count;
     }
     note(quotient, packed, count, time_given(quotient, EVB_SET_ADD));
