@@ -42,7 +42,8 @@ static enum evb_removal counters_remove_one(const struct evb_tier *tier, evb_dig
 static void counters_remove(const struct evb_tier *tier, const evb_digest *digests,
                             const struct evb_picks *keys, uint8_t *results)
 {
-    probe_all(LOWER, lines_of(tier), 0, tier->shape.probes, picked_from(digests, keys), NULL, results, 4);
+    probe_all(LOWER, lines_of(tier), 0, tier->shape.probes, picked_from(digests, keys), NULL,
+              results, 4);
 }
 
 #define DEFINE_OPS(name, bits)                                                                     \
@@ -53,12 +54,12 @@ static void counters_remove(const struct evb_tier *tier, const evb_digest *diges
     static void name##_find(const struct evb_tier *tier, const evb_digest *digests,                \
                             const struct evb_picks *keys, struct evb_picks *hits)                  \
     {                                                                                              \
-        find(tier, picked_from(digests, keys), hits, bits);                                         \
+        find(tier, picked_from(digests, keys), hits, bits);                                        \
     }                                                                                              \
     static void name##_add(const struct evb_tier *tier, const evb_digest *digests,                 \
                            const struct evb_picks *keys, struct evb_picks *fresh)                  \
     {                                                                                              \
-        add(tier, picked_from(digests, keys), fresh, bits);                                         \
+        add(tier, picked_from(digests, keys), fresh, bits);                                        \
     }                                                                                              \
     static void name##_replay(const struct evb_tier *tier, const struct evb_window *window,        \
                               const uint64_t *packed, size_t count, bool wide, bool lower)         \

@@ -80,7 +80,8 @@ EVB_INLINE unsigned act(enum action action, const struct probes *due, size_t key
  * Aiming the group just gathered would have to wait for its stores. In the first rounds those
  * groups' numbers wrap round below 0, and keys_in() finds them empty. */
 EVB_INLINE void probe_all(enum action action, struct lines lines, unsigned first, unsigned probes,
-                    struct picked picked, struct evb_picks *kept, uint8_t *results, unsigned bits)
+                          struct picked picked, struct evb_picks *kept, uint8_t *results,
+                          unsigned bits)
 {
     struct gathered gathered[2] = {0};
     struct probes queue[QUEUE];
