@@ -37,18 +37,15 @@ int evb_export(evb_filter *filter, void **bytes, size_t *size)
 int evb_import(const void *bytes, size_t size, const evb_options *options, evb_filter **filter)
 {
     struct evb_memory_store memory = evb_memory_store(bytes, size);
-    evb_filter *made;
-    *filter = NULL;
-    TRY(evb_filter_new(NULL, options, &made));
-    made->position.stored.store = &memory.store;
-    int result = evb_reload(made);
+    TRY(evb_filter_new(NULL, options, filter));
+    (*filter)->position.stored.store = &memory.store;
+    int result = evb_reload(*filter);
     if (result == 0)
-        result = evb_detach(made);
-    made->position.stored.store = NULL;
+        result = evb_detach(*filter);
+    (*filter)->position.stored.store = NULL;
     if (result < 0) {
-        evb_filter_free(made);
-        return result;
+        evb_filter_free(*filter);
+        *filter = NULL;
     }
-    *filter = made;
-    return 0;
+    return result;
 }

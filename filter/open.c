@@ -1,4 +1,4 @@
-/* A handle's birth and death. */
+/* Creating, opening, closing and dropping a filter. */
 #include "core/heap.h"
 #include "core/pages.h"
 #include "filter/filter.h"
@@ -10,6 +10,7 @@
 int evb_filter_new(const char *location, const evb_options *options, evb_filter **made)
 {
     evb_options read;
+    *made = NULL;
     TRY(evb_options_read(options, &read));
     if (read.flags & EVB_SALVAGE)
         read.flags |= EVB_READ_ONLY;
@@ -105,7 +106,7 @@ static int open_or_create(evb_filter *filter, struct MDB_env *env)
     int result = open_existing(filter, env);
     if (result != -ENOENT || !(filter->options.flags & EVB_CREATE))
         return result;
-    /* Of racing creators one wins, and all open its filter. */
+    /* If several processes create the filter at once, one wins, and all open the winner's. */
     result = create_stored(filter, env, false);
     return result < 0 && result != -EEXIST ? result : open_existing(filter, env);
 }
@@ -121,7 +122,6 @@ static int hand_out(const char *location, int result, evb_filter **filter)
 
 int evb_create(const char *location, const evb_options *options, evb_filter **filter)
 {
-    *filter = NULL;
     int result = evb_filter_new(location, options, filter);
     if (result == 0 && !location)
         return hand_out(location, create_in_memory(*filter), filter);
@@ -131,30 +131,25 @@ int evb_create(const char *location, const evb_options *options, evb_filter **fi
 }
 
 static int open_in(struct MDB_env *env, const char *location, const evb_options *options,
-                   evb_filter **filter)
+                   size_t sharers, evb_filter **filter)
 {
-    *filter = NULL;
     int result = evb_filter_new(location, options, filter);
-    if (result == 0)
+    if (result == 0) {
+        (*filter)->position.stored.sharers = sharers;
         result = open_or_create(*filter, env);
+    }
     return hand_out(location, result, filter);
 }
 
 int evb_open(const char *location, const evb_options *options, evb_filter **filter)
 {
-    return open_in(NULL, location, options, filter);
+    return open_in(NULL, location, options, 0, filter);
 }
 
 int evb_open_input(const char *location, size_t count, evb_filter **filter)
 {
-    *filter = NULL;
-    int result = evb_filter_new(
-        location, &(evb_options){.size = sizeof(evb_options), .flags = EVB_READ_ONLY}, filter);
-    if (result == 0) {
-        (*filter)->position.stored.sharers = count;
-        result = open_existing(*filter, NULL);
-    }
-    return hand_out(location, result, filter);
+    evb_options reading = {.size = sizeof reading, .flags = EVB_READ_ONLY};
+    return open_in(NULL, location, &reading, count, filter);
 }
 
 int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *options,
@@ -163,7 +158,7 @@ int evb_lmdb_open(struct MDB_env *env, const char *name, const evb_options *opti
     *filter = NULL;
     if (!env)
         return evb_fail(EVB_EMISUSE, "evb_lmdb_open() needs an environment");
-    return open_in(env, name, options, filter);
+    return open_in(env, name, options, 0, filter);
 }
 
 int evb_close(evb_filter *filter)
@@ -189,7 +184,7 @@ int evb_is_at(const evb_filter *filter, const char *location)
     return same;
 }
 
-/* Only what could be replaced can be dropped: a filter, however damaged. */
+/* A filter is dropped however damaged it is, but any other file is refused. */
 static int drop(struct evb_store *store)
 {
     struct evb_header header;

@@ -8,7 +8,7 @@ struct audit {
     uint64_t damaged, checked; /* places, and the furthest byte */
 };
 
-/* Notes `result` if it is damage, and passes on any other failure. */
+/* Reports damage and returns 0, so that the check goes on. Returns any other failure. */
 static int note(struct audit *audit, uint64_t offset, uint64_t size, int result)
 {
     if (result != EVB_EDAMAGED && result != EVB_ENOTFILTER)
@@ -19,7 +19,7 @@ static int note(struct audit *audit, uint64_t offset, uint64_t size, int result)
     return 0;
 }
 
-/* One bad slot costs no key. It may also be in the middle of being written, so look twice. */
+/* A writer may be in the middle of writing the slot, so a bad slot is read a second time. */
 static int verify_slot(const evb_filter *filter, uint64_t offset)
 {
     int sound = 0;
@@ -71,7 +71,7 @@ static int verify(struct audit *audit)
 
     struct evb_mark mark = evb_journal_start(header);
     int result = evb_journal_read(stored->store, &mark, stored->mark.offset, NULL, NULL);
-    /* If the open failed, and not over the table, it was over what follows the mark. */
+    /* If the open failed though the table is sound, the damage follows the last commit read. */
     if (result == 0 && table == 0)
         result = evb_check_sound(filter);
     uint64_t start = MIN(mark.offset, stored->size);

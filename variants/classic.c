@@ -1,6 +1,6 @@
 /* The classic variant: a tier of bits, sized for a capacity. It refuses a key that would break its
  * rate, unless it was given its cells and hashes, and so has no rate to keep. After a merge it may
- * have several tiers, so these operations serve the scalable variant too. */
+ * have several tiers, so the operations on bits serve the scalable variant too. */
 #include "variants/tiers/search.h"
 
 /* A key that a closed tier claims is not added, unless that renews it. The open tier needs no test,
@@ -56,6 +56,46 @@ int evb_bits_apply_one(struct evb_contents *contents, enum evb_operation operati
     bool added = evb_stack_tier_for(stack, digest) == open && open->ops->add_one(open, digest);
     evb_stack_note_adds(stack, open, &digest, &(uint16_t){0}, added, added);
     return added;
+}
+
+/* ---- A fixed capacity, which the counting variant has too ---- */
+
+/* A fixed filter is one tier that has the whole allowance, or else the cells that were asked for.
+ */
+int evb_fixed_create(struct evb_contents *contents, const evb_options *options, int64_t now)
+{
+    (void)now;
+    struct evb_stack *stack = evb_stack_of(contents);
+    TRY(evb_stack_configure(stack, options));
+    if (!options->cells)
+        return evb_stack_push(stack,
+                              evb_next_entry(stack, options->capacity, evb_allowance(stack), 0));
+    struct evb_shape shape = {options->cells, EVB_TEXTBOOK, evb_cell_bits(stack),
+                              .probes = options->hashes};
+    return evb_stack_push(
+        stack, (struct evb_entry){shape, {.capacity = options->capacity, .room = UINT64_MAX}});
+}
+
+int evb_fixed_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
+                        int64_t now)
+{
+    (void)digests;
+    const struct evb_config *config = &contents->config;
+    int room = evb_stack_find_room(evb_stack_of(contents), count, now);
+    if (room || !count)
+        return room;
+    if (config->shards > 1 || evb_stack_of(contents)->count > 1 || !config->capacity)
+        return evb_fail(EVB_EFULL, "the filter is full: it has used its share of the rate of %g",
+                        config->target);
+    return evb_fail(EVB_EFULL,
+                    "the filter is full: made for %" PRIu64
+                    " keys, it cannot take another and keep its rate of %g",
+                    config->capacity, config->target);
+}
+
+int64_t evb_fixed_headroom(struct evb_contents *contents, uint64_t count, int64_t now)
+{
+    return evb_stack_find_room(evb_stack_of(contents), MIN(count, INT32_MAX), now);
 }
 
 const struct evb_variant_ops evb_classic = {

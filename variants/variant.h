@@ -29,7 +29,7 @@ struct evb_contents {
     const struct evb_stored *stored;
 };
 
-/* Is told the result of checking some stored bytes. Returns it, unless it is damage. */
+/* Is told the result of checking some stored bytes. Returns that result, but 0 for damage. */
 typedef int evb_check_fn(void *context, uint64_t offset, uint64_t size, int result);
 
 /* How much of a filter has been read from its store. */
@@ -80,9 +80,9 @@ struct evb_variant_ops {
     enum { EVB_NO_REMOVAL, EVB_REMOVES_HERE, EVB_REMOVES_EVERYWHERE } removes;
     const struct evb_variant_ops *growing; /* what EVB_GROW makes of it */
 
-    /* Completes the configuration of a new, empty filter. No cell takes memory before load(). */
+    /* Completes the configuration of a new, empty filter. No cell takes memory before detach(). */
     int (*create)(struct evb_contents *contents, const evb_options *options, int64_t now);
-    /* The reverse: fills in whichever of fpr, layout, shards, cells and hashes are 0 and apply. */
+    /* The part of evb_inherit_options() for `fpr`, `layout`, `shards`, `cells` and `hashes`. */
     void (*inherit)(const struct evb_contents *contents, evb_options *options);
     void (*clear)(struct evb_contents *contents);
 
@@ -126,8 +126,8 @@ struct evb_variant_ops {
     /* Appends a commit at *end, and moves *end past it. For `work` 0 the commit is the changes, as
      * records. A flush or a compaction leaves the contents as they are until it is replayed. */
     int (*append)(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end);
-    /* Writes and publishes an image, changes and all. In the contents' own store, that is the one
-     * to load from afterwards; the result is then 1 if they must be read afresh. */
+    /* Writes and publishes an image, changes and all. If the output is the contents' own store,
+     * they move to the new image, or return 1 to be read afresh from it. */
     int (*write)(struct evb_contents *contents, struct evb_output *output);
     /* The first step starts a draft. The last publishes it, changes and all, or discards it. */
     int (*rewrite)(struct evb_contents *contents, struct evb_rewrite *rewrite,

@@ -77,7 +77,8 @@ int evb_quotient_measure(struct evb_contents *contents, const evb_options *optio
 
 /* ---- Verifying ---- */
 
-/* Returns how many of its blocks are damaged. */
+/* Reports each damaged block of a piece, or else the piece as a whole. Returns 1 if it is damaged.
+ */
 static int verify_piece(struct evb_runs *runs, const struct evb_run *run, size_t index,
                         evb_check_fn *check, void *context)
 {
@@ -145,48 +146,48 @@ int evb_quotient_verify(const struct evb_contents *contents, bool whole, evb_che
 
 /* ---- Parts and keys ---- */
 
-struct survey {
+struct histogram {
     evb_part_fn *visit;
     void *context;
     double bytes_per_key;
     unsigned part;
-    uint64_t steps[EVB_PART_SAMPLES]; /* the keys in each step of its range */
+    uint64_t steps[EVB_PART_SAMPLES]; /* the keys in each step of that part's range */
 };
 
 /* A step with its share of the filter's keys is half full. */
-static void end_part(struct survey *survey, uint64_t all_keys)
+static void end_part(struct histogram *histogram, uint64_t all_keys)
 {
     evb_part_info info = {.size = sizeof info, .line_slots = UINT8_MAX};
     for (size_t i = 0; i < EVB_PART_SAMPLES; i++) {
         double share =
-            (double)survey->steps[i] * EVB_PARTS * EVB_PART_SAMPLES / (double)(all_keys + 1);
-        info.keys += survey->steps[i];
+            (double)histogram->steps[i] * EVB_PARTS * EVB_PART_SAMPLES / (double)(all_keys + 1);
+        info.keys += histogram->steps[i];
         info.samples[i] = (uint8_t)MIN(share * UINT8_MAX / 2, UINT8_MAX);
-        survey->steps[i] = 0;
+        histogram->steps[i] = 0;
     }
-    info.bytes = (uint64_t)((double)info.keys * survey->bytes_per_key);
-    survey->visit(survey->context, survey->part++, &info);
+    info.bytes = (uint64_t)((double)info.keys * histogram->bytes_per_key);
+    histogram->visit(histogram->context, histogram->part++, &info);
 }
 
 int evb_quotient_visit_parts(struct evb_contents *contents, evb_part_fn *visit, void *context)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     uint64_t keys = quotient->census.keys;
-    struct survey survey = {visit, context,
-                            .bytes_per_key =
-                                (double)evb_describe(contents).bytes / (double)MAX(keys, 1)};
+    struct histogram histogram = {visit, context,
+                                  .bytes_per_key =
+                                      (double)evb_describe(contents).bytes / (double)MAX(keys, 1)};
     struct evb_scan scan = evb_scan_for(quotient, quotient->times.erased);
     int result = evb_scan_filter(&scan, 0, quotient);
     for (struct evb_sorted window; result == 0 && !scan.at.done;) {
         result = evb_scan_next(&scan, &window);
         for (size_t i = 0; result == 0 && i < window.count; i++) {
-            while (survey.part < evb_part_of(window.digests[i]))
-                end_part(&survey, keys);
-            survey.steps[evb_scale(window.digests[i] << 8, EVB_PART_SAMPLES)]++;
+            while (histogram.part < evb_part_of(window.digests[i]))
+                end_part(&histogram, keys);
+            histogram.steps[evb_scale(window.digests[i] << 8, EVB_PART_SAMPLES)]++;
         }
     }
-    while (result == 0 && survey.part < EVB_PARTS)
-        end_part(&survey, keys);
+    while (result == 0 && histogram.part < EVB_PARTS)
+        end_part(&histogram, keys);
     return evb_scan_end(&scan, result);
 }
 

@@ -67,22 +67,6 @@ int evb_stack_configure(struct evb_stack *stack, const evb_options *options)
     return 0;
 }
 
-/* A fixed filter is one tier that has the whole allowance, or else the cells that were asked for.
- */
-int evb_fixed_create(struct evb_contents *contents, const evb_options *options, int64_t now)
-{
-    (void)now;
-    struct evb_stack *stack = evb_stack_of(contents);
-    TRY(evb_stack_configure(stack, options));
-    if (!options->cells)
-        return evb_stack_push(stack,
-                              evb_next_entry(stack, options->capacity, evb_allowance(stack), 0));
-    struct evb_shape shape = {options->cells, EVB_TEXTBOOK, evb_cell_bits(stack),
-                              .probes = options->hashes};
-    return evb_stack_push(
-        stack, (struct evb_entry){shape, {.capacity = options->capacity, .room = UINT64_MAX}});
-}
-
 void evb_tiers_inherit(const struct evb_contents *contents, evb_options *options)
 {
     const struct evb_stack *stack = evb_stack_of(contents);

@@ -105,25 +105,3 @@ int evb_stack_find_room(struct evb_stack *stack, size_t count, int64_t now)
     }
     return open ? (int)MIN(count, open->ledger.room) : 0;
 }
-
-int evb_fixed_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                        int64_t now)
-{
-    (void)digests;
-    const struct evb_config *config = &contents->config;
-    int room = evb_stack_find_room(evb_stack_of(contents), count, now);
-    if (room || !count)
-        return room;
-    if (config->shards > 1 || evb_stack_of(contents)->count > 1 || !config->capacity)
-        return evb_fail(EVB_EFULL, "the filter is full: it has used its share of the rate of %g",
-                        config->target);
-    return evb_fail(EVB_EFULL,
-                    "the filter is full: made for %" PRIu64
-                    " keys, it cannot take another and keep its rate of %g",
-                    config->capacity, config->target);
-}
-
-int64_t evb_fixed_headroom(struct evb_contents *contents, uint64_t count, int64_t now)
-{
-    return evb_stack_find_room(evb_stack_of(contents), MIN(count, INT32_MAX), now);
-}

@@ -26,18 +26,6 @@ void evb_stack_add_to(struct evb_stack *stack, struct evb_tier *tier, const evb_
     evb_stack_note_adds(stack, tier, digests, taken->index, taken->count, fresh->count);
 }
 
-int evb_stack_draw_origin(struct evb_stack *stack)
-{
-    if (!stack->base.variant->counts || stack->origin_count)
-        return 0;
-    uint64_t origin;
-    TRY(evb_random(&origin));
-    TRY(evb_changes_reserve(&stack->base.changes, 0, 1));
-    TRY(evb_stack_add_origins(stack, &origin, 1));
-    evb_changes_note(&stack->base.changes, EVB_RECORD_ORIGIN, 0, &origin, sizeof origin);
-    return 0;
-}
-
 /* Room is made only when a new key needs it, so repeats never grow a filter, and a full filter
  * still takes them. */
 int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation,

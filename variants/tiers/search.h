@@ -80,9 +80,6 @@ static inline int evb_stack_reserve(struct evb_stack *stack, size_t digests, siz
     return evb_changes_reserve(&stack->base.changes, digests, records);
 }
 
-/* Gives a counting filter its origin (see struct evb_stack), if it has none yet. */
-int evb_stack_draw_origin(struct evb_stack *stack);
-
 /* Comes before the adding of a block. Returns how many of its keys there is room for. */
 int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation,
                            const evb_digest *digests, size_t count, int64_t now);

@@ -80,6 +80,18 @@ int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size
     return 0;
 }
 
+int evb_stack_draw_origin(struct evb_stack *stack)
+{
+    if (!stack->base.variant->counts || stack->origin_count)
+        return 0;
+    uint64_t origin;
+    TRY(evb_random(&origin));
+    TRY(evb_changes_reserve(&stack->base.changes, 0, 1));
+    TRY(evb_stack_add_origins(stack, &origin, 1));
+    evb_changes_note(&stack->base.changes, EVB_RECORD_ORIGIN, 0, &origin, sizeof origin);
+    return 0;
+}
+
 uint64_t evb_stack_bytes(const struct evb_stack *stack)
 {
     uint64_t lines = 0;

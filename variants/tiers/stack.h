@@ -7,8 +7,8 @@
  * fixed filter refuses new keys, and a scalable filter pushes a new tier. A merge seals tiers: they
  * take no new keys, and their budget becomes the rate that they measure.
  *
- * classic.c has the operations on bits, counting.c those on counters, and scalable.c the growth.
- * This folder has what they share:
+ * classic.c has the bits and the fixed capacity, counting.c the counters and removal, and
+ * scalable.c the growth. This folder has what they share:
  *
  *   config.c   turns options into a configuration     table.c    lays out and verifies an image
  *   stack.c    pushes and drops tiers                 replay.c   reads the table and the journal
@@ -105,6 +105,8 @@ int evb_stack_allocate(const struct evb_stack *stack, const struct evb_shape *sh
 /* Notes a new tier, or a new ledger, among the changes. */
 void evb_stack_note(struct evb_stack *stack, struct evb_tier *tier);
 int evb_stack_add_origins(struct evb_stack *stack, const uint64_t *origins, size_t count);
+/* Gives a counting filter its origin, if it has none yet. */
+int evb_stack_draw_origin(struct evb_stack *stack);
 uint64_t evb_stack_bytes(const struct evb_stack *stack);
 
 /* ---- room.c ---- */
@@ -146,14 +148,14 @@ int evb_stack_measure(struct evb_stack *stack, struct evb_tier *tier, struct evb
 
 EVB_OP(apply, evb_bits_apply); /* classic.c */
 EVB_OP(apply_one, evb_bits_apply_one);
-EVB_OP(apply, evb_counters_apply); /* counting.c */
-EVB_OP(apply_one, evb_counters_apply_one);
-EVB_OP(create, evb_fixed_create); /* config.c */
-EVB_OP(inherit, evb_tiers_inherit);
-EVB_OP(clear, evb_tiers_clear);   /* stack.c */
-EVB_OP(expire, evb_tiers_expire); /* room.c */
+EVB_OP(create, evb_fixed_create);
 EVB_OP(make_room, evb_fixed_make_room);
 EVB_OP(headroom, evb_fixed_headroom);
+EVB_OP(apply, evb_counters_apply); /* counting.c */
+EVB_OP(apply_one, evb_counters_apply_one);
+EVB_OP(inherit, evb_tiers_inherit);       /* config.c */
+EVB_OP(clear, evb_tiers_clear);           /* stack.c */
+EVB_OP(expire, evb_tiers_expire);         /* room.c */
 EVB_OP(add_absent, evb_tiers_add_absent); /* search.c */
 EVB_OP(verify, evb_tiers_verify);         /* table.c */
 EVB_OP(admits, evb_tiers_admit);          /* replay.c */
