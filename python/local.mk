@@ -1,12 +1,13 @@
 EXTRA_DIST += docs/python.md python/MANIFEST.in python/check python/check-newest \
 	python/packages python/setup.py python/README.md \
-	python/extension/binding.h python/extension/calls.c python/extension/handle.c \
-	python/extension/leases.c python/src/everbloom/_leases.py python/tests/test_leases.py \
-	python/extension/keys.c python/extension/module.c python/extension/records.c \
-	python/extension/arrow.c python/extension/columns.c python/extension/columns.h \
-	python/extension/digests.c python/src/everbloom/_columns.py python/src/everbloom/_shards.py \
-	python/tests/test_columns.py docs/dask.md \
-	python/extension/sets.c python/extension/text.c python/extension/types.c \
+	python/extension/arrow.c python/extension/batches.c python/extension/binding.h \
+	python/extension/calls.c python/extension/columns.c python/extension/columns.h \
+	python/extension/digests.c python/extension/filters.c python/extension/handle.c \
+	python/extension/keys.c python/extension/keys.h python/extension/module.c \
+	python/extension/records.c python/extension/text.c python/extension/transaction.c \
+	python/src/everbloom/_batches.py python/src/everbloom/_filter.py \
+	python/src/everbloom/_leases.py python/src/everbloom/_shards.py \
+	python/tests/test_columns.py python/tests/test_leases.py python/tests/test_urls.py docs/dask.md \
 	python/src/everbloom/__init__.py python/src/everbloom/_native.pyi \
 	python/src/everbloom/_options.py python/src/everbloom/_records.py python/src/everbloom/_types.py \
 	python/src/everbloom/dask.py python/src/everbloom/py.typed \

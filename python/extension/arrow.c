@@ -37,26 +37,21 @@ static const struct {
     {"vu", CELL_VIEW, 16},   {"vz", CELL_VIEW, 16},
 };
 
-static int find_cells(const struct schema *schema, const struct array *array, struct chunk *chunk)
+static int find_cells(const struct schema *schema, const struct array *array, struct cells *cells)
 {
-    if (strncmp(schema->format, "w:", 2) == 0) {
-        chunk->kind = CELL_FIXED;
-        chunk->width = strtoul(schema->format + 2, NULL, 10);
-    }
-    for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++) {
-        if (strcmp(schema->format, types[i].format) == 0) {
-            chunk->kind = types[i].kind;
-            chunk->width = types[i].width;
-        }
-    }
-    if (!chunk->width) {
+    if (strncmp(schema->format, "w:", 2) == 0)
+        *cells = (struct cells){CELL_FIXED, .width = strtoul(schema->format + 2, NULL, 10)};
+    for (size_t i = 0; i < Py_ARRAY_LENGTH(types); i++)
+        if (strcmp(schema->format, types[i].format) == 0)
+            *cells = (struct cells){types[i].kind, .width = types[i].width};
+    if (!cells->width) {
         PyErr_Format(PyExc_TypeError,
                      "a column holds strings, bytes or integers, not Arrow's format '%s'",
                      schema->format);
         return -1;
     }
-    chunk->cells = (const char *)array->buffers[1] + (size_t)array->offset * chunk->width;
-    chunk->buffers = array->buffers + 2;
+    cells->data = (const char *)array->buffers[1] + (size_t)array->offset * cells->width;
+    cells->buffers = array->buffers + 2;
     return 0;
 }
 
@@ -76,39 +71,24 @@ static int refuse_null(size_t row)
 static int read_array(const struct schema *schema, const struct array *array, struct column *column)
 {
     size_t first = column->rows, count = (size_t)array->length;
+    const struct array *words = array->dictionary;
     if (!count)
         return 0;
     if (strcmp(schema->format, "n") == 0)
         return refuse_null(first);
-    struct chunk *chunk = column_extend(column, count);
-    if (!chunk || find_cells(schema, array, chunk) < 0)
+    if (words && words->dictionary) {
+        PyErr_SetString(PyExc_TypeError, "a column holds strings, bytes or integers, not a "
+                                         "dictionary of a dictionary");
         return -1;
-    const struct array *words = array->dictionary;
-    if (words) {
-        if (words->dictionary) {
-            PyErr_SetString(PyExc_TypeError, "a column holds strings, bytes or integers, not a "
-                                             "dictionary of a dictionary");
-            return -1;
-        }
-        if (!(chunk->dictionary = PyMem_Calloc(1, sizeof *chunk))) {
-            PyErr_NoMemory();
-            return -1;
-        }
-        if (find_cells(schema->dictionary, words, chunk->dictionary) < 0)
-            return -1;
     }
+    struct chunk *chunk = column_extend(column, count);
+    if (!chunk || find_cells(schema, array, words ? &chunk->indexes : &chunk->cells) < 0 ||
+        (words && find_cells(schema->dictionary, words, &chunk->cells) < 0))
+        return -1;
     for (size_t row = 0; (array->null_count || (words && words->null_count)) && row < count; row++)
-        if (is_null(array, row) || (words && is_null(words, chunk_integer(chunk, row))))
+        if (is_null(array, row) || (words && is_null(words, cell_integer(&chunk->indexes, row))))
             return refuse_null(first + row);
     return 0;
-}
-
-/* Hands a new reference to the column, and lends it back. */
-static PyObject *own(struct column *column, PyObject *object)
-{
-    bool kept = object && PyList_Append(column->owners, object) == 0;
-    Py_XDECREF(object);
-    return kept ? object : NULL;
 }
 
 static void free_array(PyObject *capsule)
@@ -126,14 +106,16 @@ static int stream_failed(struct stream *stream)
     return -1;
 }
 
-static int read_arrays(struct stream *stream, const struct schema *schema, struct column *column)
+/* Each array lasts as long as its capsule, which is appended to `owners`. */
+static int read_arrays(struct stream *stream, const struct schema *schema, PyObject *owners,
+                       struct column *column)
 {
     for (;;) {
         struct array *array = PyMem_Calloc(1, sizeof *array);
         PyObject *capsule = array ? PyCapsule_New(array, NULL, free_array) : PyErr_NoMemory();
-        if (!capsule)
-            PyMem_Free(array);
-        if (!capsule || !own(column, capsule))
+        int kept = capsule ? PyList_Append(owners, capsule) : (PyMem_Free(array), -1);
+        Py_XDECREF(capsule);
+        if (kept < 0)
             return -1;
         if (stream->get_next(stream, array))
             return stream_failed(stream);
@@ -144,29 +126,22 @@ static int read_arrays(struct stream *stream, const struct schema *schema, struc
     }
 }
 
-static int read_stream(PyObject *keys, struct column *column)
+int arrow_read(PyObject *capsules, struct column *column)
 {
-    PyObject *capsule = own(column, PyObject_CallMethod(keys, "__arrow_c_stream__", NULL));
-    struct stream *stream = capsule ? PyCapsule_GetPointer(capsule, "arrow_array_stream") : NULL;
+    PyObject *first = PyList_GET_ITEM(capsules, 0);
+    if (PyList_GET_SIZE(capsules) == 2) {
+        const struct schema *schema = PyCapsule_GetPointer(first, "arrow_schema");
+        const struct array *array =
+            schema ? PyCapsule_GetPointer(PyList_GET_ITEM(capsules, 1), "arrow_array") : NULL;
+        return array ? read_array(schema, array, column) : -1;
+    }
+    struct stream *stream = PyCapsule_GetPointer(first, "arrow_array_stream");
     struct schema schema;
     if (!stream)
         return -1;
     if (stream->get_schema(stream, &schema))
         return stream_failed(stream);
-    int result = read_arrays(stream, &schema, column);
+    int result = read_arrays(stream, &schema, capsules, column);
     schema.release(&schema);
     return result;
-}
-
-int arrow_read(PyObject *keys, struct column *column)
-{
-    if (!PyObject_HasAttrString(keys, "__arrow_c_array__"))
-        return read_stream(keys, column);
-    PyObject *pair = own(column, PyObject_CallMethod(keys, "__arrow_c_array__", NULL)), *type,
-             *data;
-    if (!pair || !PyArg_UnpackTuple(pair, "__arrow_c_array__", 2, 2, &type, &data))
-        return -1;
-    const struct schema *schema = PyCapsule_GetPointer(type, "arrow_schema");
-    const struct array *array = schema ? PyCapsule_GetPointer(data, "arrow_array") : NULL;
-    return array ? read_array(schema, array, column) : -1;
 }

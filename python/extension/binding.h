@@ -1,7 +1,42 @@
-/* What the files of the extension module share. Functions that return int return -1, and those
- * that return a pointer NULL, with a Python exception set. */
-#ifndef EVB_PYTHON_BINDING_H
-#define EVB_PYTHON_BINDING_H
+/* everbloom._native: the part of the package that must be fast, or must call the library.
+ *
+ * The class everbloom.Filter is written in Python, in _filter.py, and its base is the struct below.
+ * The methods for one key, and for a list, are in C. The others check their arguments in Python,
+ * and then call a private method from here. This module imports nothing: setup() hands it what it
+ * needs.
+ *
+ * Each file uses only the files in the rows above it:
+ *
+ *   calls.c                    errors become exceptions, and Ctrl-C stops long work
+ *   handle.c, columns.c        one handle among threads and forks; keys to be read without the GIL
+ *   keys.c, arrow.c            keys from Python's objects, and from Arrow's arrays
+ *   batches.c, digests.c       many keys in one call; leases and Dask's shards
+ *   filters.c, transaction.c   whole filters; the with block of a transaction
+ *   records.c, text.c          files and text, read by the tools' own code
+ *   module.c                   puts the module together
+ *
+ * Threads. A call claims the filter, which keeps other threads out, and may then give up the GIL.
+ * A transaction, or hold(), keeps the claim between calls.
+ *
+ *            a call starts                       a transaction or hold() starts
+ *   free  ------------------>  busy            free  ------------------>  held  <----->  busy
+ *         <------------------                        <------------------        its calls
+ *            the call ends                           it ends
+ *
+ * Only Python code that interrupts a call, such as a signal handler, can find its own thread's
+ * filter busy, and it gets an error. A short call on a free filter in memory claims nothing: it
+ * keeps the GIL and runs no Python code, so no other thread can start.
+ *
+ * Commits. Outside a transaction, a call on a stored filter takes the writer lock, makes its
+ * changes, and commits or undoes them. So a free filter has no lock and no uncommitted change.
+ *
+ * Forks. A filter in memory changes under the GIL, or else holds back fork(), so a child never
+ * finds it half changed. At its first use of a filter, the child forgets the parent's claims, and
+ * opens a stored filter again.
+ *
+ * Errors. A function that returns int returns -1, and one that returns a pointer NULL, with a
+ * Python exception set. A filter_work has no GIL, and returns the library's result instead. */
+#pragma once
 
 #define PY_SSIZE_T_CLEAN
 #include <Python.h>
@@ -11,36 +46,34 @@
 
 typedef struct Filter {
     PyObject ob_base;
-    /* The handle while it is in memory and unclaimed, so that the GIL is all a call needs. */
-    evb_filter *direct;
     evb_filter *handle; /* NULL once closed */
     PyObject *location; /* bytes; NULL in memory */
     uint32_t flags;     /* to open the location again */
     bool reopen;        /* no handle yet, in a child of fork() */
 
-    PyThread_type_lock claim; /* held through a call, or through a transaction */
-    unsigned long owner;      /* the thread that holds it, or 0 */
-    unsigned long forks;      /* tells the process that `claim` and `handle` belong to */
-    bool busy;                /* the owner is in a call */
-    bool in_transaction;
-    bool locked;   /* the handle has the writer lock */
-    bool unsynced; /* it has committed since the last sync */
-    double synced_at;
+    PyThread_type_lock claim;
+    unsigned long owner; /* the thread that has the claim, or 0 */
+    unsigned long forks; /* tells the process that the claim and the handle belong to */
+    unsigned holds;      /* the owner's open transaction and hold() calls */
+    bool busy;
+
+    /* commit() within a transaction lets go of the writer lock, and the next call takes it back. */
+    enum { NO_TRANSACTION, TRANSACTION_LOCKED, TRANSACTION_COMMITTED } transaction;
     struct Filter *next_transaction;
-    PyObject *leased; /* leases.c: NULL, or a dict from a digest to its block's digests */
-    PyObject *weak_references;
 } Filter;
 
-extern PyTypeObject filter_type, transaction_type;
+/* ---- calls.c ---- */
 
-/* ---- calls.c: into the library and back ---- */
+/* From setup(): gives the exception for an error code and a message. */
+extern PyObject *make_exception;
 
-int load_types(void);
-
-/* A new reference to a class of everbloom._types. */
-PyObject *python_type(const char *name);
-int raise_error(int error, const char *message);
 int raise_misuse(const char *message);
+
+static inline int raise_no_memory(void)
+{
+    PyErr_NoMemory();
+    return -1;
+}
 
 /* Turns a result of the library into an exception if it is negative, and else passes it on. */
 int raise_if_failed(int result);
@@ -49,122 +82,65 @@ int raise_if_failed(int result);
  * and replaces it. Needs no GIL. */
 void keep_last_error(void);
 
-/* Runs `work` without the GIL, again if a harmless signal interrupts it. */
-int call_without_gil(int (*work)(void *argument), void *argument);
-
 /* Releases the GIL for work that Ctrl-C may stop through the options' progress callback. */
 PyThreadState *begin_long_work(void);
 void end_long_work(PyThreadState *thread);
 
-evb_options options_with(uint32_t flags);
-double seconds_now(void);
+/* Runs `work` as long work, and again if a harmless signal interrupts it. */
+int call_without_gil(int (*work)(void *argument), void *argument);
 
-/* ---- handle.c: threads, forks and commits ---- */
+evb_options options_with(uint32_t flags);
+
+static inline PyObject *none_unless_failed(int result)
+{
+    return result < 0 ? NULL : Py_NewRef(Py_None);
+}
+
+/* ---- handle.c ---- */
 
 int watch_forks(void);
 
-/* Takes over the handle, even on failure. `location` is bytes, or NULL. */
-PyObject *filter_new(evb_filter *handle, PyObject *location, uint32_t flags);
+/* The class Handle. A new one is closed until filters.c opens it. */
+extern PyTypeObject handle_type;
 
-/* Gives this thread the open handle to itself, waiting for other threads if need be. */
+/* The handle, if a call that keeps the GIL may use it without a claim; or else NULL. */
+static inline evb_filter *filter_direct(const Filter *self)
+{
+    return self->location || self->owner ? NULL : self->handle;
+}
+
+/* Makes an open filter busy for this thread, waiting for other threads if need be. */
 int filter_claim(Filter *self);
 void filter_release(Filter *self);
 
-/* Fails if this thread holds the lock of `location` through a filter other than `except`, since
+/* Keeps other threads out between calls. */
+int filter_hold(Filter *self);
+void filter_end_hold(Filter *self);
+
+/* Fails if this thread has a transaction on `location` through a filter other than `except`, since
  * it would wait for itself. */
 int refuse_own_lock(const char *location, const Filter *except);
 
 enum access {
-    ACCESS_QUERY,  /* sees what others have committed */
-    ACCESS_SURVEY, /* the same, and may take long */
-    ACCESS_CHANGE, /* has the writer lock, and is committed unless in a transaction */
+    ACCESS_QUERY = 0,  /* sees what others have committed */
+    ACCESS_CHANGE = 1, /* has the writer lock, and is committed unless in a transaction */
+    ACCESS_LONG = 2    /* with either: never keeps the GIL. Ctrl-C can stop a long query. */
 };
 
+static inline enum access access_for(enum evb_operation operation)
+{
+    return operation == EVB_OP_CONTAINS || operation == EVB_OP_COUNT ? ACCESS_QUERY : ACCESS_CHANGE;
+}
+
 typedef int filter_work(evb_filter *handle, void *argument);
-int filter_run(Filter *self, enum access access, filter_work *work, void *argument);
+int filter_run(Filter *self, unsigned access, filter_work *work, void *argument);
 
-/* The same, but never with the GIL, even in memory or in a transaction. */
-int filter_run_long(Filter *self, enum access access, filter_work *work, void *argument);
-
-int filter_sync(Filter *self);
-int filter_sync_if_idle(Filter *self);
 int filter_begin(Filter *self);
 int filter_end(Filter *self, bool keep);
-int filter_close(Filter *self);
-void filter_dealloc(PyObject *object);
 
-/* ---- module.c: the ways to get a filter ---- */
+/* ---- What module.c puts together, by file ---- */
 
-PyObject *filter_from_bytes(PyObject *module, PyObject *bytes);
-
-/* ---- keys.c: the methods that take keys ---- */
-
-int keys_init(void);
-
-/* The objects' keys, which the caller must PyMem_Free(). */
-evb_key *read_all_keys(PyObject *const *objects, size_t size);
-
-int filter_contains(PyObject *self, PyObject *key);
-PyObject *filter_add(PyObject *self, PyObject *key);
-PyObject *filter_add_new(PyObject *self, PyObject *key);
-PyObject *filter_remove(PyObject *self, PyObject *key);
-PyObject *filter_remove_everywhere(PyObject *self, PyObject *key);
-PyObject *filter_count(PyObject *self, PyObject *key);
-PyObject *filter_contains_many(PyObject *self, PyObject *keys);
-PyObject *filter_add_many(PyObject *self, PyObject *keys);
-PyObject *filter_add_new_many(PyObject *self, PyObject *keys);
-PyObject *filter_remove_many(PyObject *self, PyObject *keys);
-PyObject *filter_remove_everywhere_many(PyObject *self, PyObject *keys);
-PyObject *filter_count_many(PyObject *self, PyObject *keys);
-PyObject *filter_update(PyObject *self, PyObject *keys);
-
-/* ---- leases.c: keys that are added when a with block ends ---- */
-
-PyObject *filter_lease(PyObject *self, PyObject *key);
-PyObject *filter_lease_many(PyObject *self, PyObject *keys);
-
-/* For a tuple of keys: a byte for each, 1 if it was new, and the digests of those, now leased. */
-PyObject *filter_take_leases(PyObject *self, PyObject *argument);
-/* Given those digests, and whether to add them. */
-PyObject *filter_end_leases(PyObject *self, PyObject *arguments);
-
-/* ---- sets.c: what makes a filter behave like a set ---- */
-
-extern PyNumberMethods filter_operators;
-Py_ssize_t filter_length(PyObject *self);
-PyObject *filter_sizeof(PyObject *object, PyObject *unused);
-PyObject *filter_discard(PyObject *self, PyObject *key);
-PyObject *filter_clear(PyObject *object, PyObject *unused);
-
-/* Swaps new contents into a claimed filter in memory. That happens under the GIL, so threads and
- * children of fork() find either the old contents or the new. */
-void filter_exchange(Filter *self, evb_filter **handle);
-
-/* ---- digests.c: keys as bytes of packed digests ---- */
-
-PyObject *filter_hash(PyObject *self, PyObject *keys);
-PyObject *filter_apply(PyObject *self, PyObject *arguments);
-
-/* A list of each shard's digests, and the shards' results put back into the digests' order. */
-PyObject *digests_split(PyObject *module, PyObject *arguments);
-PyObject *digests_join(PyObject *module, PyObject *arguments);
-
-/* ---- text.c: numbers and keys in the tools' forms ---- */
-
-/* These raise ValueError for what the tools refuse. */
-PyObject *text_count(PyObject *module, PyObject *arguments);
-PyObject *text_rate(PyObject *module, PyObject *argument);
-PyObject *text_duration(PyObject *module, PyObject *argument);
-
-/* A list of the rows, in which each tuple has become the key of its fields. */
-PyObject *text_join_fields(PyObject *module, PyObject *rows);
-
-/* ---- records.c: the keys in a file ---- */
-
-PyObject *records_open(PyObject *module, PyObject *arguments);
-
-/* None at the end; else the next keys, how many records beside them had none, and why the file's
- * first such record had none. One thread at a time. */
-PyObject *records_read(PyObject *module, PyObject *capsule);
-
-#endif
+extern PyMethodDef key_methods[], batch_methods[], digest_methods[], filter_methods[];
+extern PyMethodDef batch_functions[], digest_functions[], filter_functions[], record_functions[],
+    text_functions[];
+extern PyTypeObject transaction_type;

@@ -2,6 +2,7 @@
 #include "binding.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <time.h>
 
 /* Taking the GIL back can cost a thread switch, so long work looks for signals only this often. */
@@ -11,64 +12,15 @@ static _Thread_local PyThreadState *long_work;
 static _Thread_local double checked_at;
 static _Thread_local char *kept_error, *kept_warning;
 
-/* A copy of the module's names, because filters are still closed after exit has emptied it. */
-static PyObject *types;
+PyObject *make_exception;
 
-int load_types(void)
+static int raise_error(int error, const char *message)
 {
-    PyObject *module = PyImport_ImportModule("everbloom._types");
-    types = module ? PyDict_Copy(PyModule_GetDict(module)) : NULL;
-    Py_XDECREF(module);
-    return types ? 0 : -1;
-}
-
-PyObject *python_type(const char *name)
-{
-    return PyMapping_GetItemString(types, name);
-}
-
-static const char *exception_name(int error)
-{
-    switch (error) {
-    case EVB_EOPTION:
-    case EVB_ECONFLICT:
-    case EVB_ETOOBIG:
-        return "OptionError";
-    case EVB_ENOTFILTER:
-    case EVB_EVERSION:
-    case EVB_EDAMAGED:
-        return "FormatError";
-    case EVB_EFULL:
-        return "FullError";
-    case EVB_EMISMATCH:
-    case EVB_ERATE:
-        return "MergeError";
-    case EVB_EMISUSE:
-        return "MisuseError";
-    default:
-        return "Error";
-    }
-}
-
-int raise_error(int error, const char *message)
-{
-    PyObject *text = PyUnicode_DecodeFSDefault(message);
-    if (!text)
-        return -1;
-    if (error == -ENOMEM) {
-        PyErr_SetObject(PyExc_MemoryError, text);
-    } else if (error > EVB_EOPTION) {
-        PyObject *arguments = Py_BuildValue("iO", -error, text);
-        if (arguments)
-            PyErr_SetObject(PyExc_OSError, arguments);
-        Py_XDECREF(arguments);
-    } else {
-        PyObject *type = python_type(exception_name(error));
-        if (type)
-            PyErr_SetObject(type, text);
-        Py_XDECREF(type);
-    }
-    Py_DECREF(text);
+    PyObject *exception =
+        PyObject_CallFunction(make_exception, "iN", error, PyUnicode_DecodeFSDefault(message));
+    if (exception)
+        PyErr_SetObject((PyObject *)Py_TYPE(exception), exception);
+    Py_XDECREF(exception);
     return -1;
 }
 
@@ -92,21 +44,21 @@ static void keep_warning(void *Py_UNUSED(context), const char *message)
 
 int raise_if_failed(int result)
 {
+    /* Taken first, as raising and warning run Python code, which may come back here. */
+    char *error = kept_error, *warning = kept_warning;
+    kept_error = kept_warning = NULL;
     if (PyErr_Occurred()) /* by a signal handler, during long work */
         result = -1;
     else if (result < 0)
-        result = raise_error(result, kept_error ? kept_error : evb_last_error());
-    free(kept_error);
-    kept_error = NULL;
-    char *warning = kept_warning; /* showing it runs Python code, which may come back here */
-    kept_warning = NULL;
+        result = raise_error(result, error ? error : evb_last_error());
+    free(error);
     if (warning && result >= 0 && PyErr_WarnFormat(PyExc_RuntimeWarning, 1, "%s", warning) < 0)
         result = -1;
     free(warning);
     return result;
 }
 
-double seconds_now(void)
+static double seconds_now(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
@@ -139,6 +91,8 @@ static int stop_on_signal(void *Py_UNUSED(context), uint64_t Py_UNUSED(done),
 evb_options options_with(uint32_t flags)
 {
     evb_options options = EVB_INIT(evb_options);
+    cpu_set_t cpus;
+    options.threads = sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : CPU_COUNT(&cpus);
     options.flags = flags;
     options.progress = stop_on_signal;
     options.warn = keep_warning;

@@ -1,11 +1,12 @@
-/* Many keys that can be read without the GIL: columns.c runs them, and arrow.c finds Arrow's. */
-#ifndef EVB_PYTHON_COLUMNS_H
-#define EVB_PYTHON_COLUMNS_H
+/* Many keys that can be read without the GIL. A column is a list of chunks, as in Arrow. */
+#pragma once
 
 #include "binding.h"
 
+#define BLOCK_KEYS 1024 /* few enough that they and their digests stay in the processor's cache */
+
 enum cell_kind {
-    CELL_KEY,      /* an evb_key */
+    CELL_GATHERED, /* there are no cells, as the column's `keys` has all the rows already */
     CELL_SIGNED,   /* an integer of `width` bytes */
     CELL_UNSIGNED, /* likewise */
     CELL_FIXED,    /* `width` bytes */
@@ -14,35 +15,41 @@ enum cell_kind {
     CELL_VIEW      /* Arrow's 16 bytes that hold a short key, or point into one of `buffers` */
 };
 
-/* A stretch of a column, with a cell for each row. */
-struct chunk {
+struct cells {
     enum cell_kind kind;
-    size_t width, count;
-    const char *cells;
+    size_t width;
+    const char *data;
     const void *const *buffers;
-    struct chunk *dictionary; /* if not NULL, the cells are numbers of its rows */
+};
+
+struct chunk {
+    size_t count;
+    struct cells cells;   /* a cell for each row, or else a dictionary */
+    struct cells indexes; /* if they have a width: each row's place in that dictionary */
 };
 
 struct column {
     struct chunk *chunks;
     size_t chunk_count, rows;
-    PyObject *owners; /* a list of whatever keeps the chunks' memory alive */
-    Py_buffer buffer;
+    /* The library gets `step` rows at a time. What it cannot read in place is gathered here. */
+    size_t step;
+    evb_key *keys;
+    uint64_t *integers;
+    /* What column_run() makes for each row: a digest, or else the operation's result. */
+    evb_digest *digests;
+    enum evb_operation operation;
+    uint8_t *results;
 };
-
-/* `keys` is what everbloom._columns.prepare() gave. Free the column even after a failure. */
-int column_read(PyObject *keys, struct column *column);
-void column_free(struct column *column);
-
-/* These need no GIL, and return the library's results. */
-int column_apply(evb_filter *handle, enum evb_operation operation, const struct column *column,
-                 uint8_t *results);
-int column_hash(evb_filter *handle, const struct column *column, uint64_t *digests);
 
 /* Appends an empty chunk of `count` rows. */
 struct chunk *column_extend(struct column *column, size_t count);
-uint64_t chunk_integer(const struct chunk *chunk, size_t row);
+uint64_t cell_integer(const struct cells *cells, size_t row);
 
-int arrow_read(PyObject *keys, struct column *column);
+/* These need no GIL, and return the library's results. */
+filter_work column_run;
+int apply_keys(evb_filter *handle, enum evb_operation operation, const evb_key *keys, size_t count,
+               uint8_t *results);
 
-#endif
+/* arrow.c. `capsules` is a list: of a schema and an array, or of a stream. The column lasts as
+ * long as that list. */
+int arrow_read(PyObject *capsules, struct column *column);

@@ -1,126 +1,168 @@
-/* Keys as packed 64-bit digests, which is how Dask's workers send them to a shard. */
+/* Calls on digests from _hash(): leases for _leases.py, and shards for _shards.py. */
 #include "columns.h"
 
-#define BLOCK_KEYS 1024 /* few enough to stay in the processor's cache */
-
-static uint64_t *digests_in(PyObject *bytes)
-{
-    return (uint64_t *)(void *)PyBytes_AS_STRING(bytes);
-}
-
-static size_t count_of(PyObject *bytes)
-{
-    return (size_t)PyBytes_GET_SIZE(bytes) / sizeof(uint64_t);
-}
-
+/* Each method takes digests, a bytearray with a flag for each, and perhaps an operation. */
 struct job {
-    struct column column;
-    PyObject *digests, *results;
-    int operation;
+    const evb_digest *digests;
+    uint8_t *flags;
+    size_t count;
+    enum evb_operation operation;
 };
 
-static int hash(evb_filter *handle, void *argument)
+static PyObject *run(PyObject *self, PyObject *arguments, filter_work *work, unsigned access)
 {
-    struct job *job = argument;
-    return column_hash(handle, &job->column, digests_in(job->digests));
+    PyObject *digests, *flags;
+    struct job job = {.operation = EVB_OP_CONTAINS};
+    if (!PyArg_ParseTuple(arguments, "SY|I", &digests, &flags, &job.operation))
+        return NULL;
+    job.digests = (const void *)PyBytes_AS_STRING(digests);
+    job.flags = (uint8_t *)PyByteArray_AS_STRING(flags);
+    job.count = (size_t)PyByteArray_GET_SIZE(flags);
+    return none_unless_failed(
+        filter_run((Filter *)self, access | access_for(job.operation), work, &job));
 }
 
-PyObject *filter_hash(PyObject *self, PyObject *keys)
+/* ---- Leases. A key's flag says whether the caller has its lease. ---- */
+
+/* Leases the keys that are new, and sets their flags. Even after a failure the flags are right. */
+static int take(evb_filter *handle, void *argument)
 {
-    struct job job = {0};
-    if (column_read(keys, &job.column) == 0)
-        job.digests =
-            PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(job.column.rows * sizeof(uint64_t)));
-    if (job.digests && filter_run_long((Filter *)self, ACCESS_QUERY, hash, &job) < 0)
-        Py_CLEAR(job.digests);
-    column_free(&job.column);
-    return job.digests;
+    const struct job *job = argument;
+    for (size_t done = 0; done < job->count;) {
+        size_t left = job->count - done, fresh = 0;
+        int decided = evb_stage(handle, job->digests + done, left, job->flags + done);
+        for (int i = 0; i < decided; i++)
+            fresh += job->flags[done + i];
+        int result = decided < 0 ? decided : evb_lease_staged(handle, fresh, 0);
+        if (result < 0) {
+            memset(job->flags + done, 0, left);
+            return result;
+        }
+        done += (size_t)decided;
+    }
+    return 0;
 }
 
-static int apply(evb_filter *handle, void *argument)
+/* Adds the flagged keys for EVB_OP_ADD, and else releases them. */
+static int end(evb_filter *handle, void *argument)
 {
     const struct job *job = argument;
     evb_digest block[BLOCK_KEYS];
     int result = 0;
-    for (size_t done = 0; result >= 0 && done < count_of(job->digests); done += BLOCK_KEYS) {
-        size_t count = Py_MIN(count_of(job->digests) - done, BLOCK_KEYS);
-        for (size_t i = 0; i < count; i++)
-            block[i] = (evb_digest){digests_in(job->digests)[done + i], 0};
-        result = evb_apply(handle, (enum evb_operation)job->operation, block, count,
-                           (uint8_t *)PyBytes_AS_STRING(job->results) + done);
+    for (size_t row = 0; result >= 0 && row < job->count;) {
+        size_t count = 0;
+        for (; row < job->count && count < BLOCK_KEYS; row++) {
+            block[count] = job->digests[row];
+            count += job->flags[row];
+        }
+        result =
+            (job->operation == EVB_OP_ADD ? evb_add_leased : evb_release)(handle, block, count);
     }
     return result;
 }
 
-PyObject *filter_apply(PyObject *self, PyObject *arguments)
+/* Clears the flags of the keys whose leases have ended, as a removal ends them. */
+static int check(evb_filter *handle, void *argument)
 {
-    struct job job = {0};
-    if (!PyArg_ParseTuple(arguments, "iS", &job.operation, &job.digests))
-        return NULL;
-    enum access access = job.operation == EVB_OP_CONTAINS ? ACCESS_QUERY : ACCESS_CHANGE;
-    job.results = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)count_of(job.digests));
-    if (job.results && filter_run_long((Filter *)self, access, apply, &job) < 0)
-        Py_CLEAR(job.results);
-    return job.results;
+    const struct job *job = argument;
+    evb_lease_counts counts = EVB_INIT(evb_lease_counts);
+    int result = 0;
+    for (size_t row = 0; result >= 0 && row < job->count; row++) {
+        result = evb_count_leases(handle, job->digests + row, 1, &counts);
+        job->flags[row] &= counts.own != 0;
+    }
+    return result;
 }
 
-static size_t shard_of(uint64_t digest, size_t shards)
+static PyObject *take_leases(PyObject *self, PyObject *arguments)
+{
+    return run(self, arguments, take, ACCESS_CHANGE);
+}
+
+static PyObject *end_leases(PyObject *self, PyObject *arguments)
+{
+    return run(self, arguments, end, ACCESS_CHANGE);
+}
+
+static PyObject *check_leases(PyObject *self, PyObject *arguments)
+{
+    return run(self, arguments, check, ACCESS_QUERY);
+}
+
+/* ---- Shards. Only a digest's low half travels, since a quotient filter uses no more. ---- */
+
+/* Here the digests are low halves, and the flags get the operation's results. */
+static int apply(evb_filter *handle, void *argument)
+{
+    const struct job *job = argument;
+    const uint64_t *lows = (const void *)job->digests;
+    evb_digest block[BLOCK_KEYS];
+    int result = 0;
+    for (size_t done = 0; result >= 0 && done < job->count; done += BLOCK_KEYS) {
+        size_t count = Py_MIN(job->count - done, BLOCK_KEYS);
+        for (size_t i = 0; i < count; i++)
+            block[i] = (evb_digest){lows[done + i], 0};
+        result = evb_apply(handle, job->operation, block, count, job->flags + done);
+    }
+    return result;
+}
+
+static PyObject *apply_lows(PyObject *self, PyObject *arguments)
+{
+    return run(self, arguments, apply, ACCESS_LONG);
+}
+
+static uint32_t shard_of(const evb_digest *digest, uint32_t shards)
 {
     uint32_t owner;
-    evb_route(&(evb_digest){digest, 0}, 1, (uint32_t)shards, &owner);
+    evb_route(digest, 1, shards, &owner);
     return owner;
 }
 
-static size_t *tally(PyObject *digests, size_t shards)
+/* sort_by_shard(digests, shards) gives the low halves in the order of their shards, and where each
+ * shard's end, as bytes of 64-bit integers. With a byte for each digest in that order as a third
+ * argument, the first result is instead those bytes in the digests' own order. */
+static PyObject *sort_by_shard(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
-    size_t *counts = PyMem_Calloc(shards, sizeof *counts);
-    if (!counts)
-        PyErr_NoMemory();
-    for (size_t i = 0; counts && i < count_of(digests); i++)
-        counts[shard_of(digests_in(digests)[i], shards)]++;
-    return counts;
+    const evb_digest *digests;
+    const char *answers = NULL;
+    size_t count, answer_count;
+    uint32_t shards;
+    if (!PyArg_ParseTuple(arguments, "y#I|y#", &digests, &count, &shards, &answers, &answer_count))
+        return NULL;
+    count /= sizeof *digests;
+    if (answers && answer_count != count)
+        return PyErr_Format(PyExc_ValueError, "the shards' answers do not match the digests");
+    uint64_t *next = PyMem_Calloc(shards + 1, sizeof *next);
+    if (!next)
+        return PyErr_NoMemory();
+    for (size_t i = 0; i < count; i++)
+        next[shard_of(digests + i, shards) + 1]++;
+    for (uint32_t shard = 1; shard < shards; shard++)
+        next[shard] += next[shard - 1];
+    PyObject *sorted = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)count * (answers ? 1 : 8));
+    void *out = sorted ? PyBytes_AS_STRING(sorted) : NULL;
+    for (size_t i = 0; out && i < count; i++) {
+        uint64_t place = next[shard_of(digests + i, shards)]++;
+        if (answers)
+            ((char *)out)[i] = answers[place];
+        else
+            ((uint64_t *)out)[place] = digests[i].low;
+    }
+    PyObject *result = Py_BuildValue("Ny#", sorted, next, (Py_ssize_t)(shards * sizeof *next));
+    PyMem_Free(next);
+    return result;
 }
 
-PyObject *digests_split(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    PyObject *digests;
-    size_t shards;
-    if (!PyArg_ParseTuple(arguments, "Sk", &digests, &shards))
-        return NULL;
-    size_t *counts = tally(digests, shards);
-    PyObject *pieces = counts ? PyList_New((Py_ssize_t)shards) : NULL;
-    for (size_t i = 0; pieces && i < shards; i++) {
-        PyObject *piece =
-            PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(counts[i] * sizeof(uint64_t)));
-        PyList_SET_ITEM(pieces, i, piece);
-        if (!piece)
-            Py_CLEAR(pieces);
-    }
-    for (size_t i = count_of(digests); pieces && i-- > 0;) {
-        size_t shard = shard_of(digests_in(digests)[i], shards);
-        digests_in(PyList_GET_ITEM(pieces, shard))[--counts[shard]] = digests_in(digests)[i];
-    }
-    PyMem_Free(counts);
-    return pieces;
-}
+PyMethodDef digest_methods[] = {
+    {"_take_leases", take_leases, METH_VARARGS, NULL},
+    {"_end_leases", end_leases, METH_VARARGS, NULL},
+    {"_check_leases", check_leases, METH_VARARGS, NULL},
+    {"_apply_lows", apply_lows, METH_VARARGS, NULL},
+    {0},
+};
 
-PyObject *digests_join(PyObject *Py_UNUSED(module), PyObject *arguments)
-{
-    PyObject *digests, *answers;
-    if (!PyArg_ParseTuple(arguments, "SO!", &digests, &PyList_Type, &answers))
-        return NULL;
-    size_t shards = (size_t)PyList_GET_SIZE(answers), *counts = tally(digests, shards);
-    for (size_t i = 0; counts && i < shards && !PyErr_Occurred(); i++)
-        if (PyBytes_Size(PyList_GET_ITEM(answers, i)) != (Py_ssize_t)counts[i])
-            PyErr_SetString(PyExc_ValueError, "a shard's answers do not match its digests");
-    PyObject *joined = !counts || PyErr_Occurred()
-                           ? NULL
-                           : PyBytes_FromStringAndSize(NULL, (Py_ssize_t)count_of(digests));
-    for (size_t i = count_of(digests); joined && i-- > 0;) {
-        size_t shard = shard_of(digests_in(digests)[i], shards);
-        PyBytes_AS_STRING(joined)[i] =
-            PyBytes_AS_STRING(PyList_GET_ITEM(answers, shard))[--counts[shard]];
-    }
-    PyMem_Free(counts);
-    return joined;
-}
+PyMethodDef digest_functions[] = {
+    {"sort_by_shard", sort_by_shard, METH_VARARGS, NULL},
+    {0},
+};

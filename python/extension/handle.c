@@ -1,13 +1,9 @@
-/* Makes a handle safe among threads and forks, and decides when it commits and syncs.
- *
- * A filter in memory changes under the GIL, or else holds back fork(), so a child never finds it
- * half changed. Without the GIL, a filter is used by the thread that has claimed it. */
+/* Makes a handle safe among threads and forks, and commits its changes. binding.h has the rules. */
 #include "binding.h"
 
 #include <errno.h>
 #include <pthread.h>
-
-#define SYNC_SECONDS 1.0
+#include <structmember.h>
 
 static unsigned long forks;
 
@@ -36,45 +32,19 @@ static void count_fork(void)
 
 int watch_forks(void)
 {
-    if (pthread_atfork(await_changes, allow_changes, count_fork) == 0)
-        return 0;
-    PyErr_NoMemory();
-    return -1;
-}
-
-PyObject *filter_new(evb_filter *handle, PyObject *location, uint32_t flags)
-{
-    Filter *self = (Filter *)PyType_GenericAlloc(&filter_type, 0);
-    if (!self) {
-        evb_close(handle);
-        return NULL;
-    }
-    Py_XINCREF(location);
-    self->location = location;
-    self->handle = handle;
-    self->direct = location ? NULL : handle;
-    self->flags = flags & (EVB_READ_ONLY | EVB_NO_SYNC);
-    self->forks = forks;
-    self->synced_at = seconds_now();
-    self->claim = PyThread_allocate_lock();
-    if (!self->claim) {
-        Py_DECREF(self);
-        return PyErr_NoMemory();
-    }
-    return (PyObject *)self;
+    return pthread_atfork(await_changes, allow_changes, count_fork) ? raise_no_memory() : 0;
 }
 
 /* ---- Claims ---- */
 
-/* In a child, drops the claims of the parent's threads, and the parent's stored handle. */
-static int leave_parent(Filter *self)
+/* Makes the filter this process's own. A child of fork() drops the claims of the parent's threads,
+ * and the parent's stored handle. */
+static int enter_process(Filter *self)
 {
     PyThread_type_lock claim = PyThread_allocate_lock();
-    if (!claim) {
-        PyErr_NoMemory();
-        return -1;
-    }
-    /* What another thread was using may be in any state, and is left alone. */
+    if (!claim)
+        return raise_no_memory();
+    /* A handle that another thread was using may be in any state, and is not even closed. */
     if (self->location && self->handle) {
         if (!self->busy)
             evb_close(self->handle);
@@ -82,8 +52,9 @@ static int leave_parent(Filter *self)
         self->reopen = true;
     }
     self->claim = claim;
-    self->owner = 0;
-    self->busy = self->in_transaction = self->locked = self->unsynced = false;
+    self->owner = self->holds = 0;
+    self->busy = false;
+    self->transaction = NO_TRANSACTION;
     self->forks = forks;
     return 0;
 }
@@ -92,36 +63,32 @@ static int leave_parent(Filter *self)
 static int claim(Filter *self)
 {
     unsigned long thread = PyThread_get_thread_ident();
-    if (self->forks != forks && leave_parent(self) < 0)
+    if (self->forks != forks && enter_process(self) < 0)
         return -1;
     if (self->owner == thread && self->busy)
         return raise_misuse("the filter is in use by the call that this one interrupted");
-    if (self->owner != thread && !PyThread_acquire_lock(self->claim, NOWAIT_LOCK)) {
-        if (!Py_IsInitialized())
-            return raise_misuse("the filter is in use by a daemon thread that exit has stopped");
-        PyLockStatus status;
-        do {
-            PyThreadState *state = PyEval_SaveThread();
-            status = PyThread_acquire_lock_timed(self->claim, -1, 1);
-            PyEval_RestoreThread(state);
-        } while (status != PY_LOCK_ACQUIRED && PyErr_CheckSignals() == 0);
-        if (status != PY_LOCK_ACQUIRED)
+    bool claimed = self->owner == thread || PyThread_acquire_lock(self->claim, NOWAIT_LOCK);
+    if (!claimed && !Py_IsInitialized())
+        return raise_misuse("the filter is in use by a daemon thread that exit has stopped");
+    while (!claimed) {
+        PyThreadState *state = PyEval_SaveThread();
+        claimed = PyThread_acquire_lock_timed(self->claim, -1, 1) == PY_LOCK_ACQUIRED;
+        PyEval_RestoreThread(state);
+        if (!claimed && PyErr_CheckSignals() < 0)
             return -1;
     }
     self->owner = thread;
     self->busy = true;
-    self->direct = NULL;
     return 0;
 }
 
 void filter_release(Filter *self)
 {
     self->busy = false;
-    if (self->in_transaction)
-        return;
-    self->owner = 0;
-    self->direct = self->location ? NULL : self->handle;
-    PyThread_release_lock(self->claim);
+    if (!self->holds) {
+        self->owner = 0;
+        PyThread_release_lock(self->claim);
+    }
 }
 
 static int open_again(void *argument)
@@ -145,62 +112,20 @@ int filter_claim(Filter *self)
     return result;
 }
 
-/* ---- Commits. These run without the GIL, and return the library's results. ---- */
-
-static int undo(Filter *self)
+int filter_hold(Filter *self)
 {
-    self->locked = false;
-    return evb_abort(self->handle);
-}
-
-static int commit(Filter *self, bool sync)
-{
-    double now = seconds_now();
-    sync = sync || now - self->synced_at >= SYNC_SECONDS;
-    int result = sync ? evb_sync(self->handle) : evb_commit(self->handle);
-    if (result < 0)
-        return result;
-    self->locked = false;
-    self->unsynced = !sync;
-    if (sync)
-        self->synced_at = seconds_now();
+    if (filter_claim(self) < 0)
+        return -1;
+    self->holds++;
+    filter_release(self);
     return 0;
 }
 
-/* Releases the writer lock, keeping the changes unless `result` or the commit is a failure. */
-static int finish(Filter *self, int result)
+/* There is no hold to end in a child that a signal handler forked during it. */
+void filter_end_hold(Filter *self)
 {
-    int committed = result < 0 ? result : commit(self, false);
-    if (committed >= 0)
-        return result;
-    keep_last_error();
-    undo(self); /* if this fails, the handle refuses later calls and says why */
-    return committed;
-}
-
-static int run_stored(Filter *self, enum access access, filter_work *work, void *argument)
-{
-    if (!self->locked) {
-        bool lock = access == ACCESS_CHANGE || self->in_transaction;
-        int result = lock ? evb_begin(self->handle) : evb_refresh(self->handle);
-        if (result < 0)
-            return result;
-        self->locked = lock;
-    }
-    int result = work(self->handle, argument);
-    return self->locked && !self->in_transaction ? finish(self, result) : result;
-}
-
-/* ---- Calls ---- */
-
-static void leave_transaction(Filter *self)
-{
-    Filter **link = &transactions;
-    while (*link && *link != self)
-        link = &(*link)->next_transaction;
-    if (*link)
-        *link = self->next_transaction;
-    self->in_transaction = false;
+    if (self->holds && --self->holds == 0)
+        filter_release(self);
 }
 
 int refuse_own_lock(const char *location, const Filter *except)
@@ -212,86 +137,66 @@ int refuse_own_lock(const char *location, const Filter *except)
     return 0;
 }
 
-int filter_run(Filter *self, enum access access, filter_work *work, void *argument)
+/* ---- Commits. These run without the GIL, and return the library's results. ---- */
+
+/* Releases the writer lock, keeping the changes unless `result` or the commit is a failure. */
+static int finish(Filter *self, int result)
+{
+    int committed = result < 0 ? result : evb_sync_when_due(self->handle);
+    if (committed >= 0)
+        return result;
+    keep_last_error();
+    evb_abort(self->handle); /* if this fails, the handle refuses later calls and says why */
+    return committed;
+}
+
+static int run_stored(Filter *self, unsigned access, filter_work *work, void *argument)
+{
+    bool locks = access & ACCESS_CHANGE || self->transaction;
+    int result = locks ? evb_begin(self->handle) : evb_refresh(self->handle);
+    if (result < 0)
+        return result;
+    if (self->transaction)
+        self->transaction = TRANSACTION_LOCKED;
+    result = work(self->handle, argument);
+    return locks && !self->transaction ? finish(self, result) : result;
+}
+
+/* ---- Calls ---- */
+
+static int run_claimed(Filter *self, unsigned access, filter_work *work, void *argument)
+{
+    if (!(access & ACCESS_LONG) && (!self->location || self->transaction == TRANSACTION_LOCKED))
+        return work(self->handle, argument);
+    bool changes_memory = access & ACCESS_CHANGE && !self->location;
+    PyThreadState *state = access == ACCESS_LONG ? begin_long_work() : PyEval_SaveThread();
+    if (changes_memory)
+        pthread_rwlock_rdlock(&changing);
+    int result =
+        self->location ? run_stored(self, access, work, argument) : work(self->handle, argument);
+    if (changes_memory)
+        allow_changes();
+    end_long_work(state);
+    return result;
+}
+
+int filter_run(Filter *self, unsigned access, filter_work *work, void *argument)
 {
     int result;
-    if (access == ACCESS_CHANGE && self->location && !self->in_transaction &&
+    if (access & ACCESS_CHANGE && self->location && !self->transaction &&
         refuse_own_lock(PyBytes_AS_STRING(self->location), self) < 0)
         return -1;
     do {
         if (filter_claim(self) < 0)
             return -1;
-        if (access == ACCESS_SURVEY || (self->location && !self->locked)) {
-            PyThreadState *state =
-                access == ACCESS_SURVEY ? begin_long_work() : PyEval_SaveThread();
-            result = self->location ? run_stored(self, access, work, argument)
-                                    : work(self->handle, argument);
-            end_long_work(state);
-        } else {
-            result = work(self->handle, argument);
-        }
-        /* Signal handlers run once the claim is gone, so they may use the filter or close it. */
+        result = run_claimed(self, access, work, argument);
+        /* Signal handlers run once the filter is not busy, so they may use it or close it. */
         filter_release(self);
     } while (result == -EINTR && PyErr_CheckSignals() == 0);
     return raise_if_failed(result);
 }
 
-/* PyGILState_Check() always says yes in a process that has had a subinterpreter. */
-static bool holds_gil(void)
-{
-#if PY_VERSION_HEX >= 0x030D0000
-    PyThreadState *holder = PyThreadState_GetUnchecked();
-#else
-    PyThreadState *holder = _PyThreadState_UncheckedGet();
-#endif
-    return holder && holder == PyGILState_GetThisThreadState();
-}
-
-struct long_call {
-    bool changes_memory;
-    filter_work *work;
-    void *argument;
-};
-
-static int work_long(evb_filter *handle, void *argument)
-{
-    const struct long_call *call = argument;
-    PyThreadState *state = holds_gil() ? PyEval_SaveThread() : NULL;
-    if (call->changes_memory)
-        pthread_rwlock_rdlock(&changing);
-    int result = call->work(handle, call->argument);
-    if (call->changes_memory)
-        allow_changes();
-    if (state)
-        PyEval_RestoreThread(state);
-    return result;
-}
-
-int filter_run_long(Filter *self, enum access access, filter_work *work, void *argument)
-{
-    struct long_call call = {access == ACCESS_CHANGE && !self->location, work, argument};
-    return filter_run(self, access, work_long, &call);
-}
-
-int filter_sync(Filter *self)
-{
-    if (filter_claim(self) < 0)
-        return -1;
-    int result = 0;
-    if (self->location && !(self->flags & EVB_READ_ONLY)) {
-        PyThreadState *state = PyEval_SaveThread();
-        result = evb_tidy(self->handle);
-        result = result < 0 ? result : commit(self, true);
-        PyEval_RestoreThread(state);
-    }
-    filter_release(self);
-    return raise_if_failed(result);
-}
-
-int filter_sync_if_idle(Filter *self)
-{
-    return self->forks == forks && !self->owner && self->unsynced ? filter_sync(self) : 0;
-}
+/* ---- Transactions ---- */
 
 int filter_begin(Filter *self)
 {
@@ -304,8 +209,9 @@ int filter_begin(Filter *self)
         PyThreadState *state = PyEval_SaveThread();
         result = evb_begin(self->handle);
         PyEval_RestoreThread(state);
-        self->in_transaction = self->locked = result >= 0;
-        if (self->in_transaction) {
+        if (result >= 0) {
+            self->holds++;
+            self->transaction = TRANSACTION_LOCKED;
             self->next_transaction = transactions;
             transactions = self;
         }
@@ -314,9 +220,26 @@ int filter_begin(Filter *self)
     return raise_if_failed(result);
 }
 
+/* Ends this process's transaction, if there is one, and returns the library's result. */
+static int end_transaction(Filter *self, bool keep)
+{
+    if (!self->transaction || self->forks != forks)
+        return 0;
+    PyThreadState *state = PyEval_SaveThread();
+    int result = keep ? finish(self, 0) : evb_abort(self->handle);
+    PyEval_RestoreThread(state);
+    Filter **link = &transactions;
+    while (*link != self)
+        link = &(*link)->next_transaction;
+    *link = self->next_transaction;
+    self->transaction = NO_TRANSACTION;
+    self->holds--;
+    return result;
+}
+
 int filter_end(Filter *self, bool keep)
 {
-    if (self->forks != forks || !self->in_transaction) {
+    if (self->forks != forks || !self->transaction) {
         /* The transaction stayed with the parent, or close() has undone it. */
         bool lost = keep && !self->handle && !self->reopen;
         return lost ? raise_misuse("the filter was closed, which undid the transaction") : 0;
@@ -325,45 +248,85 @@ int filter_end(Filter *self, bool keep)
         self->owner = PyThread_get_thread_ident();
     if (filter_claim(self) < 0)
         return -1;
-    PyThreadState *state = PyEval_SaveThread();
-    int result = !self->locked ? 0 : keep ? finish(self, 0) : undo(self);
-    PyEval_RestoreThread(state);
-    leave_transaction(self);
+    int result = end_transaction(self, keep);
     filter_release(self);
     return raise_if_failed(result);
 }
 
+/* ---- The class ---- */
+
+static PyObject *filter_new(PyTypeObject *type, PyObject *arguments, PyObject *keywords)
+{
+    PyObject *self = PyType_GenericNew(type, arguments, keywords);
+    if (self && enter_process((Filter *)self) < 0)
+        Py_CLEAR(self);
+    return self;
+}
+
+static PyObject *commit(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    Filter *self = (Filter *)object;
+    if (filter_claim(self) < 0)
+        return NULL;
+    PyThreadState *state = PyEval_SaveThread();
+    int result = evb_tidy(self->handle);
+    result = result < 0 ? result : evb_sync(self->handle);
+    PyEval_RestoreThread(state);
+    if (self->transaction && result >= 0)
+        self->transaction = TRANSACTION_COMMITTED;
+    filter_release(self);
+    return none_unless_failed(raise_if_failed(result));
+}
+
+/* At exit, which must wait neither for a daemon thread nor for a transaction that was left open. */
+static PyObject *sync_if_free(PyObject *object, PyObject *unused)
+{
+    Filter *self = (Filter *)object;
+    bool is_free = self->forks == forks && !self->owner && self->handle;
+    return is_free && evb_sync_when_due(self->handle) ? commit(object, unused) : Py_NewRef(Py_None);
+}
+
+/* Whether this thread's transaction may have uncommitted changes. Fails on a closed filter. */
+static PyObject *is_locked(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    Filter *self = (Filter *)object;
+    if (filter_claim(self) < 0)
+        return NULL;
+    filter_release(self);
+    return PyBool_FromLong(self->transaction == TRANSACTION_LOCKED);
+}
+
 static int close_handle(Filter *self)
 {
-    leave_transaction(self);
-    PyThreadState *state = PyEval_SaveThread();
-    if (self->locked && self->forks == forks)
-        undo(self);
-    PyEval_RestoreThread(state);
+    end_transaction(self, false);
     /* Emptied under the GIL, so that a child of fork() cannot inherit a freed handle. */
     evb_filter *handle = self->handle;
     self->handle = NULL;
-    self->reopen = self->unsynced = false;
-    state = PyEval_SaveThread();
+    self->reopen = false;
+    PyThreadState *state = PyEval_SaveThread();
     int result = evb_close(handle);
     PyEval_RestoreThread(state);
     return raise_if_failed(result);
 }
 
-int filter_close(Filter *self)
+static PyObject *close_filter(PyObject *self, PyObject *Py_UNUSED(unused))
 {
-    if (claim(self) < 0)
-        return -1;
-    int result = close_handle(self);
-    filter_release(self);
-    return result;
+    if (claim((Filter *)self) < 0)
+        return NULL;
+    int result = close_handle((Filter *)self);
+    filter_release((Filter *)self);
+    return none_unless_failed(result);
 }
 
-void filter_dealloc(PyObject *object)
+static PyObject *is_closed(PyObject *self, void *Py_UNUSED(unused))
+{
+    return PyBool_FromLong(!((Filter *)self)->handle && !((Filter *)self)->reopen);
+}
+
+static void filter_dealloc(PyObject *object)
 {
     Filter *self = (Filter *)object;
     PyObject *type, *value, *traceback;
-    PyObject_ClearWeakRefs(object);
     PyErr_Fetch(&type, &value, &traceback);
     if (close_handle(self) < 0)
         PyErr_WriteUnraisable(self->location);
@@ -371,6 +334,29 @@ void filter_dealloc(PyObject *object)
     if (self->claim)
         PyThread_free_lock(self->claim);
     Py_XDECREF(self->location);
-    Py_XDECREF(self->leased);
-    PyObject_Free(self);
+    Py_TYPE(object)->tp_free(object);
 }
+
+static PyMethodDef handle_methods[] = {
+    {"commit", commit, METH_NOARGS, "commit($self, /)\n--\n\nCommit, and wait for the disk."},
+    {"close", close_filter, METH_NOARGS, "close($self, /)\n--\n\nSync and close the filter."},
+    {"__exit__", close_filter, METH_VARARGS, NULL},
+    {"_sync_if_free", sync_if_free, METH_NOARGS, NULL},
+    {"_is_locked", is_locked, METH_NOARGS, NULL},
+    {0},
+};
+
+PyTypeObject handle_type = {
+    .tp_name = "everbloom._native.Handle",
+    .tp_basicsize = sizeof(Filter),
+    .tp_flags = Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE,
+    .tp_new = filter_new,
+    .tp_dealloc = filter_dealloc,
+    .tp_methods = handle_methods,
+    .tp_members = (PyMemberDef[]){{"_location", T_OBJECT, offsetof(Filter, location), READONLY, 0},
+                                  {"_flags", T_UINT, offsetof(Filter, flags), READONLY, 0},
+                                  {0}},
+    .tp_getset =
+        (PyGetSetDef[]){{"closed", is_closed, NULL, "Whether it has been closed.", 0}, {0}},
+    .ob_base = PyVarObject_HEAD_INIT(NULL, 0) /* the macro ends with a comma */
+};

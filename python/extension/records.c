@@ -35,7 +35,7 @@ static int take_option(struct key_rules *rules, const char *option, const char *
     return fault ? -1 : 0;
 }
 
-PyObject *records_open(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *open_records(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *name, *fields, *delimiter;
     int fd, header, plain_split, raw, zero_terminated;
@@ -88,7 +88,9 @@ static PyObject *list_of(const evb_key *keys, size_t count)
     return list;
 }
 
-PyObject *records_read(PyObject *Py_UNUSED(module), PyObject *capsule)
+/* None at the end; else the next keys, how many records beside them had none, and why the file's
+ * first such record had none. One thread at a time. */
+static PyObject *read_records(PyObject *Py_UNUSED(module), PyObject *capsule)
 {
     struct records *records = PyCapsule_GetPointer(capsule, capsule_name);
     if (!records)
@@ -111,3 +113,9 @@ PyObject *records_read(PyObject *Py_UNUSED(module), PyObject *capsule)
     Py_XDECREF(message);
     return NULL;
 }
+
+PyMethodDef record_functions[] = {
+    {"open_records", open_records, METH_VARARGS, NULL},
+    {"read_records", read_records, METH_O, NULL},
+    {0},
+};

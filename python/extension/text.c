@@ -8,15 +8,14 @@
 /* key_build() reads a vector at a time, and so past the end of the key. */
 enum { KEY_PADDING = 64 };
 
-/* ---- Numbers ---- */
+/* ---- Numbers. These raise ValueError for what the tools refuse. ---- */
 
 static PyObject *refuse(const char *text)
 {
-    PyErr_SetString(PyExc_ValueError, text);
-    return NULL;
+    return PyErr_Format(PyExc_ValueError, "%s", text);
 }
 
-PyObject *text_count(PyObject *Py_UNUSED(module), PyObject *arguments)
+static PyObject *text_count(PyObject *Py_UNUSED(module), PyObject *arguments)
 {
     const char *text;
     uint64_t least, most, count;
@@ -25,7 +24,7 @@ PyObject *text_count(PyObject *Py_UNUSED(module), PyObject *arguments)
     return parse_count(text, least, most, &count) ? PyLong_FromUnsignedLong(count) : refuse(text);
 }
 
-PyObject *text_rate(PyObject *Py_UNUSED(module), PyObject *argument)
+static PyObject *text_rate(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     const char *text;
     double rate;
@@ -34,7 +33,7 @@ PyObject *text_rate(PyObject *Py_UNUSED(module), PyObject *argument)
     return parse_rate(text, &rate) ? PyFloat_FromDouble(rate) : refuse(text);
 }
 
-PyObject *text_duration(PyObject *Py_UNUSED(module), PyObject *argument)
+static PyObject *text_duration(PyObject *Py_UNUSED(module), PyObject *argument)
 {
     const char *text;
     uint64_t seconds;
@@ -103,7 +102,8 @@ static PyObject *join_row(PyObject *fields, Py_ssize_t row)
     return key;
 }
 
-PyObject *text_join_fields(PyObject *Py_UNUSED(module), PyObject *rows)
+/* A list of the rows, in which each tuple has become the key of its fields. */
+static PyObject *join_fields(PyObject *Py_UNUSED(module), PyObject *rows)
 {
     PyObject *keys = PySequence_List(rows);
     for (Py_ssize_t row = 0; keys && row < PyList_GET_SIZE(keys); row++) {
@@ -115,3 +115,11 @@ PyObject *text_join_fields(PyObject *Py_UNUSED(module), PyObject *rows)
     }
     return keys;
 }
+
+PyMethodDef text_functions[] = {
+    {"parse_count", text_count, METH_VARARGS, NULL},
+    {"parse_rate", text_rate, METH_O, NULL},
+    {"parse_duration", text_duration, METH_O, NULL},
+    {"join_fields", join_fields, METH_O, NULL},
+    {0},
+};

@@ -132,3 +132,14 @@ def test_a_child_or_a_thread_sees_all_of_a_column_or_none():
         if not adder.is_alive():
             break
     assert len(seen) == columns.size
+
+
+@pytest.mark.parametrize("dtype", ["i8", "i4", "S", "O"])
+def test_a_column_for_several_threads_answers_as_short_lists_do(dtype):
+    column = numpy.random.default_rng(1).integers(0, 250_000, 300_000).astype(dtype)
+    keys, seen, model = column.tolist(), everbloom.open(), everbloom.open()
+    expected = [new for at in range(0, len(keys), 1000)
+                for new in model.add_many(keys[at:at + 1000])]
+    assert seen.add_many(column).tolist() == expected
+    seen.remove_many(keys[:1000])
+    assert seen.contains_many(column).tolist() == [key in seen for key in keys]

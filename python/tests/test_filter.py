@@ -152,6 +152,13 @@ def test_update_keeps_the_keys_before_a_failure(anywhere):
         assert "a" in seen
 
 
+def test_update_stops_at_a_bad_key(anywhere):
+    seen, keys = everbloom.open(anywhere), iter(["a", None, "b"])
+    with pytest.raises(TypeError):
+        seen.update(keys)
+    assert "a" in seen and list(keys) == ["b"]
+
+
 def test_update_hides_neither_of_two_failures(anywhere, urls):
     def keys():
         yield from urls(900)

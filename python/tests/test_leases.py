@@ -1,10 +1,12 @@
 """Keys that are added only when the work on them is done."""
 
+import operator
 import os
 import select
 import subprocess
 import time
 
+import numpy
 import pytest
 
 import everbloom
@@ -104,3 +106,26 @@ def test_a_key_that_is_removed_and_leased_again_belongs_to_the_second_block(anyw
         assert ("a" in seen, "b" in seen) == (False, not first_fails)
         assert not seen.add_new("a")
     assert "a" in seen
+
+
+@pytest.mark.parametrize("change", [operator.ior, operator.iand, operator.isub,
+                                    lambda seen, _: seen.clear()])
+def test_leases_outlast_a_change_in_place(anywhere, change):
+    seen, other = everbloom.open(anywhere), everbloom.open()
+    other.add("other")
+    with seen.lease_many(["a", "retried"]):
+        with pytest.raises(KeyError), seen.lease("failed"):
+            assert seen.remove("retried")
+            change(seen, other)
+            assert seen.add_new_many(["a", "failed"]) == [False, False]
+            raise KeyError
+    assert seen.contains_many(["a", "retried", "failed"]) == [True, False, False]
+    assert seen.add_new("failed")
+
+
+def test_a_column_is_leased(anywhere):
+    seen = everbloom.open(anywhere)
+    seen.add(1)
+    with seen.lease_many(numpy.array([0, 1, 2, 0])) as new:
+        assert new == [True, False, True, False] and not seen.add_new(2)
+    assert len(seen) == 3

@@ -82,8 +82,10 @@ def test_under_a_scheduler_like_scrapy_redis(site):
     settings = {"SCHEDULER": LikeScrapyRedis, "EVERBLOOM_LOCATION": "seen.bloom"}
     assert site.crawl(**settings, SCHEDULER_PERSIST=True).pages == site.every_page
     assert len(everbloom.open("seen.bloom")) == site.size
-    assert site.crawl(**settings).pages == []
-    assert len(everbloom.open("seen.bloom")) == 0
+    assert "set SCHEDULER_PERSIST" in site.crawl(**settings, errors=True).log
+    assert len(everbloom.open("seen.bloom")) == site.size
+    assert site.crawl(SCHEDULER=LikeScrapyRedis, JOBDIR="job").pages == site.every_page
+    assert len(everbloom.open("job/requests.bloom")) == 0
 
 
 def test_settings_alone_give_the_same_keys(site):

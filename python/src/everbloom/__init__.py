@@ -6,16 +6,12 @@
                 fetch(url)
 """
 
-import atexit
-import contextlib
-import os
-import tempfile
-import weakref
 from datetime import timedelta
 from typing import Iterable
 
 from . import _native
-from ._native import Filter, Transaction
+from ._filter import Filter, _reopen, from_bytes, merge_in_memory, merge_to, open_at
+from ._native import Transaction
 from ._options import Location, absolute, numbers
 from ._types import (
     Error, FormatError, FullError, MergeError, MisuseError, OptionError, Removal, Stats,
@@ -28,13 +24,10 @@ __all__ = [
 __version__ = _native.VERSION
 
 # Tracebacks and pickles give the public names.
-for _type in Error, *Error.__subclasses__(), Removal, Stats:
-    _type.__module__ = __name__
+for _each in Error, *Error.__subclasses__(), Filter, Removal, Stats, _reopen, from_bytes:
+    _each.__module__ = __name__
 
-_MODES = {
-    "c": _native.EVB_CREATE, "r": _native.EVB_READ_ONLY, "w": 0, "x": 0, "n": _native.EVB_REPLACE,
-}
-_stored: "weakref.WeakSet[Filter]" = weakref.WeakSet()
+_MODES = {"c": _native.CREATE, "r": _native.READ_ONLY, "w": 0, "x": 0, "n": _native.REPLACE}
 
 
 def open(
@@ -63,24 +56,13 @@ def open(
         raise OptionError(f"mode must be one of {', '.join(_MODES)}, not {mode!r}")
     if location is None and mode in ("r", "w"):
         raise OptionError(f"mode {mode!r} needs a location")
-    options = numbers(variant=variant, capacity=capacity, fpr=fpr, shards=shards, seed=seed,
-                      keys=keys, ttl=ttl, layout=layout, bits=bits, hashes=hashes)
-    flags = (0 if seed is None else _native.EVB_HAS_SEED) | (0 if sync else _native.EVB_NO_SYNC)
+    flags = _native.HAS_SEED * (seed is not None) | _native.NO_SYNC * (not sync)
+    options = numbers(flags if location is None else flags | _MODES[mode], variant=variant,
+                      capacity=capacity, fpr=fpr, shards=shards, seed=seed, keys=keys, ttl=ttl,
+                      layout=layout, bits=bits, hashes=hashes)
     if location is None:
-        return _native.open(None, dict(options, flags=flags), True)
-    return _reopen(absolute(location), flags | _MODES[mode], mode in ("x", "n"), **options)
-
-
-def _reopen(location: bytes, flags: int, new: bool = False, **options: float) -> Filter:
-    """Pickles of stored filters name this function."""
-    result = _native.open(location, dict(options, flags=flags), new)
-    _stored.add(result)
-    return result
-
-
-def from_bytes(data: bytes | bytearray | memoryview) -> Filter:
-    """A filter in memory, from Filter.to_bytes() or from the contents of a filter's file."""
-    return _native.from_bytes(data if isinstance(data, bytes) else bytes(memoryview(data)))
+        return open_at(None, options, new=True)
+    return open_at(absolute(location), options, new=mode in ("x", "n"))
 
 
 def merge(
@@ -113,73 +95,26 @@ def merge(
     """
     if isinstance(inputs, (str, bytes)):
         raise TypeError("expected an iterable of filters or locations, not one location")
-    options = numbers(variant=variant, capacity=capacity, layout=layout, shards=shards, fpr=fpr,
-                      ttl=None if ttl == "none" else ttl)
-    if variant is None and options.keys() & {"capacity", "layout", "shards"}:
+    flags = (_native.INTERSECT * bool(intersect) | _native.SUBTRACT * bool(subtract)
+             | _native.SET_TTL * (ttl is not None) | _native.CONVERT * (variant is not None)
+             | _native.GROW * bool(grow) | _native.REPLACE * bool(force)
+             | _native.SINCE * (since is not None))
+    options = numbers(flags, variant=variant, capacity=capacity, layout=layout, shards=shards,
+                      fpr=fpr, ttl=None if ttl == "none" else ttl)
+    if variant is None and (options.capacity or options.layout or options.shards):
         raise OptionError("capacity, layout and shards describe a conversion, which needs variant")
-    if route is not None:
-        options.update(_route(route))
+    match route:
+        case None:
+            pass
+        case (int(number), int(count)) if 1 <= number <= count <= 65536:
+            options = options._replace(route=number, routes=count)
+        case _:
+            raise OptionError(f"route must be (i, n) with 1 <= i <= n <= 65536, not {route!r}")
     if since is not None:
         inputs = [*inputs, since]
         if len(inputs) != 2:
             raise OptionError("since takes one input")
-    options["flags"] = (
-        _native.EVB_INTERSECT * bool(intersect) | _native.EVB_SUBTRACT * bool(subtract)
-        | _native.EVB_SET_TTL * (ttl is not None) | _native.EVB_CONVERT * (variant is not None)
-        | _native.EVB_GROW * bool(grow) | _native.EVB_REPLACE * bool(force)
-        | _native.EVB_SINCE * (since is not None))
     if output is None:
-        return _merge_in_memory(inputs, options)
-    _merge_to(output, inputs, options)
+        return merge_in_memory(inputs, options)
+    merge_to(output, inputs, options)
     return open(output, "w")
-
-
-def _route(route: object) -> dict[str, float]:
-    match route:
-        case (int(number), int(count)) if 1 <= number <= count <= 65536:
-            return {"route": number, "routes": count}
-    raise OptionError(f"route must be (i, n) with 1 <= i <= n <= 65536, not {route!r}")
-
-
-def _combine(first: Filter, second: Filter, flags: int, in_place: bool) -> Filter:
-    """The extension calls this for Filter's operators."""
-    if not in_place or first.location is None:
-        return _merge_in_memory([first, second], {"flags": flags}, in_place)
-    _merge_to(first.location, [first, second], {"flags": flags})
-    return first
-
-
-def _merge_in_memory(inputs: Iterable[Filter | Location], options: dict[str, float],
-                     in_place: bool = False) -> Filter:
-    with contextlib.ExitStack() as stack:
-        filters = tuple(each if isinstance(each, Filter)
-                        else stack.enter_context(open(each, "r")) for each in inputs)
-        result = _native.unite(filters, tuple(sorted(set(filters), key=id)), options, in_place)
-    return result
-
-
-def _merge_to(output: Location, inputs: Iterable[Filter | Location],
-              options: dict[str, float]) -> None:
-    with contextlib.ExitStack() as stack:
-        locations = tuple(_location_of(each, stack) for each in inputs)
-        _native.merge(absolute(output), locations, options)
-
-
-def _location_of(source: Filter | Location, stack: contextlib.ExitStack) -> bytes:
-    """Only a merge of locations keeps its output's live commits, so memory goes through a file."""
-    if not isinstance(source, Filter):
-        return absolute(source)
-    if source.location is not None:
-        source._check_committed()
-        return absolute(source.location)
-    path = os.path.join(stack.enter_context(tempfile.TemporaryDirectory()), "memory.bloom")
-    source.save(path)
-    return absolute(path)
-
-
-@atexit.register
-def _sync_all() -> None:
-    """Filters stay open, for exit handlers that run later."""
-    with contextlib.ExitStack() as stack:
-        for each in list(_stored):
-            stack.callback(each._sync_if_idle)

@@ -1,8 +1,9 @@
 """Options, written as for the tools, turned into the numbers that the library takes."""
 
+import itertools
 import os
 from datetime import timedelta
-from typing import Any, Callable
+from typing import Any, Callable, NamedTuple
 
 from . import _native
 from ._types import OptionError
@@ -10,9 +11,34 @@ from ._types import OptionError
 Location = str | bytes | os.PathLike[str] | os.PathLike[bytes]
 
 
+class Options(NamedTuple):
+    """The library's evb_options, in the order that the extension reads them. 0 is "not given"."""
+
+    flags: int = 0
+    variant: int = 0
+    layout: int = 0
+    shards: int = 0
+    capacity: int = 0
+    fpr: float = 0
+    ttl: int = 0
+    seed: int = 0
+    bits: int = 0
+    hashes: int = 0
+    keys: int = 0
+    route: int = 0
+    routes: int = 0
+
+
 def absolute(location: Location) -> bytes:
     """A location that means the same after a change of folder, and in another process."""
     return _native.absolute(os.fsencode(location))
+
+
+def _named(kind: int) -> tuple[Callable[[Any], float], str]:
+    """For the variants (0), the layouts (1) or the key rules (2), which are numbered from 1."""
+    names = itertools.takewhile(bool, (_native.names_of(n)[kind] for n in itertools.count(1)))
+    known = {str(name): number for number, name in enumerate(names, 1)}
+    return known.__getitem__, "one of " + ", ".join(known)
 
 
 def _count(least: int = 1, bits: int = 64) -> Callable[[object], int]:
@@ -26,9 +52,9 @@ def _duration(value: object) -> int:
 
 _COUNT = (_count(), "a positive whole number, such as 5000000, 5e6 or '5M'")
 _OPTIONS: dict[str, tuple[Callable[[Any], float], str]] = {
-    "variant": (_native.VARIANTS.__getitem__, "one of " + ", ".join(_native.VARIANTS)),
-    "layout": (_native.LAYOUTS.__getitem__, "one of " + ", ".join(_native.LAYOUTS)),
-    "keys": (_native.KEY_RULES.__getitem__, "one of " + ", ".join(_native.KEY_RULES)),
+    "variant": _named(0),
+    "layout": _named(1),
+    "keys": _named(2),
     "capacity": _COUNT,
     "bits": _COUNT,
     "hashes": (_count(), "a whole number from 1 to 64"),
@@ -40,9 +66,9 @@ _OPTIONS: dict[str, tuple[Callable[[Any], float], str]] = {
 }
 
 
-def numbers(**options: object) -> dict[str, float]:
+def numbers(flags: int = 0, /, **options: object) -> Options:
     """The options that are not None. The library reads 0 as "not given", so 0 is refused here."""
-    result = {}
+    result: dict[str, Any] = {}
     for name, value in options.items():
         if name not in _OPTIONS:
             raise TypeError(f"unknown option {name!r}")
@@ -52,4 +78,4 @@ def numbers(**options: object) -> dict[str, float]:
                 result[name] = convert(value)
         except (LookupError, ValueError):
             raise OptionError(f"{name} must be {expected}, not {value!r}") from None
-    return result
+    return Options(flags, **result)

@@ -14,7 +14,7 @@ from typing import Any, Callable
 
 import everbloom
 from . import _native
-from ._columns import prepare
+from ._batches import prepare
 from ._options import Location, absolute, numbers
 
 # Dask has few annotations.
@@ -52,7 +52,7 @@ class Shards:
         self.locations = [str(path / f"{number}-of-{total}.bloom") for number in range(total)]
         for location in self.locations:
             with _open(location, mode, ttl=ttl, keys=keys) as shard:
-                keys = shard._key_rule()  # the first shard's holds for the others
+                keys = shard._info().key_rule  # the first shard's holds for the others
         self._key_rule = keys
         if mode == "c":
             _count_in(path, total)  # another process may have begun with another count
@@ -76,11 +76,11 @@ class Shards:
 
     def add(self, records: Any, key: Any = None) -> None:
         """Marks the keys as seen, and syncs. After a failure, call it again."""
-        self._ask(partial(_change, _native.EVB_OP_ADD), records, key)
+        self._ask(partial(_change, _native.OP_ADD), records, key)
 
     def remove(self, records: Any, key: Any = None) -> None:
         """Forgets the keys, and syncs. After a failure, call it again."""
-        self._ask(partial(_change, _native.EVB_OP_REMOVE), records, key)
+        self._ask(partial(_change, _native.OP_REMOVE), records, key)
 
     def _ask(self, work: Callable[..., Any], records: Any, key: Any) -> tuple[Any, Any]:
         if (key is None or key == []) and getattr(records, "ndim", 1) > 1:
@@ -109,12 +109,12 @@ def _open(location: str, mode: str, **options: Any) -> everbloom.Filter:
 
 def _keys_of(key: Any, partition: Any) -> Any:
     if not hasattr(partition, "iloc"):
-        return _native.join_fields(partition if key is None else map(key, partition))
+        return tuple(_native.join_fields(partition if key is None else map(key, partition)))
     if not isinstance(key, list):
         return prepare(partition if key is None else partition[key])
     if len(key) == 1:
         return prepare(partition[key[0]])
-    return _native.join_fields(zip(*(_values_of(partition[name]) for name in key)))
+    return tuple(_native.join_fields(zip(*(_values_of(partition[name]) for name in key))))
 
 
 def _values_of(column: Any) -> list[object]:
@@ -126,12 +126,20 @@ def _hash(rule: str | None, key: Any, partition: Any) -> tuple[bytes, bytes]:
     """The checksum of a partition's keys, and their digests."""
     with everbloom.open(keys=rule) as hasher:
         digests = hasher._hash(_keys_of(key, partition))
-        return hasher._hash([digests]), digests
+        return hasher._hash((digests,)), digests
 
 
 def _route(rule: str | None, key: Any, count: int, partition: Any) -> list[_Question]:
     checksum, digests = _hash(rule, key, partition)
-    return [(checksum, piece) for piece in _native.split(digests, count)]
+    lows, packed_ends = _native.sort_by_shard(digests, count)
+    ends = memoryview(packed_ends).cast("Q").tolist()
+    return [(checksum, lows[8 * start:8 * end]) for start, end in zip([0, *ends], ends)]
+
+
+def _apply(seen: everbloom.Filter, operation: int, lows: bytes) -> bytes:
+    results = bytearray(len(lows) // 8)
+    seen._apply_lows(lows, results, operation)
+    return bytes(results)
 
 
 def _bits(results: bytes) -> int:
@@ -141,15 +149,15 @@ def _bits(results: bytes) -> int:
 def _find_new(location: str, rule: str | None, *questions: _Question) -> list[_Answer]:
     """An answer has a leading 1, which keeps its length."""
     with _open(location, "r", keys=rule) as shard, everbloom.open() as met:
-        return [(checksum, _bits(b"\1" + met._apply(_native.EVB_OP_ADD_NEW, digests))
-                 & ~_bits(shard._apply(_native.EVB_OP_CONTAINS, digests)))
+        return [(checksum, _bits(b"\1" + _apply(met, _native.OP_ADD_NEW, digests))
+                 & ~_bits(_apply(shard, _native.OP_CONTAINS, digests)))
                 for checksum, digests in questions]
 
 
 def _change(operation: int, location: str, rule: str | None, *questions: _Question) -> None:
     with _open(location, "w", keys=rule) as shard, shard.transaction():
         for _, digests in questions:
-            shard._apply(operation, digests)
+            _apply(shard, operation, digests)
 
 
 def _select(rule: str | None, key: Any, answers: tuple[_Answer, ...], partition: Any) -> Any:
@@ -160,8 +168,8 @@ def _select(rule: str | None, key: Any, answers: tuple[_Answer, ...], partition:
     if any(asked != checksum for asked, _ in answers):
         raise everbloom.Error("a partition gave other keys, or another order, when it was computed "
                               "again; persist the records, or write them to files, before new()")
-    mask = _native.join(digests, [bin(bits)[3:].encode().translate(_FROM_DIGITS)
-                                  for _, bits in answers])
+    by_shard = "".join(bin(bits)[3:] for _, bits in answers).encode().translate(_FROM_DIGITS)
+    mask, _ = _native.sort_by_shard(digests, len(answers), by_shard)
     if is_table:
         return partition[importlib.import_module("numpy").frombuffer(mask, "bool")]
     return [record for record, is_new in zip(partition, mask) if is_new]

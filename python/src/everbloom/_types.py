@@ -1,7 +1,12 @@
-"""The exceptions and results that the extension module hands out."""
+"""The exceptions and results that filters hand out."""
 
 import enum
-from typing import TypedDict
+import errno
+from typing import NamedTuple, SupportsIndex, TypedDict
+
+from . import _native
+
+Key = str | bytes | SupportsIndex
 
 
 class Error(Exception):
@@ -26,6 +31,24 @@ class MergeError(Error):
 
 class MisuseError(Error, ValueError):
     """The call does not suit the filter: it is closed or read-only, say."""
+
+
+_CLASSES: dict[int, type[Exception]] = {
+    **dict.fromkeys([_native.EOPTION, _native.ECONFLICT, _native.ETOOBIG], OptionError),
+    **dict.fromkeys([_native.ENOTFILTER, _native.EVERSION, _native.EDAMAGED], FormatError),
+    **dict.fromkeys([_native.EMISMATCH, _native.ERATE], MergeError),
+    _native.EFULL: FullError,
+    _native.EMISUSE: MisuseError,
+    -errno.ENOMEM: MemoryError,
+}
+
+
+def make_exception(code: int, message: str, classes: dict[int, type[Exception]] = _CLASSES,
+                   first: int = _native.EOPTION, other: type[Error] = Error) -> Exception:
+    """For an error of the library. It uses no globals, which exit empties before its last call."""
+    if code in classes or code <= first:
+        return classes.get(code, other)(message)
+    return OSError(-code, message)
 
 
 class Removal(enum.IntEnum):
@@ -62,3 +85,34 @@ class Stats(TypedDict):
     seed: int
     ttl: int | None
     key_rule: str
+
+
+class Info(NamedTuple):
+    """From the library's evb_info, which costs nothing to get."""
+
+    variant: str
+    layout: str
+    key_rule: str
+    shards: int
+    seed: int
+    ttl: int
+    keys: int
+    runs: int
+    bytes: int
+    stored_bytes: int
+
+
+class Measures(NamedTuple):
+    """From the library's evb_stats, which reads the whole filter."""
+
+    keys: float
+    keys_upper_bound: int
+    capacity: int
+    room: int
+    fpr: float
+    fpr_target: float
+    fill: float
+    notices: int
+    stuck: int
+    tiers: int
+    bytes: int

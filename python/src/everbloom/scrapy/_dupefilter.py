@@ -12,7 +12,7 @@ from scrapy.utils.job import job_dir  # type: ignore[import]
 from scrapy.utils.misc import load_object  # type: ignore[import]
 
 import everbloom
-from ._engine import is_trial, logging_failure, stop_crawl
+from ._engine import Stopper, is_trial, logging_failure
 from ._recrawl import Recrawl
 from ._takeover import take_over_seen
 
@@ -29,9 +29,8 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
         self.seen = seen
         # Says whether a key is new, and makes it old. Our scheduler puts its own function here.
         self.claim: Callable[[str], bool] = seen.add_new
-        self._crawler: Crawler | None = None
+        self._stopper = Stopper()
         self._recrawl: Recrawl | None = None
-        self._failed = False
 
     @classmethod
     def from_crawler(cls, crawler: Crawler) -> "DupeFilter":
@@ -39,12 +38,19 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
             path = crawler.settings.get("EVERBLOOM_RECRAWL")
             recrawl = Recrawl(crawler, str(path)) if path and not is_trial() else None
             made = cls._open(crawler.settings, crawler.request_fingerprinter)
-        made._crawler, made._recrawl = crawler, recrawl
+        made._stopper, made._recrawl = Stopper(crawler), recrawl
         return made
 
     @classmethod
     def from_spider(cls, spider: Spider) -> "DupeFilter":
         """For scrapy-redis's scheduler, which never closes its dupefilter."""
+        settings = spider.settings
+        with logging_failure():
+            if (settings.get("EVERBLOOM_LOCATION") and not settings.getbool("SCHEDULER_PERSIST")
+                    and not is_trial()):
+                raise everbloom.OptionError(
+                    "set SCHEDULER_PERSIST = True, or scrapy-redis's scheduler would empty the "
+                    "filter at EVERBLOOM_LOCATION when this crawl ends")
         made = cls.from_crawler(spider.crawler)
         spider.crawler.signals.connect(made.close, signals.spider_closed)
         return made
@@ -62,16 +68,11 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
         return cls(seen, settings.getbool("DUPEFILTER_DEBUG"), fingerprinter=fingerprinter)
 
     def request_seen(self, request: Request) -> bool:
-        """If the filter fails, the crawl stops, and the request passes so that it is not lost."""
         key = self.request_fingerprint(request)
         try:
             return not self.claim(key)
         except (OSError, MemoryError, everbloom.Error) as error:
-            if self._crawler is None:
-                raise
-            if not self._failed:
-                self._failed = True
-                stop_crawl(self._crawler, error)
+            self._stopper.stop(error)
             return False
 
     def clear(self) -> None:

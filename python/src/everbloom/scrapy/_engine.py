@@ -86,6 +86,21 @@ def stop_crawl(crawler: Crawler, error: Exception, where: str = "") -> None:
         reactor.callLater(0, close)  # type: ignore[attr-defined]
 
 
+class Stopper:
+    """For a dupefilter whose filter has failed. The request then passes, so that it is not lost."""
+
+    def __init__(self, crawler: Crawler | None = None) -> None:
+        self._crawler, self._stopped = crawler, False
+
+    def stop(self, error: Exception) -> None:
+        """Stops the crawl at the first failure. With no crawler to stop, raises the error."""
+        if self._crawler is None:
+            raise error
+        if not self._stopped:
+            self._stopped = True
+            stop_crawl(self._crawler, error)
+
+
 class Feeds:
     """The files of the FEEDS setting, whose buffers would take items with them in a kill."""
 

@@ -5,10 +5,9 @@ from typing import Any
 
 from redis import RedisError, ResponseError
 from scrapy import Request, Spider  # type: ignore[import]
-from scrapy.crawler import Crawler  # type: ignore[import]
 from scrapy_redis.dupefilter import RFPDupeFilter  # type: ignore[import]
 
-from ._engine import logging_failure, stop_crawl
+from ._engine import Stopper, logging_failure
 
 
 class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no types
@@ -20,13 +19,14 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no 
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         self._options: dict[str, Any] = {}
-        self._crawler: Crawler | None = None
-        self._created = self._failed = False
+        self._stopper = Stopper()
+        self._created = False
 
     @classmethod
     def from_spider(cls, spider: Spider) -> "DupeFilter":
         made: DupeFilter = super().from_spider(spider)
-        made._crawler, made._options = spider.crawler, spider.settings.getdict("EVERBLOOM_OPTIONS")
+        made._stopper = Stopper(spider.crawler)
+        made._options = spider.settings.getdict("EVERBLOOM_OPTIONS")
         # A set that is about to be flushed is no obstacle.
         if not spider.settings.getbool("SCHEDULER_FLUSH_ON_START"):
             with logging_failure():
@@ -47,7 +47,6 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no 
         self._created = True
 
     def request_seen(self, request: Request) -> bool:
-        """If the filter fails, the crawl stops, and the request passes so that it is not lost."""
         try:
             if not self._created:
                 self._create()
@@ -57,11 +56,7 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no 
                 raise new
             return not new
         except RedisError as error:
-            if self._crawler is None:
-                raise
-            if not self._failed:
-                self._failed = True
-                stop_crawl(self._crawler, error)
+            self._stopper.stop(error)
             return False
 
     def clear(self) -> None:
