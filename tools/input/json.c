@@ -48,8 +48,10 @@ static size_t unescape(const char *text, size_t size, char *start)
     char *to = start;
     for (const char *end = text + size; text < end;) {
         if (*text != '\\') {
-            size_t plain = MIN(__builtin_ctzll(matches16(text, '\\') | 1 << 16), end - text);
+            for (; end - text > 16 && !matches16(text, '\\'); text += 16, to += 16)
+                memcpy(to, text, 16);
             memcpy(to, text, 16);
+            size_t plain = MIN(__builtin_ctzll(matches16(text, '\\') | 1 << 16), end - text);
             to += plain;
             text += plain;
         } else if (text[1] != 'u') {
