@@ -1,10 +1,8 @@
 #include "core/pages.h"
 
+#include "core/cgroup.h"
 #include "core/error.h"
 
-#include <limits.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -85,47 +83,11 @@ uint64_t evb_physical_memory(void)
     return (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)getpagesize();
 }
 
-/* A group is bound by the limits of those above it too, and a container sees its own group at the
- * top, whatever that is called. A limit that is missing or "max" is none. */
-static uint64_t least_limit(const char *top, char *group, const char *name, uint64_t least)
-{
-    for (char *end = strchr(group, '\0'); end; end = strrchr(group, '/')) {
-        char path[2 * PATH_MAX], text[32];
-        *end = '\0';
-        snprintf(path, sizeof path, "%s%s/%s", top, group, name);
-        FILE *file = fopen(path, "re");
-        if (!file)
-            continue;
-        uint64_t limit = fgets(text, sizeof text, file) ? strtoull(text, NULL, 10) : 0;
-        fclose(file);
-        if (limit)
-            least = MIN(least, limit);
-    }
-    return least;
-}
-
-/* Each line is ID:CONTROLLERS:GROUP, with no controllers named in version 2 of cgroups. */
-static uint64_t memory_allowed(void)
-{
-    uint64_t least = evb_physical_memory();
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    if (!groups)
-        return least;
-    for (char line[PATH_MAX], *found; fgets(line, sizeof line, groups);) {
-        line[strcspn(line, "\n")] = '\0';
-        if (strncmp(line, "0::", 3) == 0)
-            least = least_limit("/sys/fs/cgroup", line + 3, "memory.max", least);
-        else if ((found = strstr(line, ":memory:")))
-            least = least_limit("/sys/fs/cgroup/memory", found + strlen(":memory:"),
-                                "memory.limit_in_bytes", least);
-    }
-    fclose(groups);
-    return least;
-}
-
 int evb_machine_holds(uint64_t bytes)
 {
-    uint64_t memory = bytes <= ALWAYS_HELD ? bytes : memory_allowed();
+    if (bytes <= ALWAYS_HELD)
+        return 0;
+    uint64_t cgroup = evb_cgroup_memory(), memory = MIN(cgroup, evb_physical_memory());
     if (bytes > memory)
         return evb_fail(
             EVB_ETOOBIG, "a filter of %.3g GiB does not fit in this %s's %.3g GiB of memory",

@@ -90,6 +90,9 @@ const char *evb_strerror(int error);
 const char *evb_version(void);
 const char *evb_kernel_name(void);
 
+/* How many processors this process may keep busy, by its affinity and its cgroup's quota. */
+uint64_t evb_processors(void);
+
 /* ---- Opening and closing ---- */
 
 typedef struct evb_filter evb_filter;

@@ -230,7 +230,7 @@ int main(int argc, char **argv)
     cli_start(&tool);
     struct request request = {.merge = {sizeof(evb_options), .progress = cli_progress_bytes,
                                         .context = "merging", .warn = cli_warn,
-                                        .threads = cli_threads()}};
+                                        .threads = evb_processors()}};
     read_options(argc, argv, &request);
     check_request(&request);
     evb_merge_report result = EVB_INIT(evb_merge_report);

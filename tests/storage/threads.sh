@@ -1,5 +1,5 @@
 #!/bin/bash
-# Runs the tests of threads that share a filter or a call under ThreadSanitizer, in its own build.
+# Runs the tests of threads that share a filter, a call or a tool's input under ThreadSanitizer.
 # Run ./autogen.sh first, and install what the file "packages" beside this one lists.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
@@ -8,7 +8,10 @@ mkdir -p "$root/build/threads"
 cd "$root/build/threads"
 "$root/configure" --quiet --enable-werror --disable-shared CFLAGS='-g1 -O1 -fsanitize=thread'
 tests=(tests/storage/concurrency tests/filter/threads)
-make -s -j"$(nproc)" "${tests[@]}"
+make -s -j"$(nproc)" "${tests[@]}" tools/bloom-dedup
+export TSAN_OPTIONS=halt_on_error=1
 for test in "${tests[@]}"; do
-    TSAN_OPTIONS=halt_on_error=1 "$test"
+    "$test"
 done
+PATH=$PWD/tools:$PATH "$root/tests/tools/threads.sh" |
+    awk '{ print } /^not ok/ { failed = 1 } END { exit failed }'

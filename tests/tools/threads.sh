@@ -29,6 +29,11 @@ test_lists_and_numbered_fields() {
     bloom-dedup --threads 5 -f 2 <mac | cmp - out
 }
 
+test_workers_look_keys_up_in_a_stored_filter_while_it_changes() {
+    seq 1 2 400000 | bloom-dedup --no-sync "$F" >/dev/null
+    seq 400000 | bloom-dedup --no-sync --threads 5 "$F" | cmp - <(seq 2 2 400000)
+}
+
 test_the_first_record_without_a_key_is_named() {
     local json='{"n":%d,"url":"\\/%d","x":"%s"}\n'
     { rows 1 25000 "$json" && echo '{"n":' && rows 25001 30000 "$json" && echo '{}'; } >items
@@ -95,6 +100,10 @@ test_a_file_is_not_read_before_a_pipe_in_front_of_it_has_ended() {
     equal "$({ echo b && sleep 0.2 && echo c >later; } | bloom-dedup --threads 5 - first - later | xargs)" 'a b c'
 }
 
+threads_of() {
+    awk '/^Threads:/ { print $2 }' "/proc/$1/status"
+}
+
 test_a_trickle_starts_one_thread_and_is_not_held_back() {
     mkfifo pipe
     bloom-dedup --threads 64 - pipe >out &
@@ -103,12 +112,44 @@ test_a_trickle_starts_one_thread_and_is_not_held_back() {
         echo $line | gzip >&3
         eventually grep -q $line out
     done
-    # ThreadSanitizer has a thread of its own.
-    holds "$(find /proc/$!/task -mindepth 1 -maxdepth 1 | wc -l) <= 2 ${TSAN_OPTIONS:++ 1}"
+    [[ ${TSAN_OPTIONS:-} ]] || equal "$(threads_of $!)" 2 # ThreadSanitizer starts one of its own
+}
+
+# threads_for_a_list COMMAND...: how many there are once the first line has been printed.
+threads_for_a_list() {
+    seq 100000 >list
+    exec 3< <(exec "$@" - list)
+    read -ru 3
+    threads_of $!
+    exec 3<&-
+}
+
+# Stands in for the kernel's files, for either version of cgroups.
+count_threads_under_quotas() {
+    local quota
+    mount -t tmpfs none /sys/fs/cgroup
+    mkdir /sys/fs/cgroup/cpu
+    echo 100000 >/sys/fs/cgroup/cpu/cpu.cfs_period_us
+    for quota in 50000:1 150000:2 max:2; do
+        echo "${quota%:*} 100000" >/sys/fs/cgroup/cpu.max
+        echo "${quota%:*}" | sed s/max/-1/ >/sys/fs/cgroup/cpu/cpu.cfs_quota_us
+        equal "$(threads_for_a_list bloom-dedup)" "${quota#*:}"
+    done
+}
+
+test_the_input_the_option_the_affinity_and_the_quota_limit_the_threads() {
+    [[ -z ${TSAN_OPTIONS:-} ]] || skip 'ThreadSanitizer starts a thread of its own'
+    equal "$(threads_for_a_list bloom-dedup --threads 1)" 1
+    equal "$(threads_for_a_list bloom-dedup --threads 64)" 2
+    refuses "threads: '0'" bloom-dedup --threads 0
+    (($(nproc) > 1)) || skip 'one processor'
+    equal "$(threads_for_a_list taskset -c "$(taskset -pc $$ | grep -o '[0-9]*$')" bloom-dedup)" 1
+    grep -Eq '^0::|[:,]cpu[:,]' /proc/self/cgroup || skip 'no cgroups here'
+    with_mounts count_threads_under_quotas
 }
 
 test_64_threads_share_one_budget_of_memory() {
-    (ulimit -d 500000 && bloom-check --version) >/dev/null 2>&1 || skip 'built with a sanitizer'
+    (ulimit -d 500000 && bloom-dedup --version) >/dev/null 2>&1 || skip 'built with a sanitizer'
     yes | head -c 4000000 | gzip -1 >short.gz
     rows 1 30000 '%d,/%d,%s\n' | gzip -1 >long.gz
     xz --lzma2=preset=0,dict=48MiB <<<z >large.xz

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -128,18 +127,11 @@ void cli_raise_open_file_limit(void)
     }
 }
 
-size_t cli_threads(void)
-{
-    cpu_set_t allowed;
-    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (size_t)CPU_COUNT(&allowed) : 1;
-}
-
 evb_filter *cli_open(const char *location, const evb_options *options)
 {
     evb_filter *filter;
     evb_options warning = *options;
     warning.warn = cli_warn;
-    warning.threads = cli_threads();
     int error = evb_open(location, &warning, &filter);
     if (error < 0) {
         cli_note_filter(error, location, "FILTER comes first, then the lists");

@@ -52,8 +52,5 @@ _Noreturn void cli_fail_temporary(void);
 /* For a tool that keeps all its operands open at once. The usual soft limit is 1024. */
 void cli_raise_open_file_limit(void);
 
-/* How many processors this process may use. */
-size_t cli_threads(void);
-
 /* evb_open() or exit, for a tool that takes lists of keys after the filter. */
 evb_filter *cli_open(const char *location, const evb_options *options);

@@ -63,7 +63,7 @@ int next_own_option(int argc, char **argv, struct settings *settings)
     if (!settings->options.cells != !settings->options.hashes)
         cli_usage("--bits and --hashes go together");
     if (!settings->input.threads)
-        settings->input.threads = cli_threads();
+        settings->input.threads = evb_processors();
     settings->options.threads = settings->input.threads;
     take_operands(argc - optind, argv + optind, settings);
     return -1;
