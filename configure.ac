@@ -51,5 +51,8 @@ WARNINGS="-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wform
 AS_IF([test "x$enable_werror" = xyes], [WARNINGS="$WARNINGS -Werror"])
 AC_SUBST([WARNINGS])
 
+AC_ARG_ENABLE([assertions], [AS_HELP_STRING([--enable-assertions], [check invariants, for tests])])
+AS_IF([test "x$enable_assertions" != xyes], [AC_DEFINE([NDEBUG])])
+
 AC_CONFIG_FILES([Makefile everbloom.pc])
 AC_OUTPUT

@@ -17,7 +17,7 @@ check_sanitized_except() {
     local tests
     mkdir -p build/sanitize
     cd build/sanitize
-    "$root/configure" --quiet --enable-werror --disable-shared \
+    "$root/configure" --quiet --enable-werror --enable-assertions --disable-shared \
         CFLAGS='-g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
     make -s Makefile # or what it prints on remaking itself would land in the list
     tests=$(make -s --eval="list: ; @echo \$(filter-out $*,\$(TESTS))" list)

@@ -1,6 +1,7 @@
 /* Failures. The code that finds one explains it; the public function adds the location. */
 #pragma once
 
+#include <assert.h> /* on with ./configure --enable-assertions, as in the tests' builds */
 #include <errno.h>
 #include <everbloom.h>
 #include <inttypes.h>

@@ -1,5 +1,42 @@
-/* The handle: a filter's contents in memory, kept in step with its store. Each part of it has one
- * file that writes it, and the others call that file. */
+/* The handle: one process's view of a filter, and its way to change the filter.
+ *
+ * A store (storage/stores/store.h) holds an image of the filter, and after it a journal of commits.
+ * The handle's contents are that image, plus the commits that it has read, plus its own changes:
+ *
+ *   | image | commit | commit | commit | commit | torn tail |        changes, in private memory
+ *                    ^        ^                 ^
+ *                    durable  stored.mark       the end of another writer's commit
+ *
+ * To follow the store is to read on from stored.mark. If a checkpoint has replaced the image, the
+ * handle drops its contents and reads the new image. Queries need no lock. A change needs the
+ * writer lock, and taking the lock follows the store, so a writer always starts from the latest
+ * commit.
+ *
+ *                 evb_begin(), or any change              evb_lmdb_commit()
+ *     UNLOCKED ---------------------------------> LOCKED -------------------> HANDED_OVER
+ *      ^  ^                                        |  |                            |
+ *      |  +---- evb_commit(): append the changes --+  |                            |
+ *      +------- evb_abort(): read the store afresh ---+                            |
+ *      +------- evb_lmdb_end(): see how the caller's transaction ended ------------+
+ *
+ * A commit that fails leaves the handle LOCKED with its changes, to try again or to abort. A filter
+ * in memory alone has no store and no lock: its first change makes it LOCKED for good.
+ *
+ * Two conditions can hold in any of those states:
+ *   failed     Following stopped part way. Every query returns position.failure, until a later
+ *              evb_follow() has read the store afresh.
+ *   rewriting  The handle is writing a new image to a draft, one slice after each commit. The draft
+ *              is published under the lock, or discarded if another writer's image comes first.
+ *
+ * Invariants, which writing.c asserts whenever the lock is taken or released:
+ *   1. Changes and staged keys exist only under the lock, so no other commit can come between the
+ *      state that they were decided on and their own commit.
+ *   2. A handle that is read-only is never locked and never rewriting.
+ *   3. Unless the handle has failed, it has read everything that is known to be on the disk, and
+ *      nothing past the end of the store.
+ *   4. Unless the handle has failed, it is on the store's present image while it has the lock.
+ *
+ * Each part of the handle below names the one file that writes it. */
 #pragma once
 
 #include "filter/lease_file.h"
@@ -14,7 +51,7 @@ struct evb_position {
     uint64_t generation; /* the store's, when the image was read */
     uint64_t durable;    /* bytes that the store says are on the disk */
     uint64_t synced;     /* bytes that this handle has itself seen to the disk */
-    bool checked;        /* no commit past the mark can have been torn by a power loss */
+    bool checked;        /* the handle has looked for commits that a power loss tore */
     /* If reading the store failed part way, the contents answer nothing until it is read again. */
     int failure;
     char *cause;
@@ -134,14 +171,14 @@ static inline int64_t evb_now(const evb_filter *filter)
 
 /* ---- load.c ---- */
 
-/* Loads what the digests need, or for NULL everything. Returns 1 if it also holds back other
- * threads, which could be loading; once done with the keys, call evb_load_end() with that result.
+/* Loads the cells that the digests need, or for NULL all cells. While the filter is partly loaded
+ * it also locks other threads out, and returns 1. After the query, give evb_load_end() that result.
  */
 int evb_load_begin(evb_filter *filter, const evb_digest *digests, size_t count);
 void evb_load_end(evb_filter *filter, int held);
 /* If everything is loaded, tells the store, so that an idle handle keeps no old image in use. */
 void evb_let_go(const evb_filter *filter);
-/* Both, for a caller that has the handle to itself. */
+/* evb_load_begin() and evb_load_end() at once, where no other thread is using the handle. */
 int evb_load(evb_filter *filter, const evb_digest *digests, size_t count);
 /* Loads everything, for a filter that is to live in memory alone. */
 int evb_detach(evb_filter *filter);
@@ -150,7 +187,8 @@ void evb_load_again(evb_filter *filter);
 
 /* ---- look_ahead.c ---- */
 
-/* Around anything that may replace the contents or their runs, or move the store on. They nest. */
+/* Between these two calls no other thread looks ahead, so the contents and their runs may be
+ * replaced. The pairs nest. */
 void evb_shut_out(evb_filter *filter);
 void evb_let_in(evb_filter *filter);
 
@@ -160,13 +198,15 @@ void evb_let_in(evb_filter *filter);
 int evb_follow(evb_filter *filter);
 /* Drops the contents, changes and all, and reads the store afresh. */
 int evb_reload(evb_filter *filter);
-/* The handle's own commit ends at the mark; its own image has this header; it has synced. */
+/* Moves past a commit that this handle has just appended. */
 void evb_follow_commit(evb_filter *filter, struct evb_mark mark);
+/* Moves to an image that this handle has just published. */
 void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced);
+/* Records that this handle has just synced all that it has read. */
 void evb_follow_sync(evb_filter *filter);
 /* Fails in a forked child. */
 int evb_check_owner(const evb_filter *filter);
-/* Both checks, before a call that reads the whole filter. */
+/* Fails in a forked child, or if the handle has failed. */
 int evb_check_readable(const evb_filter *filter);
 
 /* ---- upkeep.c ---- */
@@ -174,19 +214,19 @@ int evb_check_readable(const evb_filter *filter);
 bool evb_upkeep_due(const evb_filter *filter, bool idle);
 bool evb_checkpoint_overdue(const evb_filter *filter);
 
-/* These need the lock. */
+/* The next four need the lock. */
 
 /* Stores the changes, and does the upkeep that is due. */
 int evb_store_changes(evb_filter *filter, bool idle);
-/* Appends the changes as records, for 0, or else a flush or a compaction. The commit ends at *end,
- * and the handle has yet to follow it. */
+/* Appends one commit: a flush, a compaction or, if `work` is 0, the changes as records. Give *end
+ * to evb_follow_commit() afterwards. */
 int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_mark *end);
 /* Replaces the image and the journal by an image of the contents, changes and all. */
 int evb_make_checkpoint(evb_filter *filter);
 /* Makes a checkpoint if the store is in a format that is no longer written. */
 int evb_convert_format(evb_filter *filter);
 
-/* These do not. The first returns 1 if a rewrite is under way, and it has written a slice of it. */
+/* Writes the next slice of a rewrite, without the lock. Returns 1, or 0 if none is under way. */
 int evb_rewrite_slice(evb_filter *filter);
 void evb_abandon_rewrite(evb_filter *filter);
 /* Another image has taken the place of the one that the handle was working on. */
@@ -196,7 +236,7 @@ void evb_forget_image(evb_filter *filter);
 
 int evb_check_writable(const evb_filter *filter);
 int evb_lock(evb_filter *filter, bool wait);
-/* `committed` says whether the changes under this lock were. */
+/* `committed` says that the handle has committed changes under this lock. */
 void evb_unlock(evb_filter *filter, bool committed);
 /* Before each change: forgets staged keys, takes the lock unless it is held, and publishes leases.
  */

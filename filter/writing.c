@@ -4,6 +4,22 @@
 
 enum { SYNC_MS = 1000 };
 
+/* filter.h states these. */
+static void assert_invariants(const evb_filter *filter)
+{
+    __attribute__((unused)) const struct evb_position *position = &filter->position;
+    __attribute__((unused)) bool locked = filter->writing.state != EVB_UNLOCKED;
+    if (!evb_store_of(filter))
+        return;
+    assert(locked || (!evb_has_changes(filter) && !filter->writing.staged));
+    assert(!position->stored.read_only || (!locked && !filter->upkeep.rewrite.output.store));
+    if (position->failure)
+        return;
+    assert(MAX(position->durable, position->synced) <= position->stored.mark.offset);
+    assert(position->stored.mark.offset <= position->stored.size);
+    assert(!locked || position->generation == evb_store_of(filter)->generation);
+}
+
 int evb_check_writable(const evb_filter *filter)
 {
     if (filter->position.stored.read_only)
@@ -31,6 +47,7 @@ int evb_lock(evb_filter *filter, bool wait)
         evb_leases_begin_turn(filter);
     }
     *writing = (struct evb_writing){EVB_LOCKED, .past = MAX(writing->past, EVB_HAS_LOCKED)};
+    assert_invariants(filter);
     return 0;
 }
 
@@ -57,6 +74,7 @@ void evb_unlock(evb_filter *filter, bool committed)
     evb_let_go(filter);
     filter->writing =
         (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
+    assert_invariants(filter);
 }
 
 /* A turn that changed nothing counts too: its caller may rely on a key that it found there, and

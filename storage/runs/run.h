@@ -1,20 +1,38 @@
-/* Sorted runs: how a stored quotient filter holds any number of keys in little memory.
+/* Sorted runs: how a stored quotient filter holds any number of keys in little memory. It is a
+ * log-structured merge tree, as in LevelDB, whose keys are 64-bit digests.
  *
- * A run is a sorted list of digests that never changes, cut into pieces (core/runs/piece.h). It is
- * read in place, through a mapping of the store, so processes share its pages. Each entry has a
- * time: when the key expires, or EVB_REMOVAL. A filter has a few runs, in order of age, and the
- * newest entry for a digest decides.
+ * A run is a sorted list of entries that never changes. An entry is a digest and a time: when the
+ * key expires, or EVB_REMOVAL. A run is cut into pieces (core/runs/piece.h), which are read in
+ * place through a mapping of the store, so processes share their pages. A manifest lists the runs
+ * from the newest to the oldest. A lookup asks them in that order, and the first entry found
+ * decides.
+ *
+ * New runs are small and frequent, so compactions merge them. A compaction is done a slice at a
+ * time, and the manifest after each slice records how far it has come, so any writer can go on
+ * where a dead one stopped. These are four manifests in a row, with the newest run on the left:
+ *
+ *   after a flush        D C B A  old
+ *   after one slice      m D C B A  old      m is unfinished, and has the digests below m.next
+ *   after another flush  E  m D C B A  old
+ *   after the last slice E  M  old           M has taken the place of its four inputs
+ *
+ * The bytes of A to D stay in the store, dead, until a rewrite merges all runs into a new one.
+ *
+ * Invariants. run.c reports a list that breaks 2 or 3 as damage; the others are asserted.
+ *   1. A run's digests rise strictly, so each has at most one entry in it.
+ *   2. Runs are listed in order of age, and only neighbours are merged. An older entry can then
+ *      never come to hide a newer one.
+ *   3. An unfinished run is listed just before its inputs, and no lookup or scan reads it.
+ *   4. Removed and expired entries are dropped only by a scan that includes the oldest run.
+ *      Otherwise an older entry for the same digest would come back to life.
  *
  *   run.c         reads a list of runs, and verifies each block of a piece when it is first used
- *   lookup.c      finds a block of digests in the runs
+ *   lookup.c      finds a batch of digests in the runs
  *   scan.c        the one merge: runs and tables in, sorted digests out
- *   combine.c     its last step, which decides what each digest has in the result
+ *   combine.c     the scan's last step, which decides what each digest has in the result
  *   scan_ahead.c  runs a scan on a second thread
  *   writer.c      makes sorted digests into pieces, and lists them
- *   compaction.c  merges neighbouring runs, a slice at a time, so that they stay few
- *
- * A compaction that is under way is listed just before its inputs, as an unfinished run. Nothing
- * reads that run until it is whole and has taken their place, so any writer can carry it on. */
+ *   compaction.c  chooses the runs to merge, and merges a slice of them */
 #pragma once
 
 #include "core/runs/probe.h"

@@ -62,6 +62,7 @@ int evb_scan_add_set(struct evb_scan *scan, size_t input, const struct evb_set *
 int evb_scan_add_runs(struct evb_scan *scan, size_t input, struct evb_runs *runs, size_t first,
                       size_t count)
 {
+    assert(scan->erased == EVB_KEEP_ALL || first + count == runs->count);
     for (size_t i = first; i < first + count; i++) {
         const struct evb_run *run = &runs->runs[i];
         TRY(add_cursor(scan, (struct evb_cursor){.owner.input = input, .runs = runs, .run = run},

@@ -79,6 +79,8 @@ static int write_piece(struct evb_run_writer *owner)
 {
     struct evb_run_writer *writer = owner->through ? owner->through : owner;
     struct evb_writer_buffers *piece = owner->buffers;
+    for (size_t i = 1; i < piece->count; i++)
+        assert(piece->digests[i - 1] < piece->digests[i]);
     size_t framing = writer->destination == EVB_TO_JOURNAL ? sizeof(struct evb_attachment) : 0;
     struct evb_piece_entry entry =
         evb_piece_plan(piece->digests, piece->count, piece->times, piece->time_count);
@@ -197,7 +199,7 @@ int evb_writer_end_run(struct evb_run_writer *writer, uint32_t inputs, uint64_t 
     return 0;
 }
 
-int evb_writer_rest(struct evb_run_writer *writer, int result)
+int evb_writer_free_buffers(struct evb_run_writer *writer, int result)
 {
     if (writer->buffers)
         free(writer->buffers->relabel.bytes);
@@ -209,5 +211,5 @@ int evb_writer_rest(struct evb_run_writer *writer, int result)
 int evb_writer_end(struct evb_run_writer *writer, int result)
 {
     free(writer->list.bytes);
-    return evb_writer_rest(writer, result);
+    return evb_writer_free_buffers(writer, result);
 }

@@ -47,7 +47,7 @@ int evb_writer_drain(struct evb_run_writer *writer);
 int evb_writer_commit(struct evb_run_writer *writer, const struct evb_list *manifest);
 
 /* Frees the buffers but not the list, and passes a result on. */
-int evb_writer_rest(struct evb_run_writer *writer, int result);
+int evb_writer_free_buffers(struct evb_run_writer *writer, int result);
 /* Frees the list too. */
 int evb_writer_end(struct evb_run_writer *writer, int result);
 

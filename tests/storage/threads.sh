@@ -6,7 +6,8 @@ root=$(realpath "$(dirname "$0")/../..")
 
 mkdir -p "$root/build/threads"
 cd "$root/build/threads"
-"$root/configure" --quiet --enable-werror --disable-shared CFLAGS='-g1 -O1 -fsanitize=thread'
+"$root/configure" --quiet --enable-werror --enable-assertions --disable-shared \
+    CFLAGS='-g1 -O1 -fsanitize=thread'
 tests=(tests/storage/concurrency tests/filter/threads)
 make -s -j"$(nproc)" "${tests[@]}" tools/bloom-dedup
 export TSAN_OPTIONS=halt_on_error=1

@@ -196,7 +196,7 @@ int evb_quotient_rewrite(struct evb_contents *contents, struct evb_rewrite *rewr
         result = evb_writer_drain(&writer);
     rewrite->round = writer.list;
     rewrite->offset = writer.mark.offset;
-    return evb_writer_rest(&writer, result);
+    return evb_writer_free_buffers(&writer, result);
 }
 
 /* ---- Into memory ---- */

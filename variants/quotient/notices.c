@@ -158,8 +158,8 @@ int evb_notices_write(struct evb_quotient *quotient, struct evb_run_writer *writ
         return 0;
     TRY(evb_list_divide(&writer->list));
     TRY(evb_writer_begin_run(writer, 0, NULL));
-    struct evb_scan scan =
-        evb_scan_for(quotient, all ? evb_notices_lapsed(quotient->base.stored->options) : 0);
+    struct evb_scan scan = evb_scan_for(
+        quotient, all ? evb_notices_lapsed(quotient->base.stored->options) : EVB_KEEP_ALL);
     int result = add_layers(&scan, 0, notices, merged);
     TRY(evb_scan_end(&scan, result < 0 ? result : evb_writer_add_scan(writer, &scan, UINT64_MAX)));
     TRY(evb_writer_end_run(writer, 0, 0));

@@ -85,6 +85,7 @@ static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer)
 {
     const struct evb_runs *runs = &quotient->runs;
     uint64_t entries = evb_limits.slice_entries;
+    assert(!quotient->table.changes && !quotient->spilled.runs.count);
     for (size_t i = 0; i < runs->count; i++)
         if (runs->runs[i].entry.inputs)
             entries = MAX(entries, MERGES * runs->runs[0].entries);
