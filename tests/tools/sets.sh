@@ -107,6 +107,15 @@ stores_a_clock_that_is_ahead_takes_no_key_from_a_new_TTL() {
     equal "$(keys_at '2030-01-30 00:00:00')" 10
 }
 
+test_a_clock_that_is_behind_cannot_give_a_first_TTL() {
+    keys 1 10 | bloom-add f
+    touch -d '40 days' f
+    refuses "newer than this machine's clock" bloom-merge --ttl 30d -o f f
+    equal "$(health f .ttl)" null
+    bloom-merge -q --ttl 41d -o f f
+    equal "$(health f .keys)" 10
+}
+
 test_a_conversion_reports_what_it_made() {
     feed "$F" 1 1000
     bloom-merge --json --variant classic -p 1% -o small "$F" >summary
