@@ -14,7 +14,7 @@ static struct slot make_slot(uint64_t nonce, uint64_t durable)
     return (struct slot){durable, evb_kernel()->checksum(nonce, &durable, sizeof durable)};
 }
 
-/* What a slot says, or -1 if it is torn or damaged. */
+/* The synced length that a slot gives, or -1 if it is torn or damaged. */
 static int64_t slot_value(const char *page, uint64_t nonce)
 {
     struct slot slot;
@@ -30,7 +30,8 @@ void evb_slots_fill(char *pages, uint64_t nonce, uint64_t durable)
     memcpy(pages + EVB_PAGE, &slot, sizeof slot);
 }
 
-/* This takes no lock. Whatever a slot says is true, so a race only makes it say less. */
+/* This takes no lock. If two writers race, a slot may be left with the smaller of their lengths,
+ * which has been synced too. */
 int evb_slot_write(struct evb_store *store, uint64_t nonce, uint64_t durable)
 {
     char pages[EVB_PAGE + sizeof(struct slot)];
@@ -100,7 +101,7 @@ int evb_table_read(struct evb_store *store, uint64_t size, const struct evb_head
     if (size < evb_table_offset(header) + header->table_bytes)
         return evb_fail(EVB_EDAMAGED,
                         "damaged: cut short before the end of the table, at byte %" PRIu64, size);
-    /* Only the file's length vouches for a large table. A small one is worth reading to salvage. */
+    /* A file that is cut short may still be salvaged, but it must not make us allocate much. */
     if (size < header->image_bytes && header->table_bytes > 16 << 20)
         return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
                         size, header->image_bytes);

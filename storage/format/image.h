@@ -3,7 +3,9 @@
  *   header | slot | slot | table | cells     in formats 1 and 2
  *   header | slot | slot | pieces | table    in format 3, whose table is a manifest
  *
- * The variant says what the table and the cells mean. docs/format.md specifies it all. */
+ * The slots are the exception: each gives a length up to which the file has been synced. They are
+ * written in turn, so that a power loss can tear only one. The variant says what the table and
+ * the cells mean. docs/format.md specifies it all. */
 #pragma once
 
 #include "core/kernel.h"
@@ -36,7 +38,8 @@ static inline enum evb_key_rule evb_key_rule_of(const struct evb_config *config)
     return config->urls ? EVB_KEYS_URL : EVB_KEYS_BYTES;
 }
 
-/* This repeats config.urls where releases that lack the rule look for signs of a later format. */
+/* This flag repeats config.urls. Releases 1.0 and 2.0 refuse a header that has any flag, and so
+ * never hash the keys of a filter of URLs as plain bytes. */
 enum { EVB_HEADER_URLS = 1 };
 
 struct evb_header {
@@ -58,7 +61,7 @@ uint64_t evb_header_checksum(const struct evb_header *header);
 
 /* Fills in the two pages of slots for a new image. */
 void evb_slots_fill(char *pages, uint64_t nonce, uint64_t durable);
-/* Notes that the filter is synced up to `durable`, in the slot that says less. */
+/* Notes that the filter is synced up to `durable`, in the slot that has the smaller length. */
 int evb_slot_write(struct evb_store *store, uint64_t nonce, uint64_t durable);
 /* Whether the slot at this offset is sound; negative if it cannot be read. */
 int evb_slot_verify(struct evb_store *store, uint64_t nonce, uint64_t offset);

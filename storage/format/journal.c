@@ -5,7 +5,8 @@
 
 enum {
     RECORD_BYTES_MAX = sizeof(struct evb_record) + EVB_RECORD_MAX,
-    /* Reads start so small, also after a skip, since what follows may be skipped too. */
+    /* A read is small at first, and again after a piece: what follows may be another piece, which
+     * is skipped. */
     FIRST_READ = 4096
 };
 
@@ -79,8 +80,8 @@ static bool skip_attached(struct cursor *cursor, const struct evb_record *record
     return true;
 }
 
-/* The mark is at the end of a commit, whose latest manifest is this one. */
-static void pass_commit(struct evb_mark *mark, uint64_t manifest)
+/* The mark has just reached the end of a commit. `manifest` is where the latest manifest starts. */
+static void count_commit(struct evb_mark *mark, uint64_t manifest)
 {
     mark->commit++;
     mark->manifest = manifest;
@@ -106,7 +107,7 @@ static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visi
         if (record->kind == EVB_RECORD_COMMIT) {
             mark->offset = cursor->offset;
             mark->chain = cursor->chain;
-            pass_commit(mark, manifest);
+            count_commit(mark, manifest);
         }
     }
 }
@@ -141,8 +142,8 @@ int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t li
     return 0;
 }
 
-/* The commit's record cannot be checked by itself, but the manifest's can. If that fails, the mark
- * stays, and the walk from there finds whatever is wrong. */
+/* The commit's record cannot be checked without the record before it, but the manifest's record
+ * carries what it needs. If its check fails the mark stays, and a walk then finds what is wrong. */
 int evb_journal_skip(const struct evb_stored *stored, struct evb_mark *mark, uint64_t end)
 {
     struct evb_store *store = stored->store;
@@ -209,7 +210,7 @@ struct evb_record evb_journal_commit(struct evb_mark *mark)
     uint64_t back = mark->manifest ? (mark->offset - mark->manifest) / 8 : 0;
     struct evb_record record = {.tier = back <= UINT32_MAX ? back : 0, .kind = EVB_RECORD_COMMIT};
     chain_record(mark, &record);
-    pass_commit(mark, mark->manifest);
+    count_commit(mark, mark->manifest);
     return record;
 }
 

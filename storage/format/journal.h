@@ -14,7 +14,8 @@ struct evb_mark {
     uint64_t chain;    /* the checksum before it */
     uint64_t commit;   /* the number of the commit before it */
     uint64_t manifest; /* where the record of the latest manifest starts, or 0 */
-    /* The end of that manifest's commit, or else of the image, and the commit's number. */
+    /* Where the records that a reader must replay begin: after the latest manifest's commit, or
+     * else after the image. And the number of the commit that ends there. */
     uint64_t start, start_commit;
 };
 
@@ -59,7 +60,7 @@ typedef int evb_visit_fn(void *context, const struct evb_record *record, uint64_
 int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context, uint64_t *stop);
 
-/* The same for records that must be there. */
+/* evb_journal_walk(), where a record before `limit` that is not sound is damage. */
 int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
                      evb_visit_fn *visit, void *context);
 

@@ -20,7 +20,8 @@ int evb_output_check(struct evb_output *output, bool replace)
     if (!replace)
         return evb_fail(-EEXIST, "it exists already");
     output->replace = true;
-    /* Keys that were synced stay safe through a replacement that may hold them. */
+    /* The new image may hold keys that were synced in the old one, so it is synced too, even under
+     * EVB_NO_SYNC. */
     output->sync |= durable != 0 || (filter && result < 0);
     return 0;
 }

@@ -17,13 +17,13 @@ int evb_store_open(const char *location, enum evb_access access, struct evb_stor
     if (strncmp(location, LMDB_PREFIX, strlen(LMDB_PREFIX)) != 0)
         return evb_file_store(location, access, store);
 
-    const char *start = location + strlen(LMDB_PREFIX), *mark = strrchr(start, '#');
-    if (!mark || mark == start)
+    const char *start = location + strlen(LMDB_PREFIX), *hash = strrchr(start, '#');
+    if (!hash || hash == start)
         return evb_fail(EVB_EOPTION, "a filter in LMDB is named as lmdb:PATH#NAME");
-    char *path = strndup(start, (size_t)(mark - start));
+    char *path = strndup(start, (size_t)(hash - start));
     if (!path)
         return evb_no_memory();
-    int result = evb_lmdb_store(path, NULL, mark + 1, access, store);
+    int result = evb_lmdb_store(path, NULL, hash + 1, access, store);
     free(path);
     return result;
 }

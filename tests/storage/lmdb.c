@@ -94,6 +94,8 @@ START_TEST(the_map_grows_and_other_processes_follow)
 }
 END_TEST
 
+static unsigned own_flags; /* besides MDB_NOTLS */
+
 static MDB_env *own_env(size_t map_bytes)
 {
     MDB_env *env;
@@ -101,7 +103,7 @@ static MDB_env *own_env(size_t map_bytes)
     MDB(mdb_env_create(&env));
     MDB(mdb_env_set_maxdbs(env, 2));
     MDB(mdb_env_set_mapsize(env, map_bytes));
-    MDB(mdb_env_open(env, "env", MDB_NOTLS, 0666));
+    MDB(mdb_env_open(env, "env", MDB_NOTLS | own_flags, 0666));
     return env;
 }
 
@@ -344,14 +346,14 @@ struct frontier {
     evb_filter *filter;
 };
 
-static struct frontier open_frontier(size_t map_bytes)
+static struct frontier open_frontier(size_t map_bytes, bool create)
 {
     struct frontier frontier = {.env = own_env(map_bytes)};
     MDB_txn *txn;
     MDB(mdb_txn_begin(frontier.env, NULL, 0, &txn));
     MDB(mdb_dbi_open(txn, "queue", MDB_CREATE, &frontier.queue));
     MDB(mdb_txn_commit(txn));
-    OK(evb_lmdb_open(frontier.env, "seen", SMALL(EVB_CREATE), &frontier.filter));
+    OK(evb_lmdb_open(frontier.env, "seen", create ? SMALL(EVB_CREATE) : NULL, &frontier.filter));
     return frontier;
 }
 
@@ -371,7 +373,7 @@ static MDB_txn *begin(struct frontier frontier)
 
 START_TEST(the_callers_transaction_decides)
 {
-    struct frontier frontier = open_frontier(64 << 20);
+    struct frontier frontier = open_frontier(64 << 20, true);
     evb_filter *filter = frontier.filter;
     ck_assert_int_eq(change_to(filter, 1), EVB_EMISUSE);
     for (int generation = 1; generation < GENERATIONS; generation++) {
@@ -401,7 +403,7 @@ END_TEST
 /* The second writer takes the filter's lock while the first one's transaction is still open. */
 START_TEST(a_commit_that_comes_after_evb_lmdb_end_is_not_overwritten)
 {
-    struct frontier frontier = open_frontier(64 << 20);
+    struct frontier frontier = open_frontier(64 << 20, true);
     evb_filter *second = open_filter(LOCATION, 0);
     OK(evb_begin(second));
     OK(evb_commit(second));
@@ -423,7 +425,7 @@ END_TEST
 START_TEST(the_callers_full_map_is_reported_and_can_be_grown)
 {
     enum { KEYS = 200000 };
-    struct frontier frontier = open_frontier(1 << 20);
+    struct frontier frontier = open_frontier(1 << 20, true);
     MDB_txn *txn = begin(frontier);
     add_range(frontier.filter, 0, KEYS);
     ck_assert_int_eq(evb_lmdb_commit(frontier.filter, txn), EVB_EMAPFULL);
@@ -442,12 +444,62 @@ START_TEST(the_callers_full_map_is_reported_and_can_be_grown)
 }
 END_TEST
 
+/* What reading in place assumes of LMDB. The leaves that lead to the pieces are split and merged,
+ * pages are freed and used again, transactions are aborted, and the map moves. */
+START_TEST(mapped_pieces_stay_where_they_are_while_all_else_changes)
+{
+    own_flags = _i ? MDB_WRITEMAP : 0;
+    OK(evb_close(create_mapped(LOCATION, 0)));
+    struct frontier frontier = open_frontier(64 << 20, false);
+    evb_filter *reader = open_reader(LOCATION);
+    require_range(reader, 0, MAPPED_KEYS);
+    for (uint64_t round = 1; round <= 4; round++) {
+        MDB(mdb_env_set_mapsize(frontier.env, (64 + 32 * round) << 20));
+        MDB_txn *txn = begin(frontier);
+        add_range(frontier.filter, round * MAPPED_KEYS, (round + 1) * MAPPED_KEYS);
+        OK(evb_lmdb_commit(frontier.filter, txn));
+        if (round % 2)
+            MDB(mdb_txn_commit(txn));
+        else
+            mdb_txn_abort(txn);
+        OK(evb_lmdb_end(frontier.filter));
+        OK(evb_checkpoint(frontier.filter));
+    }
+    require_range(reader, 0, MAPPED_KEYS);
+    OK(evb_close(reader));
+    close_frontier(frontier);
+    own_flags = 0;
+}
+END_TEST
+
+/* With room to spare the image takes several transactions, and without, nothing of it is left. */
+START_TEST(a_large_checkpoint_never_leaves_the_callers_map_full)
+{
+    MDB_envinfo before, after;
+    MDB_env *env = own_env(_i ? 10 << 20 : 128 << 20);
+    evb_filter *filter;
+    OK(evb_lmdb_open(env, "seen", OPTIONS(.cells = 16 << 23, .hashes = 1, .flags = EVB_CREATE),
+                     &filter));
+    OK(evb_begin(filter));
+    add_range(filter, 0, 50000);
+    OK(evb_commit(filter));
+    MDB(mdb_env_info(env, &before));
+    ck_assert_int_eq(evb_checkpoint(filter), _i ? EVB_EMAPFULL : 0);
+    MDB(mdb_env_info(env, &after));
+    size_t commits = after.me_last_txnid - before.me_last_txnid;
+    ck_assert(_i ? commits == 0 : commits >= 4);
+    require_range(filter, 0, 50000);
+    OK(evb_close(filter));
+    mdb_env_close(env);
+}
+END_TEST
+
 /* LMDB does not write pages that one transaction takes and frees, so the file can end early. */
 START_TEST(a_queue_that_fills_and_drains_is_no_damage)
 {
     enum { ENTRIES = 5000 };
     require_writable(LOCATION, 0);
-    struct frontier frontier = open_frontier(64 << 20);
+    struct frontier frontier = open_frontier(64 << 20, true);
     MDB_txn *txn;
     MDB(mdb_txn_begin(frontier.env, NULL, 0, &txn));
     for (int i = 0; i < 2 * ENTRIES; i++) {
@@ -552,5 +604,7 @@ void add_tests(TCase *tests)
     ALSO_ON_QUOTIENT(tests, the_callers_transaction_decides, 1);
     ALSO_ON_QUOTIENT(tests, a_commit_that_comes_after_evb_lmdb_end_is_not_overwritten, 2);
     ALSO_ON_QUOTIENT(tests, the_callers_full_map_is_reported_and_can_be_grown, 1);
+    tcase_add_loop_test(tests, mapped_pieces_stay_where_they_are_while_all_else_changes, 0, 2);
+    tcase_add_loop_test(tests, a_large_checkpoint_never_leaves_the_callers_map_full, 0, 2);
     tcase_add_test(tests, a_queue_that_fills_and_drains_is_no_damage);
 }
