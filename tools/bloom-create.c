@@ -38,40 +38,13 @@ static const struct cli_tool tool = {
     "  $ bloom-create --dry-run --bits 8M --hashes 6 -n 1M\n",
     options};
 
-/* OTHER's rate or shape, unless the options give the other of the two: a filter has only one. */
-static void take_sizing(evb_filter *other, const evb_info *info, evb_options *wanted)
-{
-    if (wanted->cells)
-        return;
-    if (info->fpr_target == 0 && wanted->fpr == 0) {
-        evb_tier_info tier = EVB_INIT(evb_tier_info);
-        cli_check(evb_get_tier(other, 0, &tier));
-        wanted->cells = tier.cells;
-        wanted->hashes = tier.hashes;
-        return;
-    }
-    wanted->fpr = wanted->fpr != 0 ? wanted->fpr : info->fpr_target;
-    if (info->variant != EVB_QUOTIENT && wanted->variant != EVB_QUOTIENT) {
-        wanted->layout = wanted->layout ? wanted->layout : info->layout;
-        wanted->shards = wanted->shards ? wanted->shards : info->shards;
-    }
-}
-
 /* Only the header need be sound, so that a damaged filter can be started afresh. */
 static void take_options_of(const char *location, evb_options *wanted)
 {
-    evb_options reading = EVB_INIT(evb_options);
-    reading.flags = EVB_SALVAGE;
+    evb_options reading = {sizeof reading, .flags = EVB_SALVAGE};
     evb_filter *other;
-    evb_info info = EVB_INIT(evb_info);
     cli_check(evb_open(location, &reading, &other));
-    cli_check(evb_get_info(other, &info));
-    wanted->variant = wanted->variant ? wanted->variant : info.variant;
-    wanted->capacity = wanted->capacity ? wanted->capacity : info.capacity;
-    wanted->ttl = wanted->ttl ? wanted->ttl : info.ttl;
-    wanted->key_rule = wanted->key_rule ? wanted->key_rule : info.key_rule;
-    wanted->seed = wanted->flags & EVB_HAS_SEED ? wanted->seed : info.seed;
-    take_sizing(other, &info, wanted);
+    cli_check(evb_inherit_options(other, wanted));
     evb_close(other);
 }
 
