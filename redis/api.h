@@ -1,5 +1,5 @@
 /* The part of the module API of Redis 7.0 and Valkey that we use. No package ships its header, so
- * this follows the API's reference, whose names begin with RedisModule_. */
+ * this file follows the API's reference, whose names begin with RedisModule_. */
 #pragma once
 
 #include <stdbool.h>
@@ -37,12 +37,12 @@ struct redis_type_methods {
     void *aux_load, *aux_save;
     int aux_save_triggers;
     size_t (*free_effort)(redis_string *name, const void *value);
-    void *unlink;
+    void (*unlink)(redis_string *name, const void *value);
     void *(*copy)(redis_string *from, redis_string *to, const void *value);
     void *defrag;
 };
 
-/* Which arguments are keys, and what is done to them. Zeros end a list of these. */
+/* Which arguments are keys, and what is done to them. A spec of zeros ends a list of specs. */
 enum {
     REDIS_KEY_IS_READ = 1 << 0 | 1 << 4,            /* RO, ACCESS */
     REDIS_KEY_IS_CHANGED = 1 << 1 | 1 << 4 | 1 << 5 /* RW, ACCESS, UPDATE */
@@ -94,6 +94,8 @@ typedef int redis_setter(const char *name, long long number, void *data, redis_s
     F(int, LoadConfigs, (redis_context *)) \
     F(int, GetContextFlags, (redis_context *)) \
     F(long long, Milliseconds, (void)) \
+    F(uint64_t, CreateTimer, (redis_context *, long long milliseconds, \
+                              void (*)(redis_context *, void *data), void *data)) \
     F(void, Log, (redis_context *, const char *level, const char *format, ...)) \
     F(void *, TryAlloc, (size_t)) \
     F(void *, Calloc, (size_t, size_t)) \

@@ -15,7 +15,7 @@ struct value *create_value(const struct call *call, evb_options options, uint64_
     int result = evb_plan(&options, NULL, &plan);
     if (result == 0)
         result = fits_limit(plan.bytes) ? evb_create(NULL, &options, &value->filter) : -ENOMEM;
-    if (value_adopt(value, result) == 0)
+    if (value_finish(value, result) == 0)
         return value;
     reply_error(call, failure_text(result));
     value_free(value);
@@ -50,7 +50,7 @@ static evb_options options_of(struct reservation wanted)
                          .fpr = MIN(wanted.rate, 0.25)};
 }
 
-/* Each of these returns NULL, or the first error if the word is no number, or else the second. */
+/* These two return NULL, or `bad` if the word is no number, or `out_of_range`. */
 static const char *read_rate(const redis_string *word, double *rate, const char *bad,
                              const char *out_of_range)
 {
@@ -196,7 +196,8 @@ void merge_command(struct call *call)
     struct value *merged = value_new(count ? inputs[0]->expansion : 0);
     evb_options options = value_options(merged, (evb_options){0});
     int result =
-        error ? 0 : value_adopt(merged, evb_union(filters, count, &options, NULL, &merged->filter));
+        error ? 0
+              : value_finish(merged, evb_union(filters, count, &options, NULL, &merged->filter));
     if (error || result < 0) {
         reply_error(call, error ? error : failure_text(result));
         value_free(merged);

@@ -1,6 +1,10 @@
-/* A dump is a filter's file, cut into chunks. A chunk's iterator is 1 + (tag << 36) + the bytes
- * that follow it, so a whole file is one chunk with the iterator 1, and a double holds any iterator
- * exactly. The last chunk needs no tag, and has in its place an EXPANSION other than the usual. */
+/* A dump is a filter's file, cut into chunks. A chunk's iterator is
+ *
+ *     1 + (tag << 36) + the number of bytes that follow the chunk
+ *
+ * which a double holds exactly, as Lua and JavaScript need. The tag tells one snapshot from the
+ * next. The last chunk has no use for that, so its tag carries the filter's EXPANSION, or 0 for the
+ * usual one. A whole file is therefore one chunk with the iterator 1. */
 #include "redis/module.h"
 
 #include <errno.h>
@@ -8,7 +12,7 @@
 #include <string.h>
 #include <sys/param.h>
 
-enum { CHUNK_BYTES = 16 << 20, TAG_SHIFT = 36, TAGS = 1 << 16, ABANDONED_MS = 60000 };
+enum { CHUNK_BYTES = 16 << 20, TAG_SHIFT = 36, TAGS = 1 << 16 };
 
 struct place {
     uint64_t tag, following;
@@ -17,7 +21,7 @@ struct place {
 static long long iterator_of(const struct value *value, uint64_t following)
 {
     uint64_t last_tag = value->expansion == USUAL_EXPANSION ? 0 : value->expansion;
-    uint64_t bits = (following ? value->dump.tag : last_tag) << TAG_SHIFT | following;
+    uint64_t bits = (following ? value->snapshot_number % TAGS : last_tag) << TAG_SHIFT | following;
     return (long long)bits + 1;
 }
 
@@ -27,43 +31,7 @@ static struct place place_of(long long iterator)
     return (struct place){bits >> TAG_SHIFT, bits % (UINT64_C(1) << TAG_SHIFT)};
 }
 
-static void forget_dump(struct value *value)
-{
-    redis.Free(value->dump.bytes);
-    value->dump = (struct dump){0};
-}
-
-void forget_abandoned_dump(struct value *value)
-{
-    if (value->dump.bytes && redis.Milliseconds() - value->dump.read_at > ABANDONED_MS)
-        forget_dump(value);
-}
-
-/* Makes room for a dump, and copies in its start. */
-static int begin_dump(struct value *value, const void *bytes, size_t size, uint64_t missing)
-{
-    char *room = redis.TryAlloc(size + missing);
-    if (!room)
-        return -ENOMEM;
-    forget_dump(value);
-    value->dump = (struct dump){memcpy(room, bytes, size), size + missing, .missing = missing};
-    return 0;
-}
-
 /* ---- Out ---- */
-
-/* The chunks all come from one export, so the filter can go on changing meanwhile. */
-static int take_snapshot(struct value *value)
-{
-    static uint64_t snapshots;
-    void *bytes;
-    size_t size;
-    int result = evb_export(value->filter, &bytes, &size);
-    if (result == 0 && (result = begin_dump(value, bytes, size, 0)) == 0)
-        value->dump.tag = ++snapshots % TAGS;
-    free(bytes);
-    return result;
-}
 
 static void reply_chunk(const struct call *call, long long iterator, const char *bytes, size_t size)
 {
@@ -74,12 +42,13 @@ static void reply_chunk(const struct call *call, long long iterator, const char 
 
 static void reply_next_chunk(const struct call *call, uint64_t left)
 {
-    struct dump *dump = &call->value->dump;
+    struct snapshot *snapshot = snapshot_of(call->value);
     size_t size = MIN(left, CHUNK_BYTES);
-    reply_chunk(call, iterator_of(call->value, left - size), dump->bytes + dump->size - left, size);
-    dump->read_at = redis.Milliseconds();
+    reply_chunk(call, iterator_of(call->value, left - size),
+                snapshot->bytes + snapshot->size - left, size);
+    snapshot->read_at = redis.Milliseconds();
     if (size == left)
-        forget_dump(call->value);
+        snapshot_free(call->value);
 }
 
 void scandump_command(struct call *call)
@@ -88,16 +57,17 @@ void scandump_command(struct call *call)
     bool is_number = redis.StringToLongLong(call->argv[2], &iterator) == REDIS_OK;
     struct place place = place_of(iterator);
     struct value *value = call->value;
-    int result = value && is_number && !iterator ? take_snapshot(value) : 0;
+    int result = value && is_number && !iterator ? snapshot_take(call->context, value) : 0;
+    const struct snapshot *snapshot = value ? snapshot_of(value) : NULL;
     if (!value || !is_number)
         reply_error(call, value ? "Second argument must be numeric" : "ERR not found");
     else if (result < 0)
         reply_error(call, failure_text(result));
-    else if (!iterator)
-        reply_next_chunk(call, value->dump.size);
+    else if (snapshot && !iterator)
+        reply_next_chunk(call, snapshot->size);
     else if (!place.following)
         reply_chunk(call, 0, "", 0);
-    else if (place.tag == value->dump.tag && place.following < value->dump.size)
+    else if (snapshot && place.tag == snapshot->number % TAGS && place.following < snapshot->size)
         reply_next_chunk(call, place.following);
     else
         reply_error(call, "ERR that dump has ended, or another has replaced it; start again at 0");
@@ -108,31 +78,40 @@ void scandump_command(struct call *call)
 static int import(struct value *value, const void *bytes, size_t size)
 {
     evb_options options = value_options(value, (evb_options){0});
-    return value_adopt(value, evb_import(bytes, size, &options, &value->filter));
+    task.imports = true;
+    return value_finish(value, evb_import(bytes, size, &options, &value->filter));
 }
 
-/* Takes a whole dump, or the start of one. The start of a filter is a damaged filter, so anything
- * else, such as another product's dump, is refused at once. */
+/* Takes a whole dump, or its first chunk. The library calls the start of a filter damaged, and
+ * anything else no filter. So trying to import the first chunk refuses another product's dump at
+ * once. */
 static int load_first(struct value *value, const void *bytes, size_t size, uint64_t missing)
 {
-    if (missing && !fits_limit(size + missing)) /* an import is held to the limit as it allocates */
+    /* The filter is held to the limit as it is imported. Its file can be larger: that has headers,
+     * and up to half of it may be dead space. */
+    if (missing && !fits_limit((size + missing) / 2))
         return -ENOMEM;
     int result = import(value, bytes, size);
     if (!missing || (result < 0 && result != EVB_EDAMAGED))
         return result;
     evb_close(value->filter);
     value->filter = NULL;
-    return begin_dump(value, bytes, size, missing);
+    char *whole = redis.TryAlloc(size + missing);
+    if (!whole)
+        return -ENOMEM;
+    value->dump = (struct partial_dump){memcpy(whole, bytes, size), size + missing, missing};
+    return 0;
 }
 
 static int load_next(struct value *value, const void *bytes, size_t size)
 {
-    struct dump *dump = &value->dump;
+    struct partial_dump *dump = &value->dump;
     memcpy(dump->bytes + dump->size - dump->missing, bytes, size);
     if ((dump->missing -= size))
         return 0;
     int result = import(value, dump->bytes, dump->size);
-    forget_dump(value);
+    redis.Free(dump->bytes);
+    *dump = (struct partial_dump){0};
     return result;
 }
 
@@ -177,9 +156,9 @@ void loadchunk_command(struct call *call)
     redis.ReplyWithSimpleString(call->context, "OK");
 }
 
-/* ---- The type's methods. A value that is still being loaded is saved as far as it has come. ----
- */
+/* ---- The type's methods ---- */
 
+/* What is saved of a value: its filter's export, or as much of a partial dump as has come. */
 struct saved {
     void *bytes;
     size_t size;
@@ -189,7 +168,7 @@ struct saved {
 
 static int save(const struct value *value, struct saved *saved)
 {
-    const struct dump *dump = &value->dump;
+    const struct partial_dump *dump = &value->dump;
     task = (struct task){0};
     *saved = (struct saved){dump->bytes, dump->size - dump->missing, dump->missing, NULL};
     if (!value->filter)
@@ -199,8 +178,9 @@ static int save(const struct value *value, struct saved *saved)
     return result;
 }
 
-/* The server has no way to hear of a failure, and would put a file that lacks the filter in place
- * of a good one. So do as it does when memory runs out. In a background save, only that ends. */
+/* An export fails only if memory runs out. The API has no way to report that, and returning would
+ * put a file that lacks the filter in place of a good one. So abort, as the server does when its
+ * own allocations fail. A background save then fails, and the server goes on. */
 static struct saved save_or_abort(const struct value *value)
 {
     struct saved saved;
@@ -270,7 +250,13 @@ static void *copy(redis_string *from, redis_string *to, const void *value)
     return made;
 }
 
-/* Above 64, UNLINK frees a value on another thread. */
+static void unlinked(redis_string *name, const void *value)
+{
+    (void)name;
+    snapshot_free(value);
+}
+
+/* If the effort is over 64, which here is 1 MiB, UNLINK frees the value on another thread. */
 static size_t free_effort(redis_string *name, const void *value)
 {
     (void)name;
@@ -284,4 +270,5 @@ struct redis_type_methods type_methods = {.version = 3,
                                           .mem_usage = value_bytes,
                                           .free = value_free,
                                           .free_effort = free_effort,
+                                          .unlink = unlinked,
                                           .copy = copy};

@@ -18,12 +18,13 @@ static const struct operation adding = {evb_add, evb_add_batch, true, true},
 
 /* ---- Counting ---- */
 
-struct census {
+struct totals {
     uint64_t items, capacity, tiers;
 };
 
-/* It reads no cells. As in RedisBloom, a Bloom filter's count leaves out the false positives. */
-static struct census census_of(const struct value *value)
+/* No cell is read. As in RedisBloom, a Bloom filter does not count an item that it took for a
+ * repeat by mistake. */
+static struct totals totals_of(const struct value *value)
 {
     evb_info info = info_of(value);
     if (info.variant == EVB_QUOTIENT) {
@@ -31,25 +32,25 @@ static struct census census_of(const struct value *value)
         uint64_t items = info.ttl && evb_get_stats(value->filter, &stats) == 0
                              ? (uint64_t)stats.keys
                              : info.keys;
-        return (struct census){items, MAX(items, info.capacity ? info.capacity : USUAL_CAPACITY),
+        return (struct totals){items, MAX(items, info.capacity ? info.capacity : USUAL_CAPACITY),
                                1};
     }
-    struct census census = {0};
+    struct totals totals = {0};
     for (size_t i = 0; i < info.tiers; i++) {
         evb_tier_info tier = EVB_INIT(evb_tier_info);
         if (evb_get_tier(value->filter, i, &tier) < 0 || tier.flags & EVB_TIER_EXPIRED)
             continue;
-        census.items += tier.added;
-        census.capacity += tier.capacity;
-        census.tiers++;
+        totals.items += tier.added;
+        totals.capacity += tier.capacity;
+        totals.tiers++;
     }
-    return census;
+    return totals;
 }
 
 void card_command(struct call *call)
 {
     redis.ReplyWithLongLong(call->context,
-                            call->value ? (long long)census_of(call->value).items : 0);
+                            call->value ? (long long)totals_of(call->value).items : 0);
 }
 
 static bool grows(const struct value *value)
@@ -64,15 +65,15 @@ void info_command(struct call *call)
         reply_error(call, "ERR not found");
         return;
     }
-    struct census census = census_of(call->value);
+    struct totals totals = totals_of(call->value);
     enum { EXPANSION = 4, FIELDS };
     const struct {
         const char *word, *title;
         uint64_t number;
-    } fields[FIELDS] = {{"CAPACITY", "Capacity", census.capacity},
+    } fields[FIELDS] = {{"CAPACITY", "Capacity", totals.capacity},
                         {"SIZE", "Size", value_bytes(call->value)},
-                        {"FILTERS", "Number of filters", census.tiers},
-                        {"ITEMS", "Number of items inserted", census.items},
+                        {"FILTERS", "Number of filters", totals.tiers},
+                        {"ITEMS", "Number of items inserted", totals.items},
                         {"EXPANSION", "Expansion rate", call->value->expansion}};
     int first = 0, count = call->argc == 2 ? FIELDS : 1;
     while (count == 1 && first < FIELDS && !is_word(call->argv[2], fields[first].word))
@@ -96,7 +97,8 @@ void info_command(struct call *call)
 
 /* ---- Adding, finding and removing ---- */
 
-/* Does the first so many items, and counts them in *done. Returns a failure or 0. */
+/* Applies the operation to the first item or more, and adds how many to *done. Returns a failure
+ * or 0. */
 static int apply_some(const struct value *value, const struct operation *operation,
                       redis_string **items, size_t count, uint8_t *results, size_t *done)
 {
@@ -105,7 +107,7 @@ static int apply_some(const struct value *value, const struct operation *operati
     /* The filter itself could take a few more, but clients expect it to be full at its capacity. */
     bool full = false;
     if (operation->adds && value->most_items) {
-        uint64_t room = value->most_items - MIN(census_of(value).items, value->most_items);
+        uint64_t room = value->most_items - MIN(totals_of(value).items, value->most_items);
         full = !room;
         count = MIN(count, MAX(room, 1));
     }
@@ -125,7 +127,7 @@ static int apply_some(const struct value *value, const struct operation *operati
     return MIN(result, 0);
 }
 
-/* Applies the operation to the words from `first` on, and returns how many it did. As in
+/* Applies the operation to the arguments from `first` on, and returns how many succeeded. As in
  * RedisBloom, the reply to a list ends with the error, if there is one. */
 static size_t apply(const struct call *call, const struct operation *operation, int first,
                     bool is_list)
@@ -145,16 +147,16 @@ static size_t apply(const struct call *call, const struct operation *operation, 
     if (failure)
         reply_error(call, failure == EVB_EFULL && !grows(value) ? "ERR non scaling filter is full"
                                                                 : failure_text(failure));
-    if (!operation->changes || !value)
-        return done;
-    /* With a TTL, which is when the clock has been read, an old item is renewed. */
-    if (done && (task.now || value->counts || memchr(results, 1, done)))
+    /* Even an old item changes a counting filter, and is renewed in a filter with a TTL, which is
+     * the only kind that reads the clock. */
+    if (operation->changes && value && done &&
+        (task.now || value->counts || memchr(results, 1, done)))
         replicate(call, first + (int)done);
-    forget_abandoned_dump(value);
     return done;
 }
 
-/* A new filter goes under the key only once it has taken an item, as it does on a replica. */
+/* An add that fails at its first item is not replicated, so it must not leave a new, empty filter
+ * under the key. */
 static void add(struct call *call, const struct operation *operation, int first, bool is_list,
                 const evb_options *options, uint64_t expansion)
 {

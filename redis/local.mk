@@ -3,7 +3,7 @@ if SHARED
 pkglib_LTLIBRARIES = redis/everbloom.la
 endif
 redis_everbloom_la_SOURCES = redis/api.h redis/module.c redis/module.h redis/value.c \
-	redis/create.c redis/items.c redis/dump.c tools/common/quantities.c
+	redis/create.c redis/items.c redis/dump.c redis/snapshot.c tools/common/quantities.c
 redis_everbloom_la_CFLAGS = $(AM_CFLAGS) -fno-semantic-interposition
 redis_everbloom_la_LIBADD = libinternal.la
 redis_everbloom_la_LDFLAGS = -module -avoid-version -shared \

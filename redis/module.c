@@ -20,10 +20,12 @@ bool must_obey(redis_context *context)
                (REDIS_FROM_PRIMARY | REDIS_LOADING | REDIS_ASYNC_LOADING | REDIS_READ_ONLY_REPLICA);
 }
 
-/* It goes as EVB.*, since in the server that replays it BF.* may be another module's. Building a
- * command anew makes a single add take half as long again. So one that goes whole is passed on
- * verbatim, with our name lent for the moment to `argv`, which is the array that the server copies.
- */
+/* A write is sent as EVB.*, since BF.* may be another module's in the server that replays it.
+ *
+ * Replicate() looks the command up and builds it anew, which is slow beside a single add. So a
+ * command that succeeded whole goes by ReplicateVerbatim(), with our name in argv[0] for the
+ * moment. The API does not promise that `argv` is the array which that call copies, though in Redis
+ * and Valkey it is. If it were not, BF.* would be sent, which test_aof_and_its_rewrite checks. */
 void replicate(const struct call *call, int argc)
 {
     size_t count = (size_t)argc - 1;
@@ -85,7 +87,7 @@ enum traits {
     ADDS = WRITES | GROWS | FAST
 };
 
-/* The name, the function, the least and the most words, and the traits. */
+/* The name, the function, the least and the most arguments, and the traits. */
 #define COMMANDS(C)                                                                                \
     C(RESERVE, reserve, 4, 7, ADDS | BF)                                                           \
     C(ADD, add, 3, 3, ADDS | BF)                                                                   \
@@ -130,7 +132,7 @@ static int run(const struct command *command, redis_context *context, redis_stri
     return REDIS_OK;
 }
 
-/* The server tells a handler nothing of which command it serves, so each has its own. */
+/* The server tells a handler nothing of which command it serves, so each command has its own. */
 #define DEFINE(NAME, name, least, most, traits)                                                    \
     static redis_handler name##_handler;                                                           \
     static struct command name##_entry = {                                                         \
@@ -144,8 +146,8 @@ COMMANDS(DEFINE)
 #define LIST(NAME, name, least, most, traits) &name##_entry,
 static struct command *const commands[] = {COMMANDS(LIST) NULL};
 
-/* EVB.AT time command key ...: a write as replicas and the AOF get it. From a client it would be a
- * way round the ACL's rules for the command inside. */
+/* EVB.AT time command key ...: a write as replicas and the AOF get it. A client may not send it,
+ * since the ACL would not see the command inside. */
 static int at_handler(redis_context *context, redis_string **argv, int argc)
 {
     long long now;
@@ -172,7 +174,7 @@ static bool find_functions(redis_context *context)
     return found;
 }
 
-/* Without this, the ACL would want leave to write a key for a command that only reads it. */
+/* Without this, the ACL would ask for write access to a key that a command only reads. */
 static bool describe_keys(redis_command *command, unsigned traits)
 {
     static const struct redis_info_version version = {1, .key_spec_bytes =
@@ -256,7 +258,7 @@ int RedisModule_OnLoad(redis_context *context, redis_string **argv, int argc)
     redis.SetModuleAttribs(context, "everbloom", EVB_VERSION_NUMBER, 1);
     redis.SetModuleOptions(context, REDIS_HANDLES_IO_ERRORS | REDIS_HANDLES_ASYNC_LOAD);
     filter_type = redis.CreateDataType(context, "everbloom", 0, &type_methods);
-    /* The greatest limit is what a dump's iterator can count. */
+    /* A dump's iterator can count to 64 GiB, so the limit must stay below that. */
     bool loaded = filter_type && register_commands(context) &&
                   redis.RegisterNumericConfig(context, "max-filter-bytes", 1 << 30,
                                               REDIS_CONFIG_IS_MEMORY, 1 << 16, 63LL << 30,

@@ -1,13 +1,18 @@
 #include "redis/module.h"
 
+/* An import gives each part of a quotient filter fresh room to grow, which may be one step of a
+ * third. The whole was measured at up to 12% more than the filter that was dumped. Without an
+ * allowance, a filter near the limit could not be restored, nor its slot be migrated. */
 bool fits_limit(uint64_t bytes)
 {
-    task.over_limit = bytes > (uint64_t)max_filter_bytes && !must_obey(task.context);
+    uint64_t limit = (uint64_t)max_filter_bytes;
+    task.over_limit = bytes > limit + (task.imports ? limit / 3 : 0) && !must_obey(task.context);
     return !task.over_limit;
 }
 
-/* Zeroing a large tier ourselves would block the server, where Calloc() takes fresh pages. But that
- * ends the server if there are none, and Redis 7.0 has no TryCalloc(), so TryAlloc() asks first. */
+/* Zeroing a large tier ourselves would block the server, whereas Calloc() takes fresh pages. But
+ * Calloc() ends the server if memory is out, and Redis 7.0 has no TryCalloc(). So TryAlloc() first
+ * finds out whether there is enough. */
 static void *allocate(void *context, size_t size, int zeroed)
 {
     struct value *value = context;
@@ -61,7 +66,7 @@ evb_info info_of(const struct value *value)
     return info;
 }
 
-int value_adopt(struct value *value, int result)
+int value_finish(struct value *value, int result)
 {
     if (result < 0)
         return result;

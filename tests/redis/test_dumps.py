@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from redis import ResponseError
-from servers import CLI, urls
+from servers import CLI, urls, wait_for
 
 ROOT = Path(__file__).parents[2]
 
@@ -17,6 +17,10 @@ ROOT = Path(__file__).parents[2]
 def split(data, size):
     return [(1 + max(len(data) - start - size, 0), data[start:start + size])
             for start in range(0, len(data), size)]
+
+
+def used_memory(server):
+    return server.client.info("memory")["used_memory"]
 
 
 def test_the_guides_commands(server, tmp_path):
@@ -54,20 +58,39 @@ def test_stored_filters_answer_as_in_the_tools(server, tmp_path, file):
 def test_a_large_dump_is_a_snapshot_in_chunks(server):
     server("BF.RESERVE", "f", 1e-6, 7_000_000, "EXPANSION", 7)
     server.fill("f", urls(1000))
-    before = server("MEMORY", "USAGE", "f")
+    before, size = used_memory(server), server("MEMORY", "USAGE", "f")
     stale, _ = server("BF.SCANDUMP", "f", 0)
     chunks = [server("BF.SCANDUMP", "f", 0)]
-    assert server("MEMORY", "USAGE", "f") > 1.9 * before
+    assert 0.9 * size < used_memory(server) - before < 1.9 * size
     with pytest.raises(ResponseError, match="start again"):
         server("BF.SCANDUMP", "f", stale)
     while chunks[-1][0]:
         server("BF.ADD", "f", f"later {len(chunks)}")
         chunks.append(server("BF.SCANDUMP", "f", chunks[-1][0]))
-    assert len(chunks) > 3 and server("MEMORY", "USAGE", "f") == before
+    assert len(chunks) > 3 and used_memory(server) - before < 0.1 * size
     for chunk in chunks[:-1]:
         server("BF.LOADCHUNK", "g", *chunk)
     assert server.has_all("g", urls(1000)) and server("BF.CARD", "g") == 1000
     assert server("BF.INFO", "g", "EXPANSION") == [7]
+
+
+def test_a_snapshot_goes_with_its_key(server):
+    empty = used_memory(server)
+    server("BF.RESERVE", "f", 1e-6, 7_000_000)
+    assert server("BF.SCANDUMP", "f", 0)[0] > 1
+    server("UNLINK", "f")
+    wait_for(lambda: used_memory(server) < empty + 5_000_000)
+
+
+@pytest.mark.skipif("REDIS_CLUSTER" not in os.environ, reason="it waits a minute")
+def test_an_abandoned_snapshot_is_freed_though_nothing_is_written(server):
+    server("BF.RESERVE", "f", 1e-6, 7_000_000)
+    before = used_memory(server)
+    iterator, _ = server("BF.SCANDUMP", "f", 0)
+    assert used_memory(server) > before + 20_000_000
+    wait_for(lambda: used_memory(server) < before + 5_000_000, seconds=90)
+    with pytest.raises(ResponseError, match="start again"):
+        server("BF.SCANDUMP", "f", iterator)
 
 
 def test_a_filter_that_is_partly_loaded_gives_no_answers(server):

@@ -1,8 +1,10 @@
 """Persistence, replication, transactions, access and memory."""
 
 import os
+import resource
 import signal
 import time
+from pathlib import Path
 
 import pytest
 import redis
@@ -238,9 +240,41 @@ def test_an_add_past_the_limit_leaves_nothing_that_the_aof_lacks(start):
     assert server.has_all("b", items)
 
 
-def test_a_filter_at_the_limit_can_be_restored(server):
-    server("CONFIG", "SET", "everbloom.max-filter-bytes", 200000)
-    server("BF.RESERVE", "full", "0.01", 150000, "NONSCALING")
-    server("BF.ADD", "full", "x")
-    server("RESTORE", "again", 0, server("DUMP", "full"))
-    assert server.has_all("again", ["x"])
+@pytest.mark.parametrize("limit", [300_000, 3_000_000])
+@pytest.mark.parametrize("options", ["", "TTL 1d", "BITS {} HASHES 3"])
+def test_a_filter_at_the_limit_can_be_moved(server, limit, options):
+    """A quotient filter loads larger than it grew, and a Bloom filter's file is the larger."""
+    server("CONFIG", "SET", "everbloom.max-filter-bytes", limit)
+    server("EVB.CREATE", "full", *options.format(8 * (limit - 6000)).split())
+    fill = """for first = 0, 400000, 1000 do
+                  local items = {}
+                  for i = 1, 1000 do items[i] = first + i end
+                  if type(redis.pcall('BF.MADD', KEYS[1], unpack(items))[1000]) ~= 'number' then
+                      return
+                  end
+              end"""
+    server("EVAL", fill, 1, "full")
+    assert 0.97 * limit < server("BF.INFO", "full", "SIZE")[0] < limit + 200
+    server("RESTORE", "restored", 0, server("DUMP", "full"))
+    for chunk in split(server.file_of("full"), 50000):
+        server("BF.LOADCHUNK", "loaded", *chunk)
+    for key in "restored", "loaded":
+        assert server("BF.CARD", key) == server("BF.CARD", "full")
+        assert server.has_all(key, range(1, 5000))
+
+
+def test_a_background_save_that_has_no_memory_keeps_the_last_good_file(server):
+    server("BF.ADD", "small", "a")
+    server("SAVE")
+    server("BF.RESERVE", "large", 1e-6, 50_000_000, "NONSCALING")
+    pages = int(Path(f"/proc/{server.process.pid}/statm").read_text().split()[0])
+    most = pages * resource.getpagesize() + 50_000_000
+    resource.prlimit(server.process.pid, resource.RLIMIT_AS, (most, most))
+    server("CONFIG", "SET", "crash-log-enabled", "no")
+    server("BGSAVE")
+    wait_for(lambda: server.client.info()["rdb_last_bgsave_status"] == "err")
+    assert "cannot save a filter: ERR out of memory" in server.log
+    with pytest.raises(ResponseError, match="out of memory"):
+        server("BF.SCANDUMP", "large", 0)
+    server.restart()
+    assert server("KEYS", "*") == [b"small"]
