@@ -7,8 +7,8 @@ static int save(evb_filter *filter, struct evb_store *store, const evb_options *
     if (evb_store_of(filter) && evb_same_store(evb_store_of(filter), store))
         return evb_fail(EVB_EMISUSE, "the filter is stored there already: commit it instead");
     TRY(evb_check_readable(filter));
-    TRY(evb_output_claim(&output, options, options->flags & EVB_REPLACE));
-    return evb_output_release(&output, filter->contents->variant->write(filter->contents, &output));
+    TRY(evb_output_lock(&output, options, options->flags & EVB_REPLACE));
+    return evb_output_unlock(&output, filter->contents->variant->write(filter->contents, &output));
 }
 
 int evb_save(evb_filter *filter, const char *location, const evb_options *options)

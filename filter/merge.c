@@ -149,8 +149,8 @@ static int merge_to(struct job *job, const char *location, struct evb_output *ou
     int absorbed = may_absorb ? absorb(job, location) : 0;
     if (absorbed)
         return MIN(absorbed, 0);
-    TRY(evb_output_claim(output, &job->options, replace));
-    return evb_output_release(output, merge_latest(job, output));
+    TRY(evb_output_lock(output, &job->options, replace));
+    return evb_output_unlock(output, merge_latest(job, output));
 }
 
 static int open_and_merge(struct job *job, const char *location)

@@ -84,9 +84,9 @@ static int create_stored(evb_filter *filter, struct MDB_env *env, bool replace)
         result = open_store(filter, env, EVB_TO_CREATE);
     struct evb_output output = {.store = evb_store_of(filter)};
     if (result == 0)
-        result = evb_output_claim(&output, &filter->options, replace);
+        result = evb_output_lock(&output, &filter->options, replace);
     if (result == 0)
-        result = evb_output_release(&output, empty->variant->write(empty, &output));
+        result = evb_output_unlock(&output, empty->variant->write(empty, &output));
     evb_contents_free(empty);
     return result;
 }

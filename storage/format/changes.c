@@ -21,7 +21,7 @@ int evb_changes_grow(struct evb_changes *changes, size_t bytes)
 void evb_changes_note(struct evb_changes *changes, enum evb_record_kind kind, uint32_t tier,
                       const void *payload, size_t size)
 {
-    if (!evb_changes_mark(changes))
+    if (!evb_changes_touch(changes))
         return;
     struct evb_record *record = (struct evb_record *)(changes->bytes + changes->size);
     *record = (struct evb_record){.tier = tier, .kind = kind, .size = size};

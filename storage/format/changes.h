@@ -48,7 +48,7 @@ struct evb_changes {
 };
 
 /* Notes that something has changed, and says whether records are kept. */
-static inline bool evb_changes_mark(struct evb_changes *changes)
+static inline bool evb_changes_touch(struct evb_changes *changes)
 {
     changes->state = MAX(changes->state, EVB_RECORDED);
     return changes->state == EVB_RECORDED;
@@ -75,7 +75,7 @@ void evb_changes_note(struct evb_changes *changes, enum evb_record_kind kind, ui
 EVB_INLINE uint64_t *evb_changes_note_space(struct evb_changes *changes, enum evb_record_kind kind,
                                             uint32_t tier, size_t size)
 {
-    if (!evb_changes_mark(changes))
+    if (!evb_changes_touch(changes))
         return NULL;
     struct evb_record *record = (struct evb_record *)(changes->bytes + changes->last);
     if (!changes->size || record->kind != kind || record->tier != tier ||

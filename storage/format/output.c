@@ -26,7 +26,7 @@ int evb_output_check(struct evb_output *output, bool replace)
     return 0;
 }
 
-int evb_output_claim(struct evb_output *output, const evb_options *options, bool replace)
+int evb_output_lock(struct evb_output *output, const evb_options *options, bool replace)
 {
     struct evb_store *store = output->store;
     output->sync = !(options->flags & EVB_NO_SYNC);
@@ -40,7 +40,7 @@ int evb_output_claim(struct evb_output *output, const evb_options *options, bool
     return result;
 }
 
-int evb_output_release(struct evb_output *output, int result)
+int evb_output_unlock(struct evb_output *output, int result)
 {
     struct evb_store *store = output->store;
     if (result == 0 && output->sync)

@@ -13,9 +13,9 @@ struct evb_output {
 /* Fails if a filter could not be written there. `replace` allows for one that is there. */
 int evb_output_check(struct evb_output *output, bool replace);
 /* Takes the writer lock and makes that check. After a failure, the lock is not held. */
-int evb_output_claim(struct evb_output *output, const evb_options *options, bool replace);
+int evb_output_lock(struct evb_output *output, const evb_options *options, bool replace);
 /* Makes what was published durable, unless `result` is a failure, and unlocks. */
-int evb_output_release(struct evb_output *output, int result);
+int evb_output_unlock(struct evb_output *output, int result);
 
 /* Starts a draft of about the size that the header gives. The caller then puts the cells in it. */
 int evb_output_begin(struct evb_output *output);

@@ -101,7 +101,7 @@ int evb_stack_find_room(struct evb_stack *stack, size_t count, int64_t now)
         open->ledger.flags |= open->ledger.room ? 0 : EVB_NO_ROOM;
         stack->slack = 0; /* it is part of that room now */
         open->changed = true;
-        evb_changes_mark(&stack->base.changes);
+        evb_changes_touch(&stack->base.changes);
     }
     return open ? (int)MIN(count, open->ledger.room) : 0;
 }
