@@ -1,4 +1,4 @@
-"""Cases that time bloom-dedup into a pipe, with pacing and with --ack."""
+"""Cases that time bloom-dedup into a pipe, with pacing, with --ack and among many writers."""
 
 import shlex
 import sys
@@ -30,6 +30,7 @@ for count, line in enumerate(sys.stdin.buffer, 1):
     time.sleep(0.001)
 sys.stdout.write(f"{count}\\n")  # in one piece, as eight of these share a file"""
 SLOW_LINES = 1500
+CROWD, CROWD_KEYS = 32, 8_000_000
 
 
 def _python(program: str) -> str:
@@ -89,6 +90,17 @@ def pacing(session: Session) -> Cases:
             f"bloom-dedup seen {path} | cat >/dev/null"], 3)
         session.row("20M lines through both ends of --ack", ours, "into cat", theirs, "s", within())
 
+    def crowd() -> None:
+        path, distinct = session.lines(session.scaled(CROWD_KEYS))
+        session.run(f"split -n l/{CROWD} {path} part.")
+        theirs, ours = _take_turns(session, [
+            f"bloom-add seen {path}", "for part in part.*; do bloom-add seen $part & done; wait"])
+        found = int(session.run(f"rm part.*; bloom-check -c seen {path}").output)
+        if found != distinct:
+            raise WrongResult(f"the writers added {found:,} of {distinct:,} keys")
+        session.row(f"8M keys from {CROWD} writers of one filter", ours, "from one writer", theirs,
+                    "s", within(2))
+
     yield "cat", into_cat
     yield "short", short
     yield "late", partial(consumer, "a consumer that starts after 1 s", LINES, LATE)
@@ -99,3 +111,4 @@ def pacing(session: Session) -> Cases:
     yield "slow", partial(consumer, "a consumer that takes 1 ms a line", SLOW_LINES, _python(SLOW))
     yield "writers", writers
     yield "ack", ack
+    yield "crowd", crowd
