@@ -267,6 +267,8 @@ static inline bool evb_has_leases(const evb_filter *filter)
 
 /* When the lock has been taken. */
 void evb_leases_begin_turn(evb_filter *filter);
+/* Before the leases are used. */
+void evb_leases_leave_parent(evb_filter *filter);
 /* Moves the pending leases to the table. The other calls here know only of those in the table. */
 int evb_publish_leases(evb_filter *filter);
 /* Whether the filter's room could run out before the leases do. */

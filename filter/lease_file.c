@@ -5,12 +5,12 @@
 
 #include <fcntl.h>
 #include <limits.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #define SUFFIX ".evb-leases"
+#define THE_FILE "the " SUFFIX " file beside it"
 #define MAGIC UINT64_C(0x31657361656c7665) /* "evlease1" */
 
 enum { USERS_BYTE = 0, BITS_MIN = 5, BITS_MAX = 32 };
@@ -47,22 +47,7 @@ bool evb_lease_owner_lives(const struct evb_lease_file *file, unsigned owner)
     return file->fd && fcntl(file->fd, F_OFD_GETLK, &byte) == 0 && byte.l_type != F_UNLCK;
 }
 
-/* ---- Forks ----
- *
- * A child that kept the descriptor, or the mapping, would keep a dead parent's leases standing. */
-
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-static struct evb_lease_file *open_files;
-
-static void lock_list(void)
-{
-    pthread_mutex_lock(&opening);
-}
-
-static void unlock_list(void)
-{
-    pthread_mutex_unlock(&opening);
-}
+/* ---- Opening and closing ---- */
 
 static void unmap(const struct evb_lease_table *table)
 {
@@ -70,40 +55,13 @@ static void unmap(const struct evb_lease_table *table)
         munmap(table->header, 2 * offset_of(table->bits));
 }
 
-/* Mappings are not inherited. */
-static void leave_parent(void)
+static int open_file(struct evb_lease_file *file, const char *path, int flags)
 {
-    while (open_files) {
-        struct evb_lease_file *file = open_files;
-        open_files = file->next;
-        if (file->fd)
-            close(file->fd);
-        *file = (struct evb_lease_file){0};
-    }
-    unlock_list();
-}
-
-__attribute__((constructor)) static void watch_forks(void)
-{
-    pthread_atfork(lock_list, unlock_list, leave_parent);
-}
-
-/* Lists the file and, given a path, opens it. */
-static int enter(struct evb_lease_file *file, const char *path, int flags)
-{
-    lock_list();
-    file->next = open_files;
-    open_files = file;
-    int fd = path ? evb_open_file(path, flags | O_NOFOLLOW, 0600) : 0;
-    int result = fd < 0 || (fd && fstat(fd, &file->status) < 0)
-                     ? evb_fail_errno("open the " SUFFIX " file beside it")
-                     : 0;
+    int fd = evb_open_file(path, flags | O_NOFOLLOW, 0600);
     file->fd = MAX(fd, 0);
-    unlock_list();
-    return result;
+    file->fork_depth = evb_fork_depth();
+    return fd < 0 || fstat(fd, &file->status) < 0 ? evb_fail_errno("open " THE_FILE) : 0;
 }
-
-/* ---- Opening and closing ---- */
 
 static bool is_named(const struct evb_lease_file *file, const char *path)
 {
@@ -111,31 +69,29 @@ static bool is_named(const struct evb_lease_file *file, const char *path)
     return evb_stat_without_times(path, &status) == 0 && evb_same_file(&status, &file->status);
 }
 
+/* Unlocking is explicit, since a forked child may keep the descriptor open. */
 static bool delete_if_alone(const struct evb_lease_file *file, const char *path)
 {
-    return lock_byte(file->fd, F_OFD_SETLK, USERS_BYTE, F_WRLCK) == 0 && is_named(file, path) &&
-           unlink(path) == 0;
+    bool deleted = lock_byte(file->fd, F_OFD_SETLK, USERS_BYTE, F_WRLCK) == 0 &&
+                   is_named(file, path) && unlink(path) == 0;
+    evb_unlock_byte(file->fd, USERS_BYTE);
+    return deleted;
 }
 
 void evb_lease_file_close(struct evb_lease_file *file, const struct evb_store *store)
 {
-    if (file->fd) {
+    if (file->fd && file->fork_depth == evb_fork_depth()) {
+        if (file->pin)
+            munmap(file->pin, 1);
         /* First, so that of two handles that close at once, one finds itself alone. */
-        fcntl(file->fd, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+        evb_unlock_byte(file->fd, USERS_BYTE);
         if (store)
             delete_if_alone(file, path_of(store, &(struct path){0}));
     }
     unmap(&file->table);
-    lock_list();
-    for (struct evb_lease_file **link = &open_files; *link; link = &(*link)->next)
-        if (*link == file) {
-            *link = file->next;
-            break;
-        }
     if (file->fd)
         close(file->fd);
-    *file = (struct evb_lease_file){0};
-    unlock_list();
+    *file = (struct evb_lease_file){.fork_depth = evb_fork_depth()};
 }
 
 void evb_lease_file_delete(const struct evb_store *store)
@@ -151,7 +107,6 @@ static int map(int fd, unsigned bits, bool writes, struct evb_lease_table *table
                        MAP_SHARED | (fd ? 0 : MAP_ANONYMOUS), fd ? fd : -1, 0);
     if (bytes == MAP_FAILED)
         return evb_fail(-ENOMEM, "cannot map the table of leases: %s", strerror(errno));
-    madvise(bytes, 2 * offset, MADV_DONTFORK);
     *table = (struct evb_lease_table){(void *)bytes, (void *)(bytes + offset),
                                       (void *)(bytes + offset + (sizeof(uint64_t) << bits)),
                                       .bits = bits};
@@ -165,7 +120,7 @@ static int map_current(struct evb_lease_file *file, bool writes)
     TRY((int)evb_read_file(file->fd, 0, &header, sizeof header));
     if (header.magic != MAGIC || header.bits < BITS_MIN || header.bits > BITS_MAX ||
         lseek(file->fd, 0, SEEK_END) < (off_t)(2 * offset_of(header.bits)))
-        return evb_fail(EVB_EDAMAGED, "the " SUFFIX " file beside it is not a table of leases");
+        return evb_fail(EVB_EDAMAGED, THE_FILE " is not a table of leases");
     TRY(map(file->fd, header.bits, writes, &table));
     table.multiplier = header.multiplier;
     unmap(&file->table);
@@ -178,17 +133,17 @@ static int open_existing(struct evb_lease_file *file, const struct evb_store *st
                          const char *path, bool writes)
 {
     const struct stat *filter = &store->lock->status;
-    int result = enter(file, path, writes ? O_RDWR : O_RDONLY);
+    int result = open_file(file, path, writes ? O_RDWR : O_RDONLY);
     if (result == -ENOENT || (result == 0 && writes && delete_if_alone(file, path)))
         return 0;
     TRY(result);
     /* In a folder such as /tmp, a stranger could plant the file, and hold back any key. */
     if (writes && file->status.st_uid != filter->st_uid && file->status.st_uid != geteuid() &&
         !(filter->st_mode & (S_IWGRP | S_IWOTH)))
-        return evb_fail(-EPERM, "the " SUFFIX " file beside it belongs to another user");
+        return evb_fail(-EPERM, THE_FILE " belongs to another user");
     while (lock_byte(file->fd, F_OFD_SETLKW, USERS_BYTE, F_RDLCK) < 0)
         if (errno != EINTR)
-            return evb_fail_errno("lock the " SUFFIX " file beside it");
+            return evb_fail_errno("lock " THE_FILE);
     return is_named(file, path) ? map_current(file, writes) : 0;
 }
 
@@ -213,75 +168,73 @@ int evb_lease_file_follow(struct evb_lease_file *file, const struct evb_store *s
 static int allocate(int fd, size_t offset, size_t size)
 {
     errno = posix_fallocate(fd, (off_t)offset, (off_t)size);
-    return errno ? evb_fail_errno("extend the " SUFFIX " file beside it") : 0;
+    return errno ? evb_fail_errno("extend " THE_FILE) : 0;
 }
 
-int evb_lease_file_grow(struct evb_lease_file *file, uint64_t buckets, bool shared)
+int evb_lease_file_grow(struct evb_lease_file *file, uint64_t buckets)
 {
     struct evb_lease_table old = file->table, table = {0};
-    int fd = shared ? file->fd : 0;
-    unsigned bits = MAX(old.bits + shared, BITS_MIN);
+    unsigned bits = MAX(old.bits + 1, BITS_MIN);
     while (bits < BITS_MAX && UINT64_C(1) << bits < buckets)
         bits++;
-    if (fd)
-        TRY(allocate(fd, offset_of(bits), offset_of(bits)));
-    uint64_t multiplier = old.multiplier, count = 0;
+    if (file->fd)
+        TRY(allocate(file->fd, offset_of(bits), offset_of(bits)));
+    uint64_t multiplier = old.multiplier, count = old.header ? old.header->count : 0;
     if (!old.header)
         TRY(evb_random(&multiplier));
-    TRY(map(fd, bits, true, &table));
+    TRY(map(file->fd, bits, true, &table));
     table.multiplier = multiplier | 1;
     memset(table.words, 0, sizeof(uint64_t) << bits); /* a killed writer may have begun this */
     const struct evb_lease *lease;
     EVB_EACH_LEASE(&old, lease)
     {
-        if (fd || lease->owner == file->owner) {
-            evb_lease_insert(&table, *lease, evb_lease_tag_of(&old, lease));
-            count++;
-        }
+        evb_lease_insert(&table, *lease, evb_lease_tag_of(&old, lease));
     }
     atomic_signal_fence(memory_order_release);
     *table.header = (struct evb_lease_header){MAGIC, bits, count, table.multiplier};
     unmap(&old);
     file->table = table;
-    if (file->fd && !fd) {
-        lock_list();
-        close(file->fd);
-        file->fd = 0;
-        unlock_list();
-    }
     return 0;
 }
 
-static int create(struct evb_lease_file *file, const struct evb_store *store)
+static int create(struct evb_lease_file *file, const struct evb_store *store, const char *path)
 {
-    struct path path;
-    TRY(enter(file, path_of(store, &path), O_RDWR | O_CREAT | O_EXCL));
+    TRY(open_file(file, path, O_RDWR | O_CREAT | O_EXCL));
     if (lock_byte(file->fd, F_OFD_SETLK, USERS_BYTE, F_RDLCK) < 0)
-        return evb_fail_errno("lock the " SUFFIX " file beside it");
+        return evb_fail_errno("lock " THE_FILE);
     TRY(evb_copy_access(store->path, store->lock->fd, file->fd));
     TRY(allocate(file->fd, 0, sizeof(struct evb_lease_header)));
-    return evb_lease_file_grow(file, 0, true);
+    return evb_lease_file_grow(file, 0);
 }
 
-static int join(struct evb_lease_file *file, const struct evb_store *store)
+/* A forked child that shared the owner's lock would keep a dead parent's leases standing. But a
+ * lock lasts as long as any mapping of its descriptor. So the descriptor is closed, and the lock is
+ * left to a mapping that no child inherits. */
+static int lock_owner(struct evb_lease_file *file, int fd)
 {
-    if (!store) {
-        file->owner = 1;
-        enter(file, NULL, 0);
-        return evb_lease_file_grow(file, 0, false);
-    }
-    if (!file->fd)
-        TRY(create(file, store));
-    while (lock_byte(file->fd, F_OFD_SETLK, ++file->owner, F_WRLCK) < 0)
+    while (lock_byte(fd, F_OFD_SETLK, ++file->owner, F_WRLCK) < 0)
         if (errno != EAGAIN || file->owner == EVB_OWNERS_MAX)
-            return evb_fail_errno("lock the " SUFFIX " file beside it");
-    return 0;
+            return evb_fail_errno("lock " THE_FILE);
+    void *pin = mmap(NULL, 1, PROT_NONE, MAP_SHARED, fd, 0);
+    file->pin = pin == MAP_FAILED ? NULL : pin;
+    return !file->pin || madvise(pin, 1, MADV_DONTFORK) < 0 ? evb_fail_errno("map " THE_FILE) : 0;
 }
 
 int evb_lease_file_join(struct evb_lease_file *file, const struct evb_store *store)
 {
-    int result = join(file, store);
-    if (result < 0)
-        evb_lease_file_close(file, store);
+    struct path path;
+    if (!store) {
+        TRY(evb_lease_file_grow(file, 0));
+        file->owner = 1;
+        return 0;
+    }
+    path_of(store, &path);
+    if (!file->fd)
+        TRY(create(file, store, path.text));
+    int fd = evb_open_file(path.text, O_RDWR | O_NOFOLLOW, 0);
+    if (fd < 0)
+        return evb_fail_errno("open " THE_FILE);
+    int result = lock_owner(file, fd);
+    close(fd);
     return result;
 }

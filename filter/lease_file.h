@@ -15,13 +15,14 @@
 
 #include <sys/stat.h>
 
-/* All zero at first, and again after evb_lease_file_close() or in a forked child. */
+/* It starts all zero. */
 struct evb_lease_file {
     struct evb_lease_table table;
-    int fd;         /* 0 if the table is in memory, or there is none */
-    unsigned owner; /* 0 until the handle has joined */
+    int fd;              /* 0 if the table is in memory, or there is none */
+    unsigned owner;      /* 0 until the handle has joined */
+    void *pin;           /* a mapping that holds the owner's lock */
+    unsigned fork_depth; /* evb_fork_depth() in the process that made all this */
     struct stat status;
-    struct evb_lease_file *next; /* among those that are open in this process */
 };
 
 /* Moves to the file and the table that others are using now, if there are any. A writer must hold
@@ -29,16 +30,16 @@ struct evb_lease_file {
 int evb_lease_file_follow(struct evb_lease_file *file, const struct evb_store *store, bool writes);
 
 /* After that: creates the file if there is none, and takes an owner's number. Leases that have that
- * number are a dead owner's. With no store, the table is in memory. */
+ * number are a dead owner's. With no store, the table is in memory. After a failure, close. */
 int evb_lease_file_join(struct evb_lease_file *file, const struct evb_store *store);
 
-/* Moves the leases to a table of at least so many buckets. Unless `shared`, that is in memory, and
- * only this owner's leases move. */
-int evb_lease_file_grow(struct evb_lease_file *file, uint64_t buckets, bool shared);
+/* Moves the leases to a larger table, of at least so many buckets. */
+int evb_lease_file_grow(struct evb_lease_file *file, uint64_t buckets);
 
 bool evb_lease_owner_lives(const struct evb_lease_file *file, unsigned owner);
 
-/* Ends this owner's leases. Given the store, it deletes a file that nobody else has open. */
+/* Ends this owner's leases. Given the store, it deletes a file that nobody else has open. In a
+ * forked child it only frees what was inherited. */
 void evb_lease_file_close(struct evb_lease_file *file, const struct evb_store *store);
 
 /* For a filter that is dropped. */

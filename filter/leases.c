@@ -93,6 +93,7 @@ static bool shares(const evb_filter *filter)
     return evb_store_of(filter) && !filter->leases.unshared;
 }
 
+/* The handle's leases in the file end, so their keys may pass again. */
 static void stop_sharing(evb_filter *filter)
 {
     char message[2048];
@@ -100,6 +101,7 @@ static void stop_sharing(evb_filter *filter)
              "%s: keys in flight are not shared with other writers, so some may pass twice: %s",
              filter->position.stored.location, evb_last_cause());
     filter->leases.unshared = true;
+    evb_lease_file_close(&filter->leases.file, evb_store_of(filter));
     if (filter->options.warn)
         filter->options.warn(filter->options.context, message);
 }
@@ -107,10 +109,8 @@ static void stop_sharing(evb_filter *filter)
 void evb_leases_begin_turn(evb_filter *filter)
 {
     struct evb_leases *leases = &filter->leases;
-    if (shares(filter) && evb_lease_file_follow(&leases->file, evb_store_of(filter), true) < 0) {
+    if (shares(filter) && evb_lease_file_follow(&leases->file, evb_store_of(filter), true) < 0)
         stop_sharing(filter);
-        evb_lease_file_close(&leases->file, NULL);
-    }
     /* Other writers cannot end leases that they do not see. One that has committed may have added a
      * key and removed it again, and that key must not be held back until its deadline. */
     if (leases->unshared && evb_has_leases(filter) &&
@@ -118,33 +118,28 @@ void evb_leases_begin_turn(evb_filter *filter)
         sweep(filter, LAPSED_AND_TIMED);
 }
 
-static int join(evb_filter *filter)
+/* A filter in memory stays usable in a forked child, which owns none of its parent's leases. */
+void evb_leases_leave_parent(evb_filter *filter)
 {
-    struct evb_lease_file *file = &filter->leases.file;
-    if (shares(filter) && evb_lease_file_join(file, evb_store_of(filter)) < 0)
-        stop_sharing(filter);
-    if (!file->owner)
-        TRY(evb_lease_file_join(file, NULL));
-    sweep(filter, LAPSED_AND_OWN);
-    return 0;
+    if (filter->leases.file.fork_depth == evb_fork_depth())
+        return;
+    evb_lease_file_close(&filter->leases.file, NULL);
+    filter->leases.pending = 0;
 }
 
+/* Makes sure that the handle is an owner, and that the table can take so many more leases. */
 static int reserve(evb_filter *filter, size_t count)
 {
     struct evb_lease_file *file = &filter->leases.file;
-    if (!file->owner)
-        TRY(join(filter));
+    if (!file->owner) {
+        TRY(evb_lease_file_join(file, shares(filter) ? evb_store_of(filter) : NULL));
+        sweep(filter, LAPSED_AND_OWN);
+    }
     if (file->table.header->count + count <= (uint64_t)LOAD_MAX << file->table.bits)
         return 0;
     sweep(filter, LAPSED);
     uint64_t buckets = howmany(file->table.header->count + count, LOAD_SWEPT);
-    if (buckets <= UINT64_C(1) << file->table.bits)
-        return 0;
-    if (shares(filter) && evb_lease_file_grow(file, buckets, true) == 0)
-        return 0;
-    if (shares(filter))
-        stop_sharing(filter);
-    return evb_lease_file_grow(file, buckets, false);
+    return buckets > UINT64_C(1) << file->table.bits ? evb_lease_file_grow(file, buckets) : 0;
 }
 
 /* ---- Room ---- */
@@ -250,7 +245,12 @@ int evb_change_beside_leases(evb_filter *filter, enum evb_operation operation,
 int evb_grant_leases(evb_filter *filter, const evb_digest *digests, size_t count,
                      uint64_t timeout_ms)
 {
-    TRY(reserve(filter, count));
+    int result = reserve(filter, count);
+    if (result < 0 && shares(filter)) {
+        stop_sharing(filter);
+        result = reserve(filter, count);
+    }
+    TRY(result);
     struct view view = view_of(filter);
     struct evb_lease lease = {.owner = view.file->owner,
                               .deadline = timeout_ms ? view.now + MIN(timeout_ms, TIMEOUT_MAX) : 0};
@@ -365,6 +365,7 @@ int evb_count_leases(evb_filter *filter, const evb_digest *digests, size_t count
 {
     struct evb_lease_file visited = {0}, *file = &filter->leases.file;
     TRY(evb_from(filter, evb_check_owner(filter)));
+    evb_leases_leave_parent(filter);
     TRY(evb_from(filter, evb_publish_leases(filter)));
     struct view view = view_of(filter);
     if (shares(filter) && filter->writing.state == EVB_UNLOCKED) {

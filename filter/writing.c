@@ -98,6 +98,7 @@ int evb_start_leasing(evb_filter *filter, int64_t *now)
 {
     struct evb_store *store = evb_store_of(filter);
     filter->writing.staged = 0;
+    evb_leases_leave_parent(filter);
     if (filter->writing.state == EVB_UNLOCKED && store && store->borrowed)
         return evb_fail(EVB_EMISUSE, "in your own environment, call evb_begin() before you "
                                      "change the filter, and before mdb_txn_begin()");

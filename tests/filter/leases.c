@@ -1,6 +1,7 @@
 /* Leases, between handles and processes. */
 #include "tests/support/filters.h"
 #include "tests/support/keys.h"
+#include "tests/support/system.h"
 
 #include <signal.h>
 #include <sys/param.h>
@@ -161,9 +162,28 @@ START_TEST(leases_end_with_their_owner_though_its_child_lives)
     ck_assert_uint_eq(lease(heir, 5, 101, 0), 95);
     ck_assert_uint_eq(lease(filter, 0, 10, 0), 5);
     close(alive[1]);
+    close(ready[1]);
+    REQUIRE(read(ready[0], &(char){0}, 1) == 0); /* the child has gone */
     OK(evb_close(heir));
     OK(evb_close(filter));
     ck_assert_int_lt(access("f.evb-leases", F_OK), 0);
+}
+
+/* The first leases have a deadline, and so are in the table. The others are still pending. */
+START_TEST(a_child_owns_no_lease_of_a_filter_in_memory)
+{
+    evb_filter *filter = create_variant(NULL, EVB_QUOTIENT);
+    take(filter, 0, 10, 60000);
+    take(filter, 10, 20, 0);
+    pid_t child = start_child();
+    if (child == 0) {
+        OK(evb_add_leased(filter, digests, 20));
+        REQUIRE(take(filter, 0, 30, 60000) == 30);
+        _exit(0);
+    }
+    ck_assert(!was_killed(child));
+    ck_assert_uint_eq(leases_of(filter).own, 20);
+    OK(evb_close(filter));
 }
 
 /* Against an array of each key's state. A turn is a few calls, so some leases never leave it. */
@@ -254,6 +274,7 @@ void add_tests(TCase *tests)
     tcase_add_loop_test(tests, a_lease_ends_at_its_deadline, 0, 2);
     tcase_add_loop_test(tests, a_filter_that_cannot_grow_keeps_room_for_leased_keys, 0, 2);
     tcase_add_test(tests, leases_end_with_their_owner_though_its_child_lives);
+    tcase_add_test(tests, a_child_owns_no_lease_of_a_filter_in_memory);
     tcase_add_test(tests, a_stream_of_leases_lets_each_key_through_once);
     tcase_add_test(tests, random_calls_agree_with_a_model);
 }
