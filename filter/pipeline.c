@@ -5,8 +5,12 @@
 #include <stdlib.h>
 #include <sys/param.h>
 
-/* The stacks of this many threads take 16 MiB of a limit on data. */
-enum { THREADS_MAX = 32, SLOTS_PER_THREAD = 4 };
+enum {
+    THREADS_MAX = 32, /* their stacks take 16 MiB of a limit on data */
+    /* With more slots, a thread that loses its processor for a moment holds the others up less. */
+    SLOTS_MAX = 128,
+    RING_BYTES = 2 << 20
+};
 
 struct ring {
     const struct evb_pipeline *work;
@@ -15,7 +19,7 @@ struct ring {
     pthread_mutex_t mutex; /* guards all that follows */
     pthread_cond_t has_room, next_is_ready;
     size_t finished, begun, end; /* steps; a failure brings the end forward */
-    bool ready[THREADS_MAX * SLOTS_PER_THREAD];
+    bool ready[SLOTS_MAX];
 };
 
 static void *slot_of(const struct ring *ring, size_t step)
@@ -75,9 +79,10 @@ int evb_pipeline_run(const struct evb_pipeline *work)
 {
     pthread_t helpers[THREADS_MAX];
     size_t threads = MIN(work->threads, THREADS_MAX), started = 0;
+    size_t slots = MIN(howmany(RING_BYTES, work->slot_bytes), SLOTS_MAX);
     struct ring ring = {work,
-                        malloc(threads * SLOTS_PER_THREAD * work->slot_bytes),
-                        threads * SLOTS_PER_THREAD,
+                        malloc(slots * work->slot_bytes),
+                        slots,
                         PTHREAD_MUTEX_INITIALIZER,
                         PTHREAD_COND_INITIALIZER,
                         PTHREAD_COND_INITIALIZER,
