@@ -85,6 +85,7 @@ test_lines_that_quotes_join_are_passed_if_each_may_be_a_whole_row() {
 
 # As Python's csv module writes them.
 test_quotes_between_tabs_are_otherwise_as_between_commas() {
+    has_keys 'url\ttext\n/a\t"one\ntwo"\n/b\t"one\n\ttwo"\n' '/a\n/b\n' -f url
     has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"one\n\ttwo\nend"\t2\n' '/a\n/b\n' -f url
     has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n\t""two""\nend"\r\n' '/a\n/b\n' -f url
 }

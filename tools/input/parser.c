@@ -219,7 +219,8 @@ static size_t next_quoted(const struct dialect *dialect, const struct lines *lin
 
 /* Many files with tabs or bars never quote. There, a title that begins with a quote and a later
  * one that ends in 12" look like one cell of several lines. Nothing tells the two readings apart if
- * each of the lines from i to `last` has just the header's cells. */
+ * each of the lines from i to `last` has just the header's cells, and no earlier row has shown that
+ * the file quotes. */
 static bool may_be_several_rows(const struct header *header, const struct lines *lines, size_t i,
                                 size_t last)
 {
@@ -237,7 +238,7 @@ static bool may_be_several_rows(const struct header *header, const struct lines 
 static size_t take_table(struct parser *parser, struct block *block, size_t i)
 {
     const struct lines *lines = &block->lines;
-    const struct header *header = &parser->header;
+    struct header *header = &parser->header;
     const struct dialect *dialect = &header->table.dialect;
     const bool listlike = !lines->rules->field_count && !header->bytes;
     size_t spanless_until = 0; /* no row that starts before this line goes on past its first */
@@ -281,8 +282,10 @@ static size_t take_table(struct parser *parser, struct block *block, size_t i)
             row.end = line_end(lines, i);
         }
         size_t last = line_of(lines, i, row.end);
-        if (last > i && may_be_several_rows(header, lines, i, last))
+        if (last > i && !header->rows_span && may_be_several_rows(header, lines, i, last))
             status = ROW_AMBIGUOUS;
+        else if (last > i)
+            header->rows_span = true;
         if (!header->bytes || status != ROW_ENDED || !header_may_have_name(header, values) ||
             !repeats_header(header, block, i))
             add_row(block, i, start, row.end, values, status);
@@ -337,6 +340,7 @@ bool parser_equal(const struct parser *a, const struct parser *b)
 {
     return a->layout == b->layout && a->unfinished == b->unfinished &&
            a->header.bytes == b->header.bytes && a->header.marker == b->header.marker &&
+           a->header.rows_span == b->header.rows_span &&
            !memcmp(&a->header.table.dialect, &b->header.table.dialect, sizeof(struct dialect)) &&
            a->shown.name == b->shown.name && a->shown.columns == b->shown.columns &&
            a->shown.marker == b->shown.marker;
