@@ -51,7 +51,8 @@ def read_arguments() -> argparse.Namespace:
     parser.add_argument("--turns", type=int, help="run each side of a ratio so often; an even "
                         "number lets each go first as often as last")
     parser.add_argument("--baseline", type=lambda name: Path(name).resolve(), metavar="FOLDER",
-                        help="the tools of a build of release 2.0, for `disk` and `large`")
+                        help="the tools of a build of release 2.0, for `disk`, `large` and "
+                        "`records`")
     arguments = parser.parse_args()
     if arguments.turns is not None and arguments.turns < 1:
         parser.error("--turns must be at least 1")

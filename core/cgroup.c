@@ -72,6 +72,8 @@ uint64_t evb_processors(void)
 {
     cpu_set_t set;
     uint64_t allowed = sched_getaffinity(0, sizeof set, &set) == 0 ? CPU_COUNT(&set) : 1;
-    uint64_t quota = least_limit("cpu", processors_of);
+    static _Atomic uint64_t quota; /* read once, since that takes longer than making a filter */
+    if (!quota)
+        quota = least_limit("cpu", processors_of);
     return MIN(allowed, quota);
 }

@@ -2,7 +2,6 @@
 #include "binding.h"
 
 #include <errno.h>
-#include <sched.h>
 #include <time.h>
 
 /* Taking the GIL back can cost a thread switch, so long work looks for signals only this often. */
@@ -91,8 +90,7 @@ static int stop_on_signal(void *Py_UNUSED(context), uint64_t Py_UNUSED(done),
 evb_options options_with(uint32_t flags)
 {
     evb_options options = EVB_INIT(evb_options);
-    cpu_set_t cpus;
-    options.threads = sched_getaffinity(0, sizeof cpus, &cpus) ? 1 : CPU_COUNT(&cpus);
+    options.threads = evb_processors();
     options.flags = flags;
     options.progress = stop_on_signal;
     options.warn = keep_warning;

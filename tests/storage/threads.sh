@@ -14,5 +14,5 @@ export TSAN_OPTIONS=halt_on_error=1
 for test in "${tests[@]}"; do
     "$test"
 done
-PATH=$PWD/tools:$PATH "$root/tests/tools/threads.sh" |
+PATH=$PWD/tools:$PATH "$root/tests/tools/threads.sh" 'cells|all_kinds|stored|trickle' |
     awk '{ print } /^not ok/ { failed = 1 } END { exit failed }'

@@ -138,7 +138,6 @@ count_threads_under_quotas() {
 }
 
 test_the_input_the_option_the_affinity_and_the_quota_limit_the_threads() {
-    [[ -z ${TSAN_OPTIONS:-} ]] || skip 'ThreadSanitizer starts a thread of its own'
     equal "$(threads_for_a_list bloom-dedup --threads 1)" 1
     equal "$(threads_for_a_list bloom-dedup --threads 64)" 2
     refuses "threads: '0'" bloom-dedup --threads 0
