@@ -28,6 +28,12 @@ static unsigned upkeep_due(const evb_filter *filter, bool idle)
     struct evb_pace pace = {idle, upkeep->written, is_rewriting(filter) ? &upkeep->rewrite : NULL};
     uint64_t end = filter->position.stored.mark.offset + contents->changes.size;
     unsigned due = contents->variant->upkeep(contents, &pace);
+    /* While other writers queue for the lock, the filter is not idle: the last of them will write
+     * the new image. A flush is still worth while, or each of them would replay the journal. */
+    if (idle && evb_lock_is_awaited(evb_store_of(filter)->lock) > 0) {
+        pace.idle = false;
+        due = (due & EVB_FLUSH) | contents->variant->upkeep(contents, &pace);
+    }
     if (end < upkeep->replace_again_at)
         due &= ~(EVB_CHECKPOINT | EVB_REWRITE);
     if (end < upkeep->append_again_at)
