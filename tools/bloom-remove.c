@@ -60,57 +60,40 @@ struct removal {
     evb_filter *filter;
     bool everywhere;
     struct spool keys;
-    uint64_t tally[EVB_STUCK + 1];
+    uint64_t tally[EVB_STUCK + 1], lingering;
     uint8_t *removed; /* a bit for each key; NULL in a quotient filter, where none can linger */
 };
 
-static void show_progress(const char *work, uint64_t done, uint64_t total)
-{
-    if (cli_progress_due())
-        cli_progress("%s, %s of %s keys", work, cli_format_count(done).text,
-                     cli_format_count(total).text);
-}
-
-static void remove_all(struct removal *job)
+/* Removes the keys, or for EVB_OP_CONTAINS counts those that were removed and still test present.
+ */
+static void apply_to_all(struct removal *job, enum evb_operation operation)
 {
     evb_digest digests[EVB_STAGE_MAX];
     uint8_t results[EVB_STAGE_MAX];
-    enum evb_operation operation = job->everywhere ? EVB_OP_REMOVE_EVERYWHERE : EVB_OP_REMOVE;
+    bool checks = operation == EVB_OP_CONTAINS;
     for (uint64_t done = 0, count; (count = spool_read(&job->keys, done, digests)); done += count) {
         cli_check(evb_apply(job->filter, operation, digests, count, results));
         for (size_t i = 0; i < count; i++) {
-            job->tally[results[i]]++;
-            if (job->removed && results[i] == EVB_REMOVED)
+            job->tally[results[i]] += !checks;
+            if (checks)
+                job->lingering += results[i] && isset(job->removed, done + i);
+            else if (job->removed && results[i] == EVB_REMOVED)
                 setbit(job->removed, done + i);
         }
-        show_progress("removing", done, job->keys.count);
+        if (cli_progress_due())
+            cli_progress("%s, %s of %s keys", checks ? "checking" : "removing",
+                         cli_format_count(done).text, cli_format_count(job->keys.count).text);
     }
 }
 
-/* A key that was added twice and removed once will not be fetched again, which its user would
- * otherwise never learn. A later line may take its last count, so this needs a pass of its own. */
-static uint64_t count_lingering(struct removal *job)
-{
-    evb_digest digests[EVB_STAGE_MAX];
-    uint8_t results[EVB_STAGE_MAX];
-    uint64_t lingering = 0;
-    for (uint64_t done = 0, count; (count = spool_read(&job->keys, done, digests)); done += count) {
-        cli_check(evb_apply(job->filter, EVB_OP_CONTAINS, digests, count, results));
-        for (size_t i = 0; i < count; i++)
-            lingering += results[i] && isset(job->removed, done + i);
-        show_progress("checking", done, job->keys.count);
-    }
-    return lingering;
-}
-
-static void report(const char *location, const struct removal *job, uint64_t lingering)
+static void report(const char *location, const struct removal *job)
 {
     char counting[128] = "";
     if (job->removed)
         snprintf(counting, sizeof counting,
                  ", %" PRIu64 " ambiguous, %" PRIu64 " stuck; %" PRIu64
                  " of the removed still test present",
-                 job->tally[EVB_AMBIGUOUS], job->tally[EVB_STUCK], lingering);
+                 job->tally[EVB_AMBIGUOUS], job->tally[EVB_STUCK], job->lingering);
     cli_note("%s: %" PRIu64 " removed, %" PRIu64 " absent%s", location, job->tally[EVB_REMOVED],
              job->tally[EVB_ABSENT], job->everywhere ? "; each has a notice" : counting);
 }
@@ -142,12 +125,15 @@ int main(int argc, char **argv)
     /* Exiting before the close leaves the stored filter as it was. */
     if (info.variant != EVB_QUOTIENT && !quiet)
         job.removed = cli_allocated(calloc(job.keys.count / 8 + 1, 1));
-    remove_all(&job);
-    uint64_t lingering = job.removed ? count_lingering(&job) : 0;
+    apply_to_all(&job, everywhere ? EVB_OP_REMOVE_EVERYWHERE : EVB_OP_REMOVE);
+    /* A key that was added twice and removed once will not be fetched again, which its user would
+     * otherwise never learn. A later line may take its last count, so the check comes last. */
+    if (job.removed)
+        apply_to_all(&job, EVB_OP_CONTAINS);
     spool_free(&job.keys);
     cli_check(evb_close(job.filter));
     if (!quiet)
-        report(settings.location, &job, lingering);
+        report(settings.location, &job);
     free(job.removed);
     cli_progress_clear();
     bool skipped = !everywhere && job.tally[EVB_REMOVED] < job.keys.count;

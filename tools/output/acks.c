@@ -33,7 +33,7 @@ static int open_numbered(const char *folder, int number, int flags)
     return open(path, flags | O_NONBLOCK | O_CLOEXEC);
 }
 
-void acks_start(int is_far_end)
+void acks_start(bool is_far_end)
 {
     started_at = cli_now();
     parent = open_numbered("/proc", getppid(), O_RDONLY);

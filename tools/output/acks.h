@@ -5,9 +5,10 @@
 
 #include <everbloom.h>
 #include <signal.h>
+#include <stdbool.h>
 
 /* Both tools call it first. */
-void acks_start(int is_far_end);
+void acks_start(bool is_far_end);
 
 /* Ends the consumer's input, and returns when the leases are over or needless, or `stop` is set. */
 void acks_await(evb_filter *filter, const volatile sig_atomic_t *stop);
