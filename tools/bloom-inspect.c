@@ -56,7 +56,8 @@ static void list_name(void *text, const char *name)
 int main(int argc, char **argv)
 {
     cli_start(&tool);
-    struct inspection wanted = {.keys = cli_allocated(calloc((size_t)argc, sizeof(char *)))};
+    char *keys[argc];
+    struct inspection wanted = {.keys = keys};
     bool raw = false, json = false;
     for (int option; (option = cli_option(argc, argv)) != -1;) {
         wanted.verify |= option == VERIFY;
@@ -80,6 +81,5 @@ int main(int argc, char **argv)
         cli_usage("%s: only --json goes with a listing; name a filter as lmdb:PATH#NAME", location);
     else
         cli_check(evb_lmdb_list(location + strlen("lmdb:"), list_name, json ? NULL : stdout));
-    free(wanted.keys);
     return cli_finish(EXIT_SUCCESS);
 }
