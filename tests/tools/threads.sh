@@ -78,7 +78,7 @@ test_an_error_comes_after_all_the_records_before_it_and_no_others() {
 }
 
 test_files_of_all_kinds_keep_their_order() {
-    local file=0 program
+    local file=0 program threads
     for program in gzip cat 'gzip -1' zstd gzip 'bzip2 -1' 'xz -0' gzip; do
         rows $((file * 4000 + 1)) $((file * 4000 + 4000)) '{"n":%d,"url":"/%d","x":"%s"}\n' |
             tee -a whole | $program >part$((file + 1))
@@ -87,7 +87,9 @@ test_files_of_all_kinds_keep_their_order() {
     : >empty
     agrees 0 -f url - part{1..4} empty part{5..8}
     head -n 20000 whole | cmp - out
-    bloom-dedup --threads 5 -f url - part1 <(cat part2) part3 - part{5..8} <part4 | cmp - out
+    for threads in 1 5; do
+        bloom-dedup --threads $threads -f url - part1 <(cat part2) part3 - part{5..8} <part4 | cmp - out
+    done
     truncate -s -4 part3
     agrees 2 -f url - part{1..8}
     has err 'part3: the gzip data is truncated'
@@ -132,7 +134,7 @@ count_threads_under_quotas() {
     echo 100000 >/sys/fs/cgroup/cpu/cpu.cfs_period_us
     for quota in 50000:1 150000:2 max:2; do
         echo "${quota%:*} 100000" >/sys/fs/cgroup/cpu.max
-        echo "${quota%:*}" | sed s/max/-1/ >/sys/fs/cgroup/cpu/cpu.cfs_quota_us
+        echo "${quota/max/-1}" | cut -d : -f 1 >/sys/fs/cgroup/cpu/cpu.cfs_quota_us
         equal "$(threads_for_a_list bloom-dedup)" "${quota#*:}"
     done
 }
