@@ -22,20 +22,22 @@ void evb_calendar_note(struct evb_calendar *calendar, int64_t slice)
 {
     int64_t length = evb_slice_length(calendar->ttl);
     calendar->first = calendar->latest ? MIN(calendar->first, slice) : slice;
-    /* Slices that are followed by an earlier one came from a clock that was ahead, and are
-     * forgotten. Otherwise they would bear witness for the next such clock, months later. */
+    /* Time has gone back, so the clock was ahead before. Its slices are forgotten, or months later
+     * they would confirm the next clock that is ahead. */
     if (!calendar->latest || slice < calendar->latest) {
         calendar->latest = calendar->latest ? MIN(calendar->trusted, slice) : slice;
         calendar->trusted = calendar->latest;
         calendar->gap = 0;
     }
-    /* A new gap confirms the old one, unless it is short enough to be a lull in the same run. */
+    /* A second gap confirms the time before it, as between daily runs. A gap that is shorter than
+     * the last, and within a TTL, does not: it may be a lull in one run with a wrong clock. */
     int64_t step = slice - calendar->latest;
     if (step > length && (step >= calendar->gap || step > EVB_SLICES * length)) {
         calendar->trusted = calendar->latest;
         calendar->gap = step;
     }
-    /* Keys in two slices in a row may be a moment apart, so an era counts from its third. */
+    /* Two slices in a row may have taken their keys a moment apart, so after a gap trusted time
+     * moves on only from the third. */
     calendar->trusted =
         calendar->gap ? MAX(calendar->trusted, slice - calendar->gap - length) : slice;
     calendar->latest = slice;
@@ -44,8 +46,9 @@ void evb_calendar_note(struct evb_calendar *calendar, int64_t slice)
 int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now)
 {
     int64_t length = evb_slice_length(calendar->ttl), slice = evb_slice_at(calendar->ttl, now);
-    /* A filter's first run may be the wrong one. While all its slices could be that run's, and are
-     * far ahead of the clock, following them would keep every later key until that date. */
+    /* A clock that is behind trusted time is ignored, unless the filter's first run may have been
+     * the wrong one: all its slices lie within a TTL, and more than a TTL ahead of this clock.
+     * Going by them would keep every later key until that date. */
     bool young = calendar->latest - calendar->first < (EVB_SLICES - 1) * length;
     if (young && calendar->trusted - slice > EVB_SLICES * length)
         return slice;

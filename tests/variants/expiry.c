@@ -346,6 +346,15 @@ START_TEST(a_wrong_run_of_several_slices_changes_the_life_of_no_other_key)
     OK(evb_close(filter));
 }
 
+START_TEST(a_clock_that_is_ahead_by_part_of_a_ttl_erases_no_key)
+{
+    for (uint64_t n = 0; n < 12; n++)
+        add_run("f", n, 0);
+    add_run("f", 12, TTL / 2);
+    add_run("f", 12, 0);
+    require_runs("f", 13, 14);
+}
+
 START_TEST(keys_stay_expired_when_the_clock_reaches_a_wrong_first_run)
 {
     add_run("f", 0, TTL + 3 * SLICE);
@@ -404,6 +413,20 @@ START_TEST(clocks_that_differ_a_little_share_a_tier)
     evb_filter *filter = create_timed(NULL, 10000, 1e-6);
     for (uint64_t key = 0; key < 100; key++) {
         now = START - 1 + (int64_t)(key % 2);
+        add_key(filter, key);
+    }
+    evb_stats stats = stats_of(filter);
+    ck_assert(on_quotient ? stats.expiring[1].keys == 99 : stats.tiers == 2);
+    OK(evb_close(filter));
+}
+
+/* After a pause, trusted time is far behind both clocks, and so cannot hold them together. */
+START_TEST(clocks_that_differ_a_little_share_a_tier_after_a_pause)
+{
+    evb_filter *filter = create_timed(NULL, 10000, 1e-6);
+    add_key(filter, NEVER_ADDED / 2);
+    for (uint64_t key = 0; key < 100; key++) {
+        now = START + FAR - 1 + (int64_t)(key % 2);
         add_key(filter, key);
     }
     evb_stats stats = stats_of(filter);
@@ -558,7 +581,9 @@ void add_tests(TCase *tests)
     ALSO_ON_QUOTIENT(tests, a_filter_made_empty_under_a_wrong_clock_keeps_no_trace_of_it, 2);
     ALSO_ON_QUOTIENT(tests, a_wrong_clock_does_not_spread_by_merging, 4);
     ALSO_ON_QUOTIENT(tests, clocks_that_differ_a_little_share_a_tier, 1);
+    ALSO_ON_QUOTIENT(tests, clocks_that_differ_a_little_share_a_tier_after_a_pause, 1);
     ALSO_ON_QUOTIENT(tests, a_wrong_run_of_several_slices_changes_the_life_of_no_other_key, 18);
+    ALSO_ON_QUOTIENT(tests, a_clock_that_is_ahead_by_part_of_a_ttl_erases_no_key, 1);
     ALSO_ON_QUOTIENT(tests, keys_stay_expired_when_the_clock_reaches_a_wrong_first_run, 1);
     ALSO_ON_QUOTIENT(tests, runs_many_ttls_apart_free_their_space, 1);
     tcase_add_test(tests, room_ends_with_the_slice);
