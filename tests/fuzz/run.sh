@@ -77,7 +77,7 @@ build_records() {
 }
 
 build_urls() {
-    compile -o "$out/urls" -fsanitize=fuzzer "$root/tests/fuzz/urls.c" "$root"/core/{url,kernel*}.c
+    compile -o "$out/urls" -fsanitize=fuzzer "$root/tests/fuzz/urls.c" "$root/core/url.c"
     local key seed=0
     while IFS=$'\t' read -r key _; do
         seed=$((seed + 1))
