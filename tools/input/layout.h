@@ -1,5 +1,5 @@
 /* Finds out, from the first lines of a file, whether it is JSON Lines, a table or a log, and which
- * row is the header. docs/records.md has the rules. */
+ * row is the header. docs/tools.md has the rules. */
 #pragma once
 
 #include "tools/input/header.h"
