@@ -2,10 +2,40 @@
 #include "columns.h"
 #include "keys.h"
 
-/* Enough rows for the library to share among eight threads. */
-#define STEP_KEYS (256 << 10)
+/* ---- Python's objects ---- */
 
-/* ---- Reading a column ---- */
+/* A list or a tuple, or a memoryview of a NumPy array of objects. */
+static PyObject *const *objects_in(PyObject *keys, size_t *count)
+{
+    const Py_buffer *view = PyMemoryView_Check(keys) ? PyMemoryView_GET_BUFFER(keys) : NULL;
+    *count = (size_t)(view ? view->shape[0] : Py_SIZE(keys));
+    return view ? view->buf : PySequence_Fast_ITEMS(keys);
+}
+
+/* Gives bytes with a digest for each object. Fetching an object costs more than hashing it, so each
+ * is hashed while it is in the cache. The GIL is kept, so that the objects stay as they are. */
+static PyObject *hash_objects(Filter *self, PyObject *sequence)
+{
+    if (filter_claim(self) < 0)
+        return NULL;
+    evb_key keys[BLOCK_KEYS];
+    uint64_t room[BLOCK_KEYS];
+    size_t rows;
+    PyObject *const *objects = objects_in(sequence, &rows);
+    PyObject *digests = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(rows * sizeof(evb_digest)));
+    for (size_t done = 0; digests && done < rows; done += BLOCK_KEYS) {
+        size_t count = Py_MIN(rows - done, BLOCK_KEYS);
+        if (read_keys(objects, done, count, keys, room) < 0)
+            Py_CLEAR(digests);
+        else
+            evb_hash(self->handle, keys, count,
+                     (evb_digest *)(void *)PyBytes_AS_STRING(digests) + done);
+    }
+    filter_release(self);
+    return digests;
+}
+
+/* ---- Columns ---- */
 
 static int read_buffer(const Py_buffer *buffer, struct column *column)
 {
@@ -19,22 +49,23 @@ static int read_buffer(const Py_buffer *buffer, struct column *column)
     return 0;
 }
 
-/* `keys` is a tuple of keys, a memoryview, or a list of Arrow's capsules. A tuple is read whole, so
- * that the writer lock is short and a bad key changes nothing. Free the column even on failure. */
+static bool holds_objects(PyObject *keys)
+{
+    return PyTuple_Check(keys) ||
+           (PyMemoryView_Check(keys) && *PyMemoryView_GET_BUFFER(keys)->format == 'O');
+}
+
+/* From a memoryview, or a list of Arrow's capsules. Free the column even after a failure. */
 static int read_column(PyObject *keys, struct column *column)
 {
-    bool objects = PyTuple_Check(keys);
-    if (objects                    ? !column_extend(column, (size_t)PyTuple_GET_SIZE(keys))
-        : PyMemoryView_Check(keys) ? read_buffer(PyMemoryView_GET_BUFFER(keys), column) < 0
-                                   : arrow_read(keys, column) < 0)
+    if ((PyMemoryView_Check(keys) ? read_buffer(PyMemoryView_GET_BUFFER(keys), column)
+                                  : arrow_read(keys, column)) < 0)
         return -1;
-    column->step = objects ? column->rows : Py_MIN(column->rows, STEP_KEYS);
-    if (!(column->keys = PyMem_Malloc(column->step * (sizeof(evb_key) + sizeof(uint64_t)))))
+    size_t room = Py_MIN(column->rows, STEP_KEYS);
+    if (!(column->keys = PyMem_Malloc(room * (sizeof(evb_key) + sizeof(uint64_t)))))
         return raise_no_memory();
-    column->integers = (uint64_t *)(column->keys + column->step);
-    return objects ? read_keys(PySequence_Fast_ITEMS(keys), 0, column->rows, column->keys,
-                               column->integers)
-                   : 0;
+    column->integers = (uint64_t *)(column->keys + room);
+    return 0;
 }
 
 static void free_column(struct column *column)
@@ -43,12 +74,71 @@ static void free_column(struct column *column)
     PyMem_Free(column->keys);
 }
 
-/* ---- Results ---- */
+/* ---- Running an operation ---- */
 
-static PyObject *answer_list(const struct column *column, size_t count)
+struct batch {
+    enum evb_operation operation;
+    size_t rows;
+    const void *digests;
+    uint8_t *results; /* the library's, for each row; the caller frees them */
+};
+
+static uint8_t *start_results(struct batch *batch, size_t rows)
 {
-    PyObject *const *answer = answers_of(column->operation);
-    const uint8_t *results = column->results;
+    batch->rows = rows;
+    batch->results = PyMem_Malloc(rows);
+    return batch->results ? memset(batch->results, EVB_SKIPPED, rows) : (void *)PyErr_NoMemory();
+}
+
+/* For a free filter in memory. No Python code runs, so the list stays as it is. */
+static int run_direct(evb_filter *handle, PyObject *list, struct batch *batch)
+{
+    evb_key keys[BLOCK_KEYS];
+    uint64_t room[BLOCK_KEYS];
+    uint8_t *results = start_results(batch, (size_t)Py_SIZE(list));
+    for (size_t done = 0; results && done < batch->rows; done += BLOCK_KEYS) {
+        size_t count = Py_MIN(batch->rows - done, BLOCK_KEYS);
+        if (read_keys(PySequence_Fast_ITEMS(list), done, count, keys, room) < 0 ||
+            raise_if_failed(apply_keys(handle, batch->operation, keys, count, results + done)) < 0)
+            return -1;
+    }
+    return results ? 0 : -1;
+}
+
+static int apply_digests(evb_filter *handle, void *argument)
+{
+    const struct batch *batch = argument;
+    return evb_apply(handle, batch->operation, batch->digests, batch->rows, batch->results);
+}
+
+/* Hashes all the keys first, so that the writer lock is short and a bad key changes nothing. */
+static int run_objects(Filter *self, PyObject *keys, unsigned access, struct batch *batch)
+{
+    PyObject *digests = hash_objects(self, keys);
+    int result = -1;
+    if (digests && start_results(batch, (size_t)Py_SIZE(digests) / sizeof(evb_digest))) {
+        batch->digests = PyBytes_AS_STRING(digests);
+        result = filter_run(self, access, apply_digests, batch);
+    }
+    Py_XDECREF(digests);
+    return result;
+}
+
+static int run_column(Filter *self, PyObject *keys, unsigned access, struct batch *batch)
+{
+    struct column column = {.operation = batch->operation};
+    int result =
+        read_column(keys, &column) == 0 && (column.results = start_results(batch, column.rows))
+            ? filter_run(self, access, column_run, &column)
+            : -1;
+    free_column(&column);
+    return result;
+}
+
+static PyObject *answer_list(const struct batch *batch, size_t count)
+{
+    PyObject *const *answer = answers_of(batch->operation);
+    const uint8_t *results = batch->results;
     PyObject *list = PyList_New((Py_ssize_t)count);
     PyObject **items = list ? PySequence_Fast_ITEMS(list) : NULL;
     for (size_t i = 0; items && i < count; i++)
@@ -57,16 +147,16 @@ static PyObject *answer_list(const struct column *column, size_t count)
 }
 
 /* Tells the caller, in the exception's `results`, of the keys that a failed batch did take. */
-static PyObject *attach_results(const Filter *self, const struct column *column, size_t rows)
+static PyObject *attach_results(const Filter *self, const struct batch *batch)
 {
     PyObject *type, *value, *traceback;
     PyErr_Fetch(&type, &value, &traceback);
     PyErr_NormalizeException(&type, &value, &traceback);
-    bool undone = !column->results || (self->location && !self->transaction);
+    bool undone = !batch->results || (self->location && !self->transaction);
     size_t count = 0;
-    while (!undone && count < rows && column->results[count] != EVB_SKIPPED)
+    while (!undone && count < batch->rows && batch->results[count] != EVB_SKIPPED)
         count++;
-    PyObject *list = answer_list(column, count);
+    PyObject *list = answer_list(batch, count);
     if (list)
         PyObject_SetAttrString(value, "results", list);
     Py_XDECREF(list);
@@ -76,52 +166,23 @@ static PyObject *attach_results(const Filter *self, const struct column *column,
 
 /* ---- The methods ---- */
 
-/* Keeps the GIL and runs no Python code, so the caller's own list can be read in place. */
-static int run_direct(evb_filter *handle, PyObject *const *objects, size_t rows,
-                      const struct column *column)
-{
-    evb_key keys[BLOCK_KEYS];
-    uint64_t room[BLOCK_KEYS];
-    for (size_t done = 0; done < rows; done += BLOCK_KEYS) {
-        size_t count = Py_MIN(rows - done, BLOCK_KEYS);
-        if (read_keys(objects, done, count, keys, room) < 0 ||
-            raise_if_failed(
-                apply_keys(handle, column->operation, keys, count, column->results + done)) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 static PyObject *answer_many(PyObject *object, enum evb_operation operation, PyObject *given)
 {
     Filter *self = (Filter *)object;
-    bool is_sequence = PyList_CheckExact(given) || PyTuple_CheckExact(given);
-    if (!is_sequence) {
+    if (!PyList_CheckExact(given) && !PyTuple_CheckExact(given)) {
         PyObject *array = PyObject_CallMethod(object, "_answer_column", "IO", operation, given);
         if (array != Py_None)
             return array;
         Py_DECREF(array);
     }
-    /* Without the GIL, only a tuple is sure to keep its keys. */
-    PyObject *keys =
-        is_sequence && filter_direct(self) ? Py_NewRef(given) : PySequence_Tuple(given);
+    PyObject *keys = PySequence_Fast(given, "expected an iterable of keys");
     if (!keys)
         return NULL;
-    evb_filter *direct = filter_direct(self);
-    size_t count = (size_t)Py_SIZE(keys);
-    struct column column = {.operation = operation, .results = PyMem_Malloc(count)};
-    int result = column.results ? 0 : raise_no_memory();
-    if (result == 0) {
-        memset(column.results, EVB_SKIPPED, count);
-        result = direct ? run_direct(direct, PySequence_Fast_ITEMS(keys), count, &column)
-                 : read_column(keys, &column) < 0
-                     ? -1
-                     : filter_run(self, access_for(operation), column_run, &column);
-    }
-    PyObject *list =
-        result < 0 ? attach_results(self, &column, count) : answer_list(&column, count);
-    free_column(&column);
-    PyMem_Free(column.results);
+    struct batch batch = {.operation = operation};
+    int result = filter_direct(self) ? run_direct(self->handle, keys, &batch)
+                                     : run_objects(self, keys, access_for(operation), &batch);
+    PyObject *list = result < 0 ? attach_results(self, &batch) : answer_list(&batch, batch.rows);
+    PyMem_Free(batch.results);
     Py_DECREF(keys);
     return list;
 }
@@ -160,30 +221,30 @@ static PyObject *filter_remove_everywhere_many(PyObject *self, PyObject *keys)
 static PyObject *apply_column(PyObject *object, PyObject *arguments)
 {
     Filter *self = (Filter *)object;
-    PyObject *keys, *results = NULL;
-    struct column column = {0};
-    if (PyArg_ParseTuple(arguments, "IO", &column.operation, &keys) &&
-        read_column(keys, &column) == 0)
-        results = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)column.rows);
-    if (results) {
-        column.results = memset(PyByteArray_AS_STRING(results), EVB_SKIPPED, column.rows);
-        if (filter_run(self, access_for(column.operation) | ACCESS_LONG, column_run, &column) < 0)
-            Py_SETREF(results, attach_results(self, &column, column.rows));
-    }
-    free_column(&column);
+    PyObject *keys;
+    struct batch batch = {0};
+    if (!PyArg_ParseTuple(arguments, "IO", &batch.operation, &keys))
+        return NULL;
+    unsigned access = access_for(batch.operation) | ACCESS_LONG;
+    int result = (holds_objects(keys) ? run_objects : run_column)(self, keys, access, &batch);
+    PyObject *results =
+        result < 0 ? attach_results(self, &batch)
+                   : PyByteArray_FromStringAndSize((char *)batch.results, (Py_ssize_t)batch.rows);
+    PyMem_Free(batch.results);
     return results;
 }
 
 /* Gives bytes with an evb_digest for each row. */
 static PyObject *hash_column(PyObject *self, PyObject *keys)
 {
+    if (holds_objects(keys))
+        return hash_objects((Filter *)self, keys);
     PyObject *digests = NULL;
     struct column column = {0};
     if (read_column(keys, &column) == 0)
         digests = PyBytes_FromStringAndSize(NULL, (Py_ssize_t)(column.rows * sizeof(evb_digest)));
     column.digests = digests ? (void *)PyBytes_AS_STRING(digests) : NULL;
-    if (digests && filter_run((Filter *)self, column.rows > BLOCK_KEYS ? ACCESS_LONG : ACCESS_QUERY,
-                              column_run, &column) < 0)
+    if (digests && filter_run((Filter *)self, ACCESS_LONG, column_run, &column) < 0)
         Py_CLEAR(digests);
     free_column(&column);
     return digests;

@@ -97,7 +97,7 @@ static int run_rows(evb_filter *handle, const struct column *column, const struc
     bool integers = cells->kind == CELL_SIGNED || cells->kind == CELL_UNSIGNED;
     if (chunk->indexes.width ||
         !(integers || cells->kind == CELL_FIXED || cells->kind == CELL_OFFSET)) {
-        for (size_t i = 0; cells->kind != CELL_GATHERED && i < count; i++)
+        for (size_t i = 0; i < count; i++)
             column->keys[i] = key_at(chunk, first + i, &column->integers[i]);
         if (!column->digests)
             return apply_keys(handle, column->operation, column->keys, count,
@@ -128,7 +128,7 @@ int column_run(evb_filter *handle, void *argument)
     for (size_t number = 0; number < column->chunk_count; number++) {
         const struct chunk *chunk = &column->chunks[number];
         for (size_t first = 0, count; first < chunk->count; first += count, row += count) {
-            count = Py_MIN(chunk->count - first, column->step);
+            count = Py_MIN(chunk->count - first, STEP_KEYS);
             int result = run_rows(handle, column, chunk, first, count, row);
             if (result < 0)
                 return result;

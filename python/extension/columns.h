@@ -4,9 +4,9 @@
 #include "binding.h"
 
 #define BLOCK_KEYS 1024 /* few enough that they and their digests stay in the processor's cache */
+#define STEP_KEYS (256 << 10) /* rows in one call of the library: enough for eight threads */
 
 enum cell_kind {
-    CELL_GATHERED, /* there are no cells, as the column's `keys` has all the rows already */
     CELL_SIGNED,   /* an integer of `width` bytes */
     CELL_UNSIGNED, /* likewise */
     CELL_FIXED,    /* `width` bytes */
@@ -31,8 +31,7 @@ struct chunk {
 struct column {
     struct chunk *chunks;
     size_t chunk_count, rows;
-    /* The library gets `step` rows at a time. What it cannot read in place is gathered here. */
-    size_t step;
+    /* Room for up to STEP_KEYS rows that the library cannot read in place. */
     evb_key *keys;
     uint64_t *integers;
     /* What column_run() makes for each row: a digest, or else the operation's result. */

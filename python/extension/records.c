@@ -105,8 +105,8 @@ static PyObject *read_records(PyObject *Py_UNUSED(module), PyObject *capsule)
     if (!records->flaw.size)
         records->flaw = block->flaw;
     if (result > 0)
-        return Py_BuildValue("NkN", list_of(block->keys, block->key_count),
-                             block->keyless_count, text_of(&records->flaw));
+        return Py_BuildValue("NkN", list_of(block->keys, block->key_count), block->keyless_count,
+                             text_of(&records->flaw));
     PyObject *message = text_of(&block->error);
     if (message)
         PyErr_SetObject(PyExc_ValueError, message);

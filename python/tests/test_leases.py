@@ -5,6 +5,7 @@ import os
 import select
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy
 import pytest
@@ -129,3 +130,18 @@ def test_a_column_is_leased(anywhere):
     with seen.lease_many(numpy.array([0, 1, 2, 0])) as new:
         assert new == [True, False, True, False] and not seen.add_new(2)
     assert len(seen) == 3
+
+
+def test_a_union_in_place_lets_no_other_thread_lease_a_key_twice():
+    def work(_):
+        fetched = 0
+        for key in range(500):
+            with seen.lease(key) as new:
+                fetched += new
+                if key % 10 == 0:
+                    operator.ior(seen, other)
+        return fetched
+
+    seen, other = everbloom.open(), everbloom.open()
+    with ThreadPoolExecutor(4) as pool:
+        assert sum(pool.map(work, range(4))) == len(seen) == 500

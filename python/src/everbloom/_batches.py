@@ -56,7 +56,7 @@ def is_column(keys: object) -> bool:
 
 
 def prepare(keys: Any) -> "_native.Prepared":
-    """A column as C reads it: a tuple of keys, a view of integers or bytes, or Arrow's capsules."""
+    """A column as C reads it: a tuple of keys, a view of a NumPy array, or Arrow's capsules."""
     dtype: Any = getattr(keys, "dtype", None)
     values = getattr(keys, "array", keys)
     # polars would give Arrow the addresses of its Python objects, as if they were bytes.
@@ -74,9 +74,9 @@ def prepare(keys: Any) -> "_native.Prepared":
     array = numpy.asarray(keys)
     if array.ndim != 1:
         raise TypeError(f"a column has one dimension, not {array.ndim}")
-    if array.dtype.kind in "iuS" and not numpy.ma.is_masked(keys):
+    if array.dtype.kind in "iuSO" and not numpy.ma.is_masked(keys):
         return memoryview(numpy.ascontiguousarray(array, array.dtype.newbyteorder("=")))
-    if array.dtype.kind in "OUT" and not numpy.ma.is_masked(keys) or not len(array):
+    if array.dtype.kind in "UT" and not numpy.ma.is_masked(keys) or not len(array):
         return tuple(array.tolist())
     # pandas turns integers into floats when one is missing.
     nulls = numpy.flatnonzero(numpy.ma.getmask(keys) | (array != array))
