@@ -35,7 +35,7 @@
  * opens a stored filter again.
  *
  * Errors. A function that returns int returns -1, and one that returns a pointer NULL, with a
- * Python exception set. A filter_work has no GIL, and returns the library's result instead. */
+ * Python exception set. A filter_work may have no GIL, and returns the library's result. */
 #pragma once
 
 #define PY_SSIZE_T_CLEAN

@@ -1,9 +1,11 @@
 """Keys that are added only when the work on them is done."""
 
+import itertools
 import operator
 import os
 import select
 import subprocess
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -122,6 +124,28 @@ def test_leases_outlast_a_change_in_place(anywhere, change):
             raise KeyError
     assert seen.contains_many(["a", "retried", "failed"]) == [True, False, False]
     assert seen.add_new("failed")
+
+
+def test_ctrl_c_at_any_call_leaves_no_lease_behind():
+    def interrupt(frame, event, _):
+        nonlocal left
+        left -= event in ("call", "c_return")  # where the interpreter looks for signals
+        if left == 0:
+            raise KeyboardInterrupt
+
+    seen = everbloom.open()
+    for key in itertools.count(1):
+        left = key
+        try:
+            sys.setprofile(interrupt)
+            with seen.lease(key):
+                pass
+            sys.setprofile(None)
+            break
+        except KeyboardInterrupt:
+            pass
+        assert key in seen or seen.add_new(key)
+    assert key > 10
 
 
 def test_a_column_is_leased(anywhere):

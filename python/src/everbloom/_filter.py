@@ -50,30 +50,32 @@ class Filter(Batches):
     @contextmanager
     def lease(self, key: Key, /) -> Iterator[bool]:
         """A with block that says whether the key is new, and adds it on success."""
-        block, done = Block(self._hash((key,))), False
+        block = Block(self._hash((key,)))
         try:
             _native.hold((self,), self._leases.start, self, block)
             yield block.leased[0] == 1
-            done = True
-        finally:
-            self._end_block(block, done)
+            self._end_block(block, add=True)
+        except BaseException:
+            self._end_block(block, add=False)
+            raise
 
     @contextmanager
     def lease_many(self, keys: Iterable[Key], /) -> Iterator[list[bool]]:
         """lease() for each key, in one block."""
-        block, done = Block(self._hash(prepare(keys) if is_column(keys) else tuple(keys))), False
+        block = Block(self._hash(prepare(keys) if is_column(keys) else tuple(keys)))
         try:
             _native.hold((self,), self._leases.start, self, block)
             new: list[Any] = memoryview(block.leased).cast("?").tolist()
             yield new
-            done = True
-        finally:
-            self._end_block(block, done)
+            self._end_block(block, add=True)
+        except BaseException:
+            self._end_block(block, add=False)
+            raise
 
-    def _end_block(self, block: Block, done: bool) -> None:
+    def _end_block(self, block: Block, add: bool) -> None:
         # Closing has released the keys already, and a second error would hide the block's own.
-        if 1 in block.leased and (done or not self.closed):
-            _native.hold((self,), self._leases.end, self, block, done)
+        if 1 in block.leased and (add or not self.closed):
+            _native.hold((self,), self._leases.end, self, block, add)
 
     # ---- Size and health ----
 

@@ -5,7 +5,6 @@ runs, as for a retry, and be leased again by a second block. The first block mus
 nor release that key, so each filter notes which block leased a key last.
 """
 
-from contextlib import suppress
 from itertools import compress
 from typing import Iterator
 
@@ -46,18 +45,15 @@ class Leases:
                 self._blocks.add(block)
 
     def end(self, seen: _native.Handle, block: Block, add: bool) -> None:
-        self._blocks.discard(block)
-        for row, low in block.leased_rows() if self._latest else ():
-            if self._latest.get(low, block) is block:
+        """If adding fails or Ctrl-C stops it, the block stays open, to be released."""
+        rows = list(block.leased_rows()) if self._latest else []
+        for row, low in rows:
+            block.leased[row] = self._latest.get(low, block) is block
+        seen._end_leases(block.digests, block.leased, _native.OP_ADD if add else 0)
+        for row, low in rows:
+            if block.leased[row]:
                 self._latest.pop(low, None)
-            else:
-                block.leased[row] = False
-        try:
-            seen._end_leases(block.digests, block.leased, _native.OP_ADD * add)
-        except Exception:
-            with suppress(Exception):  # keys that could not be added must be new again
-                seen._end_leases(block.digests, block.leased)
-            raise
+        self._blocks.discard(block)
 
     def carry(self, old: _native.Handle, new: _native.Handle) -> None:
         """Leases the keys that are in flight again, in a filter that is to replace the old one."""
