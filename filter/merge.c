@@ -85,12 +85,28 @@ int evb_union(evb_filter *const *inputs, size_t count, const evb_options *option
 
 /* ---- Stored filters ---- */
 
+/* A filter's first TTL counts from the clock. On a machine that has started up in 1970, every key
+ * would be gone as soon as the clock was set. The time of the file's last change shows that. */
+static int check_clock(const evb_filter *input, const evb_options *options)
+{
+    struct stat status;
+    if (!(options->flags & EVB_SET_TTL) || !options->ttl || input->contents->config.ttl ||
+        options->clock || stat(evb_store_of(input)->path, &status) < 0 ||
+        status.st_mtime < evb_clock(options) / 1000 + (int64_t)options->ttl)
+        return 0;
+    return evb_fail(EVB_EOPTION,
+                    "its file is newer than this machine's clock by more than the TTL, "
+                    "so every key could expire at once; set the clock, or touch the file");
+}
+
 /* The inputs are brought up to date once the output is locked, so if it is one of them no commit
  * can come in between. */
 static int merge_latest(struct job *job, struct evb_output *output)
 {
-    for (size_t i = 0; i < job->count; i++)
+    for (size_t i = 0; i < job->count; i++) {
         TRY(evb_refresh(job->filters[i]));
+        TRY(evb_from(job->filters[i], check_clock(job->filters[i], &job->options)));
+    }
     return evb_merge_contents(gather(job, NULL), output);
 }
 
@@ -115,20 +131,6 @@ static int absorb(struct job *job, const char *location)
     return result;
 }
 
-/* A filter's first TTL counts from the clock. On a machine that has started up in 1970, every key
- * would be gone as soon as the clock was set. The time of the file's last change shows that. */
-static int check_clock(const evb_filter *total, const evb_options *options)
-{
-    struct stat status;
-    if (!(options->flags & EVB_SET_TTL) || !options->ttl || total->contents->config.ttl ||
-        options->clock || stat(evb_store_of(total)->path, &status) < 0 ||
-        status.st_mtime < evb_clock(options) / 1000 + (int64_t)options->ttl)
-        return 0;
-    return evb_fail(EVB_EOPTION,
-                    "its file is newer than this machine's clock by more than the TTL, "
-                    "so every key could expire at once; set the clock, or touch the file");
-}
-
 static int merge_to(struct job *job, const char *location, struct evb_output *output)
 {
     const evb_filter *total = NULL; /* the input that is also the output */
@@ -137,8 +139,6 @@ static int merge_to(struct job *job, const char *location, struct evb_output *ou
             total = job->filters[i];
     int may_absorb = total ? evb_merge_in_place(gather(job, NULL), total->contents) : 0;
     TRY(may_absorb);
-    if (total)
-        TRY(check_clock(total, &job->options));
     uint32_t flags = job->options.flags;
     /* A delta in the place of its filter or its base would cost nearly all their keys. */
     bool replace = (total && !(flags & EVB_SINCE)) || flags & EVB_REPLACE;

@@ -111,6 +111,7 @@ test_a_clock_that_is_behind_cannot_give_a_first_TTL() {
     keys 1 10 | bloom-add f
     touch -d '40 days' f
     refuses "newer than this machine's clock" bloom-merge --ttl 30d -o f f
+    refuses "^bloom-merge: f: .*newer" bloom-merge --ttl 30d -o g f
     equal "$(health f .ttl)" null
     bloom-merge -q --ttl 41d -o f f
     equal "$(health f .keys)" 10
