@@ -195,9 +195,11 @@ static struct slot *find_job(enum role role)
         files_cost += slot->file->cost;
         bool fits = its_turn ? position == 0 || (position < queue_length() && pool.bytes < BUDGET)
                              : pool.bytes + files_cost < AHEAD_BUDGET;
-        bool urgent = its_turn && role == WORKER && unparsed < pool.threads;
-        if (!slot->busy && fits && (urgent || !oldest) &&
-            role != (slot->file->is_stream ? CALLER : LISTENER))
+        if (slot->busy || !fits || role == (slot->file->is_stream ? CALLER : LISTENER))
+            continue;
+        /* While the caller is the slower side, plain text is better parsed while still in cache. */
+        bool hurries = slot->file->cutter.source.compression || pool.queue->stage != READY;
+        if (!oldest || (its_turn && role == WORKER && hurries && unparsed < pool.threads))
             return slot;
     }
     return oldest;
