@@ -56,6 +56,7 @@ typedef struct Filter {
     unsigned long forks; /* tells the process that the claim and the handle belong to */
     unsigned holds;      /* the owner's open transaction and hold() calls */
     bool busy;
+    bool frozen; /* refuses changes until the hold ends: see freeze() in handle.c */
 
     /* commit() within a transaction lets go of the writer lock, and the next call takes it back. */
     enum { NO_TRANSACTION, TRANSACTION_LOCKED, TRANSACTION_COMMITTED } transaction;

@@ -5,6 +5,8 @@
 #include <pthread.h>
 #include <structmember.h>
 
+#define INTERRUPTED "the filter is in use by the call that this one interrupted"
+
 static unsigned long forks;
 
 /* The filters that are in a transaction. The GIL guards the list. */
@@ -53,7 +55,7 @@ static int enter_process(Filter *self)
     }
     self->claim = claim;
     self->owner = self->holds = 0;
-    self->busy = false;
+    self->busy = self->frozen = false;
     self->transaction = NO_TRANSACTION;
     self->forks = forks;
     return 0;
@@ -66,7 +68,7 @@ static int claim(Filter *self)
     if (self->forks != forks && enter_process(self) < 0)
         return -1;
     if (self->owner == thread && self->busy)
-        return raise_misuse("the filter is in use by the call that this one interrupted");
+        return raise_misuse(INTERRUPTED);
     bool claimed = self->owner == thread || PyThread_acquire_lock(self->claim, NOWAIT_LOCK);
     if (!claimed && !Py_IsInitialized())
         return raise_misuse("the filter is in use by a daemon thread that exit has stopped");
@@ -87,6 +89,7 @@ void filter_release(Filter *self)
     self->busy = false;
     if (!self->holds) {
         self->owner = 0;
+        self->frozen = false;
         PyThread_release_lock(self->claim);
     }
 }
@@ -189,6 +192,10 @@ int filter_run(Filter *self, unsigned access, filter_work *work, void *argument)
     do {
         if (filter_claim(self) < 0)
             return -1;
+        if (access & ACCESS_CHANGE && self->frozen) {
+            filter_release(self);
+            return raise_misuse(INTERRUPTED);
+        }
         result = run_claimed(self, access, work, argument);
         /* Signal handlers run once the filter is not busy, so they may use it or close it. */
         filter_release(self);
@@ -296,6 +303,17 @@ static PyObject *is_locked(PyObject *object, PyObject *Py_UNUSED(unused))
     return PyBool_FromLong(self->transaction == TRANSACTION_LOCKED);
 }
 
+/* Within a hold(), before a filter in memory is given new contents. A signal handler may run while
+ * those are being made, and a key that it added to the old contents would be lost. */
+static PyObject *freeze(PyObject *object, PyObject *Py_UNUSED(unused))
+{
+    Filter *self = (Filter *)object;
+    if (self->frozen)
+        return none_unless_failed(raise_misuse(INTERRUPTED));
+    self->frozen = true;
+    Py_RETURN_NONE;
+}
+
 static int close_handle(Filter *self)
 {
     end_transaction(self, false);
@@ -343,6 +361,7 @@ static PyMethodDef handle_methods[] = {
     {"__exit__", close_filter, METH_VARARGS, NULL},
     {"_sync_if_free", sync_if_free, METH_NOARGS, NULL},
     {"_is_locked", is_locked, METH_NOARGS, NULL},
+    {"_freeze", freeze, METH_NOARGS, NULL},
     {0},
 };
 

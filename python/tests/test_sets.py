@@ -1,5 +1,6 @@
 """Filters as sets, and the merges that only quotient filters allow."""
 
+import itertools
 import operator
 import random
 import sys
@@ -153,3 +154,22 @@ def test_getsizeof_counts_the_keys(anywhere, urls):
     assert 600_000 < sys.getsizeof(seen) < 3_000_000
     seen.close()
     assert sys.getsizeof(seen) < 1000
+
+
+def test_a_key_that_a_signal_handler_adds_during_a_union_is_kept_or_refused():
+    def handle(frame, event, _):
+        if event in ("call", "c_return"):  # where the interpreter looks for signals
+            key = next(keys)
+            try:
+                seen.add(key)
+                added.append(key)
+            except everbloom.MisuseError:
+                pass
+
+    seen, other, keys, added = everbloom.open(), holding(ALL), itertools.count(), []
+    sys.setprofile(handle)
+    try:
+        seen |= other
+    finally:
+        sys.setprofile(None)
+    assert added and all(seen.contains_many(added + ALL)) and seen.add("later")

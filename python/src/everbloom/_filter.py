@@ -147,7 +147,7 @@ class Filter(Batches):
 
         self._check_writable()
         if self._location is None:
-            _holding([self], lambda: self._become(make_empty()))
+            _holding([self], lambda: self._become(make_empty))
         else:  # every handle follows a filter that is replaced where it lies
             make_empty().close()
 
@@ -177,7 +177,7 @@ class Filter(Batches):
             return merge_in_memory(inputs, options)
         self._check_writable()
         if self._location is None:
-            _holding(inputs, lambda: self._become(merge_in_memory(inputs, options)))
+            _holding(inputs, lambda: self._become(lambda: merge_in_memory(inputs, options)))
         else:
             merge_to(self._location, inputs, options)
         return self
@@ -186,9 +186,10 @@ class Filter(Batches):
         if self._flags & _native.READ_ONLY:
             raise MisuseError("the filter is open read-only")
 
-    def _become(self, result: "Filter") -> None:
+    def _become(self, make: Callable[[], "Filter"]) -> None:
         """Takes the contents of a new filter, while other threads are held out of this one."""
-        with result:
+        self._freeze()
+        with make() as result:
             if self._info().variant == "quotient" != result._info().variant:
                 raise MergeError("this would turn a quotient filter into a Bloom filter for good; "
                                  "| makes a new filter")
