@@ -13,7 +13,7 @@ static int commit(evb_filter *filter, bool idle)
     if (changed || idle)
         TRY(evb_store_changes(filter, idle));
     evb_unlock(filter, changed);
-    return changed || idle ? evb_rewrite_slice(filter) : 0;
+    return changed || idle ? evb_rewrite_step(filter) : 0;
 }
 
 int evb_commit(evb_filter *filter)
@@ -43,9 +43,10 @@ static int sync_commits(evb_filter *filter)
         position->synced == position->stored.mark.offset)
         return 0;
     TRY(evb_check_writable(filter));
-    /* A writer with EVB_NO_SYNC may have seen that the file was never synced, and be writing an
-     * image that it will not sync. Renamed over ours, that could lose what we are about to promise;
-     * so the first sync takes the lock. After a failed read, so does finding the mark again. */
+    /* The first sync of a file takes the lock. A writer with EVB_NO_SYNC may have seen that the
+     * file was never synced, and be writing an image that it will not sync. If that replaced the
+     * file after our sync, a power loss could take keys that we have promised. A handle that has
+     * failed takes the lock too, which reads the store afresh. */
     if ((!position->durable && !position->stored.store->atomic) || position->failure)
         TRY(evb_lock(filter, true));
     int result = evb_sync_store(filter);
@@ -91,8 +92,9 @@ int evb_tidy_step(evb_filter *filter)
     return tidy_step(filter, false);
 }
 
-/* Once a rewrite is under way it is worth waiting for the lock. The first step has had it, so it is
- * not this thread that holds it, through another handle. */
+/* The first step does not wait for the lock, since this thread may hold it through another handle.
+ * If that step leaves a rewrite under way it has had the lock, so the later steps can safely
+ * wait. */
 int evb_tidy(evb_filter *filter)
 {
     int more = tidy_step(filter, false);

@@ -25,7 +25,7 @@
  * Two conditions can hold in any of those states:
  *   failed     Following stopped part way. Every query returns position.failure, until a later
  *              evb_follow() has read the store afresh.
- *   rewriting  The handle is writing a new image to a draft, one slice after each commit. The draft
+ *   rewriting  The handle is writing a new image to a draft, one step after each commit. The draft
  *              is published under the lock, or discarded if another writer's image comes first.
  *
  * Invariants, which writing.c asserts whenever the lock is taken or released:
@@ -65,8 +65,9 @@ struct evb_loading {
 
 /* look_ahead.c: other threads that are reading the contents' runs. */
 struct evb_looking {
-    atomic_uint threads, shut;
-    atomic_bool has_noted; /* the caller may hold digests whose high halves have notes */
+    atomic_uint threads;    /* that are reading now */
+    atomic_uint shut;       /* calls of evb_shut_out() that have not been ended */
+    atomic_bool has_hinted; /* the caller may hold digests whose high halves have hints */
 };
 
 /* writing.c: whether the handle may change the filter. */
@@ -90,7 +91,8 @@ struct evb_syncing {
 /* upkeep.c: the handle's work on the present image. */
 struct evb_upkeep_state {
     uint64_t written; /* bytes that it has appended */
-    /* After a failure, no new image, or no new run, is tried before the store is so long. */
+    /* After a failure, the store must grow to these sizes before the handle tries again to write an
+     * image, or a run. */
     uint64_t replace_again_at, append_again_at;
     bool warned;
     struct evb_rewrite rewrite; /* under way, if its output has a store */
@@ -226,8 +228,8 @@ int evb_make_checkpoint(evb_filter *filter);
 /* Makes a checkpoint if the store is in a format that is no longer written. */
 int evb_convert_format(evb_filter *filter);
 
-/* Writes the next slice of a rewrite, without the lock. Returns 1, or 0 if none is under way. */
-int evb_rewrite_slice(evb_filter *filter);
+/* Writes the next step of a rewrite, without the lock. Returns 1, or 0 if none is under way. */
+int evb_rewrite_step(evb_filter *filter);
 void evb_abandon_rewrite(evb_filter *filter);
 /* Another image has taken the place of the one that the handle was working on. */
 void evb_forget_image(evb_filter *filter);
@@ -251,7 +253,7 @@ void evb_hand_over(evb_filter *filter, struct evb_mark end);
 /* Their digests, the oldest first. */
 const evb_digest *evb_pending_leases(const evb_filter *filter);
 
-/* Unless they are wide, the high halves may hold notes from evb_look_ahead(). */
+/* Unless they are wide, the high halves may hold hints from evb_look_ahead(). */
 EVB_INLINE bool evb_same_digest(evb_digest a, evb_digest b, bool wide)
 {
     return a.low == b.low && (!wide || a.high == b.high);
@@ -288,7 +290,7 @@ int evb_change_beside_leases(evb_filter *filter, enum evb_operation operation,
 
 /* ---- commit.c ---- */
 
-/* Syncs what has been committed, and notes that in a slot. */
+/* Syncs what has been committed, and says so in a slot. */
 int evb_sync_store(evb_filter *filter);
 int evb_undo(evb_filter *filter);
 /* What closing does to the store. */

@@ -31,11 +31,12 @@ static int check_attached(void *store, const struct evb_record *record, uint64_t
     return result == EVB_EDAMAGED ? EVB_TORN : result;
 }
 
-/* Finds where the last whole commit ends. After the synced length, the first record that is not
- * sound starts a torn tail.
+/* Finds where the last whole commit ends. The first `sure` bytes are known to be on the disk. After
+ * them, the first record that is not sound starts a torn tail.
  *
  * A power loss can also tear a piece and leave the records around it. So the first time, the pieces
- * past the synced length are read too. From then on, the machine is known to have stayed up. */
+ * after `sure` are read and checked too. Later calls skip that, since a power loss would have ended
+ * this process. */
 static int find_end(struct evb_position *position, uint64_t sure, uint64_t *end)
 {
     const struct evb_stored *stored = &position->stored;
@@ -112,7 +113,7 @@ static int read_image(evb_filter *filter, const struct evb_header *header)
         (header->config.seed != old->config.seed || header->config.wide != old->config.wide ||
          header->config.urls != old->config.urls ||
          contents->variant->counts != old->variant->counts ||
-         (filter->looking.has_noted && contents->variant != old->variant))) {
+         (filter->looking.has_hinted && contents->variant != old->variant))) {
         evb_contents_free(contents);
         return evb_fail(EVB_EREPLACED,
                         "replaced, while open, by a filter with another seed, key rule, digest "
@@ -189,9 +190,9 @@ void evb_follow_commit(evb_filter *filter, struct evb_mark mark)
     filter->upkeep.written += mark.offset - stored->mark.offset;
     filter->position.checked = true;
     evb_changes_clear(&filter->contents->changes, EVB_UNCHANGED);
-    /* A writer learns of its own runs as any reader does. A second try starts afresh, and so with
-     * the table's memory free. If that fails too the commit still stands, and the handle says so
-     * when it is next used. */
+    /* A writer learns of its own runs as any reader does, by following the store. If that runs out
+     * of memory, a second try first frees the table. If that fails too the commit still stands, and
+     * the handle reports the failure when it is next used. */
     if (mark.manifest != stored->mark.manifest) {
         if (evb_follow(filter) < 0)
             evb_follow(filter);
@@ -226,7 +227,8 @@ int evb_check_readable(const evb_filter *filter)
     return evb_from(filter, result < 0 ? result : evb_check_owner(filter));
 }
 
-/* A torn tail that a power cut has filled with zeros would hide what is appended after it. */
+/* Whether nothing has been appended, judged with no system call by the zeros after the file's end.
+ * A torn tail may be zeros too, so this holds only if the file ends with a commit. */
 static bool is_up_to_date(const struct evb_position *position)
 {
     const struct evb_stored *stored = &position->stored;

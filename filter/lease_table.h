@@ -34,7 +34,7 @@ struct evb_lease_table {
     struct evb_lease *slots; /* the first of every bucket, then the second, and so on */
     uint64_t multiplier;
     unsigned bits;
-    bool wide; /* the high half of a digest is part of it, and no note from evb_look_ahead() */
+    bool wide; /* the high half of a digest is part of it, and no hint from evb_look_ahead() */
 };
 
 #define EVB_TAG_ONES UINT64_C(0x0001010101010101)

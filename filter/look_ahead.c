@@ -1,7 +1,8 @@
-/* Looking digests up in a filter's runs on another thread, before the handle's own is given them.
+/* Looking digests up in a filter's runs on other threads, before the handle's thread is given them.
  *
- * Runs never change, so that is safe for as long as the handle keeps the same ones. Whatever may
- * replace them first shuts other threads out, and those then leave the work to the handle. */
+ * Runs never change, so that is safe for as long as the handle keeps the same runs. Code that may
+ * replace them first calls evb_shut_out(), which waits for the threads that are reading. Digests
+ * that come meanwhile get no hint, and the handle looks them up itself. */
 #include "filter/filter.h"
 
 #include <time.h>
@@ -26,7 +27,7 @@ void evb_look_ahead(evb_filter *filter, evb_digest *digests, size_t count)
         if (!looking->shut && !filter->position.failure &&
             filter->contents->variant->look_ahead(filter->contents, digests + done,
                                                   MIN(count - done, EVB_BLOCK)))
-            looking->has_noted = true;
+            looking->has_hinted = true;
         looking->threads--;
     }
 }

@@ -25,14 +25,15 @@ static unsigned upkeep_due(const evb_filter *filter, bool idle)
 {
     const struct evb_upkeep_state *upkeep = &filter->upkeep;
     const struct evb_contents *contents = filter->contents;
-    struct evb_pace pace = {idle, upkeep->written, is_rewriting(filter) ? &upkeep->rewrite : NULL};
+    struct evb_activity activity = {idle, upkeep->written,
+                                    is_rewriting(filter) ? &upkeep->rewrite : NULL};
     uint64_t end = filter->position.stored.mark.offset + contents->changes.size;
-    unsigned due = contents->variant->upkeep(contents, &pace);
+    unsigned due = contents->variant->upkeep(contents, &activity);
     /* While other writers queue for the lock, the filter is not idle: the last of them will write
      * the new image. A flush is still worth while, or each of them would replay the journal. */
     if (idle && evb_lock_is_awaited(evb_store_of(filter)->lock) > 0) {
-        pace.idle = false;
-        due = (due & EVB_FLUSH) | contents->variant->upkeep(contents, &pace);
+        activity.idle = false;
+        due = (due & EVB_FLUSH) | contents->variant->upkeep(contents, &activity);
     }
     if (end < upkeep->replace_again_at)
         due &= ~(EVB_CHECKPOINT | EVB_REWRITE);
@@ -46,16 +47,17 @@ bool evb_upkeep_due(const evb_filter *filter, bool idle)
     return upkeep_due(filter, idle) & (EVB_CHECKPOINT | EVB_FLUSH | EVB_REWRITE);
 }
 
-/* A busy writer's commit is weighed before the records that end it are added, and its rewrite takes
- * many commits. So allow for a little more. */
+/* A busy writer's store may pass the size at which a checkpoint is due, since a rewrite takes many
+ * commits. EVB_OVERDUE allows for that. */
 bool evb_checkpoint_overdue(const evb_filter *filter)
 {
     const struct evb_contents *contents = filter->contents;
     return !evb_has_changes(filter) &&
-           contents->variant->upkeep(contents, &(struct evb_pace){0}) & EVB_OVERDUE;
+           contents->variant->upkeep(contents, &(struct evb_activity){0}) & EVB_OVERDUE;
 }
 
-/* Trying at every commit would write most of an image each time, so wait for twice the journal. */
+/* Warns once that upkeep has failed, and waits until the journal has doubled before it is tried
+ * again. On a full disk, trying at every commit would write most of an image each time. */
 static void put_off(evb_filter *filter, unsigned failed, const char *cause)
 {
     const struct evb_stored *stored = &filter->position.stored;
@@ -150,7 +152,7 @@ int evb_convert_format(evb_filter *filter)
 {
     const struct evb_contents *contents = filter->contents;
     if (filter->position.stored.header.format == EVB_FORMAT ||
-        !(contents->variant->upkeep(contents, &(struct evb_pace){0}) & EVB_CONVERT_FORMAT))
+        !(contents->variant->upkeep(contents, &(struct evb_activity){0}) & EVB_CONVERT_FORMAT))
         return 0;
     int result = evb_make_checkpoint(filter);
     if (result == 0 || result == EVB_EDAMAGED)
@@ -164,7 +166,8 @@ int evb_convert_format(evb_filter *filter)
                     cause, location);
 }
 
-/* Another writer's rewrite will do as well as ours. */
+/* Begins a rewrite, or renews the announcement of the one under way. If another writer has
+ * announced a rewrite, this handle leaves the work to that writer. */
 static int begin_rewrite(evb_filter *filter)
 {
     struct evb_store *store = evb_store_of(filter);
@@ -184,18 +187,19 @@ static int begin_rewrite(evb_filter *filter)
     return result;
 }
 
-int evb_rewrite_slice(evb_filter *filter)
+int evb_rewrite_step(evb_filter *filter)
 {
     struct evb_store *store = evb_store_of(filter);
     if (!is_rewriting(filter) || filter->position.failure)
         return 0;
     int result = filter->contents->variant->rewrite(filter->contents, &filter->upkeep.rewrite,
-                                                    EVB_REWRITE_SLICE);
+                                                    EVB_REWRITE_STEP);
     if (result == 0 && store->ops->pause)
         result = store->ops->pause(store);
     if (result == 0)
         return 1;
-    put_off(filter, EVB_REWRITE, evb_last_cause());
+    if (result < 0)
+        put_off(filter, EVB_REWRITE, evb_last_cause());
     evb_abandon_rewrite(filter);
     return 0;
 }
@@ -251,7 +255,11 @@ static bool succeeds(struct attempts *attempts, enum evb_upkeep work, int result
     return result == 0;
 }
 
-/* If the journal cannot take the changes either, as on a full disk, its error says enough. */
+/* Stores the changes in the first of these ways that is due and succeeds: a checkpoint, a flush, or
+ * records in the journal. After a flush may come a checkpoint or a compaction, and then a rewrite
+ * may begin. Changes that were too many for records can be stored only in the first two ways.
+ *
+ * If the journal fails too, as on a full disk, its error is returned and there is no warning. */
 int evb_store_changes(evb_filter *filter, bool idle)
 {
     const struct evb_contents *contents = filter->contents;
@@ -259,7 +267,7 @@ int evb_store_changes(evb_filter *filter, bool idle)
     unsigned due = upkeep_due(filter, idle);
     struct attempts attempts;
     attempts.failed = 0;
-    if (too_many && !(contents->variant->upkeep(contents, &(struct evb_pace){0}) & EVB_FLUSH))
+    if (too_many && !(contents->variant->upkeep(contents, &(struct evb_activity){0}) & EVB_FLUSH))
         return evb_make_checkpoint(filter);
     if (due & EVB_CHECKPOINT && succeeds(&attempts, EVB_CHECKPOINT, evb_make_checkpoint(filter)))
         return 0;

@@ -291,7 +291,7 @@ evb_key evb_normalize_url(evb_key key, char buffer[EVB_NORMAL_URL_MAX]);
 void evb_hash(const evb_filter *filter, const evb_key *keys, size_t count, evb_digest *digests);
 
 /* Safe there too. Does, for a stored quotient filter, most of the work of looking the digests up,
- * and notes the outcome in their high halves. The next call that is given them then takes less
+ * and leaves hints in their high halves. The next call that is given them then takes less
  * time, and gives the same results. Such digests are equal if their low halves are. */
 void evb_look_ahead(evb_filter *filter, evb_digest *digests, size_t count);
 
@@ -391,7 +391,7 @@ int evb_begin(evb_filter *filter);
 int evb_is_awaited(evb_filter *filter);
 
 /* Stores the changes and releases the lock. On failure the handle keeps both: try again or abort.
- * Now and then a commit also makes a checkpoint, or for a large quotient filter a slice of one. */
+ * Now and then a commit also makes a checkpoint, or for a large quotient filter a step of one. */
 int evb_commit(evb_filter *filter);
 
 /* Commits, then waits until all that the handle has seen is on the disk. */

@@ -15,10 +15,10 @@ bool evb_no_look_ahead(struct evb_contents *contents, evb_digest *digests, size_
 }
 
 int evb_no_rewrite(struct evb_contents *contents, struct evb_rewrite *rewrite,
-                   enum evb_rewrite_step step)
+                   enum evb_rewrite_phase phase)
 {
-    (void)rewrite, (void)step;
-    return evb_fail(EVB_EMISUSE, "a %s filter is not written in slices", contents->variant->name);
+    (void)rewrite, (void)phase;
+    return evb_fail(EVB_EMISUSE, "a %s filter is not written in steps", contents->variant->name);
 }
 
 int evb_no_key_cells(struct evb_contents *contents, size_t index, evb_digest digest,

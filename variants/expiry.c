@@ -18,7 +18,7 @@ int64_t evb_clock(const evb_options *options)
     return MIN(MAX(now, 0), EVB_TIME_MAX);
 }
 
-void evb_calendar_note(struct evb_calendar *calendar, int64_t slice)
+void evb_calendar_add(struct evb_calendar *calendar, int64_t slice)
 {
     int64_t length = evb_slice_length(calendar->ttl);
     calendar->first = calendar->latest ? MIN(calendar->first, slice) : slice;

@@ -42,7 +42,7 @@ static inline int64_t evb_slice_at(uint64_t ttl, int64_t now)
 }
 
 /* Notes a slice that took a key. Slices must be noted in the order in which they were used. */
-void evb_calendar_note(struct evb_calendar *calendar, int64_t slice);
+void evb_calendar_add(struct evb_calendar *calendar, int64_t slice);
 
 /* The slice for a key that is added now. */
 int64_t evb_calendar_expiry(const struct evb_calendar *calendar, int64_t now);

@@ -44,28 +44,28 @@ enum evb_figures { EVB_NO_FIGURES, EVB_MEASURED, EVB_EXPECTED };
 /* What a writer may have to do besides appending its changes. */
 enum evb_upkeep {
     EVB_CHECKPOINT = 1 << 0, /* replace the store by a new image, changes and all, under the lock */
-    EVB_REWRITE = 1 << 1,    /* the same for a large filter: write a slice of it without the lock */
+    EVB_REWRITE = 1 << 1,    /* the same for a large filter: write a step of it without the lock */
     EVB_FLUSH = 1 << 2,      /* append the journal and the changes as a run */
     EVB_COMPACT = 1 << 3,    /* after a flush, append some runs merged */
     EVB_OVERDUE = 1 << 4,    /* the store is larger than even a busy writer lets it get */
     EVB_CONVERT_FORMAT = 1 << 5 /* no change can be stored until a checkpoint has been made */
 };
 
-/* A new image that is being written in slices. The variant keeps all but `output`. */
+/* A new image that is being written in steps. The variant keeps all but `output`. */
 struct evb_rewrite {
     struct evb_output output;
     uint64_t offset;             /* where the draft ends */
-    uint64_t old_size;           /* of the store, at the last slice */
+    uint64_t old_size;           /* of the store, at the last step */
     uint64_t commit;             /* the first whose changes this round takes in */
     uint64_t next_commit;        /* the same for the next round */
-    uint64_t next;               /* the first digest of the next slice */
+    uint64_t next;               /* the first digest of the next step */
     struct evb_list round, runs; /* the run of this round, and those of the earlier ones */
 };
 
-enum evb_rewrite_step { EVB_REWRITE_BEGIN, EVB_REWRITE_SLICE, EVB_REWRITE_END };
+enum evb_rewrite_phase { EVB_REWRITE_BEGIN, EVB_REWRITE_STEP, EVB_REWRITE_END };
 
-/* How a writer has been working. */
-struct evb_pace {
+/* What a writer has been doing, which decides what upkeep is due. */
+struct evb_activity {
     bool idle;
     uint64_t written;                  /* bytes that it has appended to this image */
     const struct evb_rewrite *rewrite; /* that it has begun, or NULL */
@@ -129,11 +129,12 @@ struct evb_variant_ops {
     /* Writes and publishes an image, changes and all. If the output is the contents' own store,
      * they move to the new image, or return 1 to be read afresh from it. */
     int (*write)(struct evb_contents *contents, struct evb_output *output);
-    /* The first step starts a draft. The last publishes it, changes and all, or discards it. */
+    /* BEGIN starts a draft, and END publishes it, changes and all, or discards it. A STEP returns 1
+     * if the rewrite has fallen so far behind other writers that it should be left to them. */
     int (*rewrite)(struct evb_contents *contents, struct evb_rewrite *rewrite,
-                   enum evb_rewrite_step step);
+                   enum evb_rewrite_phase phase);
     /* What is due, as flags of enum evb_upkeep. */
-    unsigned (*upkeep)(const struct evb_contents *contents, const struct evb_pace *pace);
+    unsigned (*upkeep)(const struct evb_contents *contents, const struct evb_activity *activity);
 
     /* ---- Looking inside, as everbloom.h describes ---- */
 

@@ -14,16 +14,16 @@ static void find_buckets(const struct evb_run_index *index, const uint64_t *dige
     const struct evb_run_index own = *index;
     probes->unready_count = 0;
     for (size_t i = 0; i < count; i++) {
-        struct evb_guide *guide = evb_guide_for(&own, digests[i]);
-        uint64_t top = (digests[i] - guide->first) >> (guide->shift - EVB_TAG_BITS);
-        size_t bucket = MIN(top >> EVB_TAG_BITS, guide->buckets);
-        const uint8_t *directory = atomic_load_explicit(&guide->directory, memory_order_acquire);
+        struct evb_fence *fence = evb_fence_for(&own, digests[i]);
+        uint64_t top = (digests[i] - fence->first) >> (fence->shift - EVB_TAG_BITS);
+        size_t bucket = MIN(top >> EVB_TAG_BITS, fence->buckets);
+        const uint8_t *directory = atomic_load_explicit(&fence->directory, memory_order_acquire);
         if (__builtin_expect(directory != NULL, 1))
             __builtin_prefetch(directory + bucket * sizeof(uint16_t));
         else
             probes->unready[probes->unready_count++] = i;
         struct evb_probe *probe = &probes->all[i];
-        probe->guide = guide;
+        probe->fence = fence;
         probe->directory = directory;
         probe->bucket = bucket;
         probe->tag = (uint8_t)top;
@@ -33,9 +33,9 @@ static void find_buckets(const struct evb_run_index *index, const uint64_t *dige
 EVB_INLINE void read_directory(struct evb_probe *probe)
 {
     const uint8_t *directory = probe->directory;
-    size_t start = MIN(evb_bucket_start(directory, probe->bucket), probe->guide->count);
+    size_t start = MIN(evb_bucket_start(directory, probe->bucket), probe->fence->count);
     uint16_t entries = evb_bucket_start(directory, probe->bucket + 1U) - start;
-    const uint8_t *tags = evb_tags_after(directory, probe->guide) + start;
+    const uint8_t *tags = evb_tags_after(directory, probe->fence) + start;
     __builtin_prefetch(tags);
     __builtin_prefetch(tags + EVB_BUCKET_MAX - 1);
     probe->directory = tags;

@@ -18,14 +18,14 @@ bool evb_piece_lay_out(const struct evb_piece_entry *entry, struct evb_piece_lay
         return false;
     uint32_t buckets = ((entry->last - entry->first) >> entry->shift) + 1;
     unsigned label_bits = entry->times > 1 ? 32 - __builtin_clz(entry->times - 1U) : 0;
-    unsigned rest_bits = entry->shift - EVB_TAG_BITS, width = rest_bits + label_bits;
+    unsigned remainder_bits = entry->shift - EVB_TAG_BITS, width = remainder_bits + label_bits;
     uint32_t directory = label_bits ? entry->times * sizeof(int64_t) : 0;
-    uint32_t tags = directory + (buckets + 2) * sizeof(uint16_t), rests = tags + entry->count;
-    uint32_t size = roundup(rests + howmany(entry->count * width, 8) + EVB_PIECE_PADDING, 8);
+    uint32_t tags = directory + (buckets + 2) * sizeof(uint16_t), remainders = tags + entry->count;
+    uint32_t size = roundup(remainders + howmany(entry->count * width, 8) + EVB_PIECE_PADDING, 8);
     uint32_t start = (howmany(size, EVB_CHECKED_BYTES) + 1) * sizeof(uint64_t);
-    *layout =
-        (struct evb_piece_layout){start,        start + directory, start + tags, start + rests,
-                                  start + size, buckets,           rest_bits,    width};
+    *layout = (struct evb_piece_layout){
+        start,        start + directory, start + tags,   start + remainders,
+        start + size, buckets,           remainder_bits, width};
     return layout->size <= EVB_PIECE_BYTES_MAX;
 }
 
@@ -37,7 +37,8 @@ size_t evb_piece_block_start(const struct evb_piece_entry *entry,
                  : layout->times;
 }
 
-/* A block holds only in the filter, and at the place, where it was written. */
+/* The seed has the nonce and the offset, so a block that is moved, or comes from another filter,
+ * fails its checksum. */
 uint64_t evb_piece_checksum(const struct evb_piece_entry *entry,
                             const struct evb_piece_layout *layout, const uint8_t *bytes,
                             size_t block, uint64_t nonce)
@@ -80,21 +81,22 @@ EVB_INLINE void pack(struct packer *packer, uint64_t bits, unsigned width)
     packer->filled %= 8;
 }
 
-/* Each entry notes itself as the end of its bucket, which takes no branch. */
+/* Each entry stores its own index, plus 1, as the end of its bucket. The bucket's last entry does
+ * so last, and no branch is needed to find it. */
 EVB_INLINE void encode_entries(struct evb_piece_entry entry, struct evb_piece_layout layout,
                                const uint64_t *digests, const uint16_t *labels, uint8_t *bytes)
 {
-    struct packer packer = {.next = bytes + layout.rests};
+    struct packer packer = {.next = bytes + layout.remainders};
     uint8_t *ends = bytes + layout.directory + sizeof(uint16_t), *tags = bytes + layout.tags;
-    uint64_t mask = (UINT64_C(1) << layout.rest_bits) - 1;
+    uint64_t mask = (UINT64_C(1) << layout.remainder_bits) - 1;
     for (size_t i = 0; i < entry.count; i++) {
-        uint64_t distance = digests[i] - entry.first, top = distance >> layout.rest_bits;
+        uint64_t distance = digests[i] - entry.first, top = distance >> layout.remainder_bits;
         uint16_t end = i + 1;
         memcpy(ends + (top >> EVB_TAG_BITS) * sizeof end, &end, sizeof end);
         tags[i] = (uint8_t)top;
-        pack(&packer, distance & mask, layout.rest_bits);
+        pack(&packer, distance & mask, layout.remainder_bits);
         if (labels)
-            pack(&packer, labels[i], layout.width - layout.rest_bits);
+            pack(&packer, labels[i], layout.width - layout.remainder_bits);
     }
 }
 
@@ -125,11 +127,11 @@ void evb_piece_encode(const struct evb_piece_entry *entry, const struct evb_piec
 
 /* ---- Reading ---- */
 
-EVB_INLINE uint64_t tag_and_rest(const struct evb_piece_layout *layout, const uint8_t *bytes,
-                                 size_t index)
+EVB_INLINE uint64_t tag_and_remainder(const struct evb_piece_layout *layout, const uint8_t *bytes,
+                                      size_t index)
 {
-    return (uint64_t)bytes[layout->tags + index] << layout->rest_bits |
-           evb_piece_rest(layout, bytes, index);
+    return (uint64_t)bytes[layout->tags + index] << layout->remainder_bits |
+           evb_piece_remainder(layout, bytes, index);
 }
 
 bool evb_directory_is_sound(const struct evb_piece_entry *entry,
@@ -154,7 +156,7 @@ size_t evb_piece_rank(const struct evb_piece_entry *entry, const struct evb_piec
     size_t low = MIN(evb_bucket_start(bytes + layout->directory, bucket), high);
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (tag_and_rest(layout, bytes, middle) <= distance - (bucket << entry->shift))
+        if (tag_and_remainder(layout, bytes, middle) <= distance - (bucket << entry->shift))
             low = middle + 1;
         else
             high = middle;
@@ -162,31 +164,32 @@ size_t evb_piece_rank(const struct evb_piece_entry *entry, const struct evb_piec
     return low;
 }
 
-/* The first item of each bucket is given its number, and the others take it from the item before.
- * A loop over each bucket's entries would mispredict its end. */
-static void mark_buckets(const struct evb_piece_entry *entry, const uint8_t *directory,
-                         struct evb_slice slice, uint64_t *items)
+/* Writes each bucket's number to the item of its first entry, and 0 to the other items. The decoder
+ * then carries the greatest number forward. A loop over each bucket's entries would mispredict its
+ * end. */
+static void number_buckets(const struct evb_piece_entry *entry, const uint8_t *directory,
+                           struct evb_range range, uint64_t *items)
 {
-    size_t count = slice.end - slice.first;
-    uint64_t bucket = (MAX(slice.least, entry->first) - entry->first) >> entry->shift;
-    uint64_t last = (MIN(slice.most, entry->last) - entry->first) >> entry->shift;
+    size_t count = range.end - range.first;
+    uint64_t bucket = (MAX(range.least, entry->first) - entry->first) >> entry->shift;
+    uint64_t last = (MIN(range.most, entry->last) - entry->first) >> entry->shift;
     memset(items, 0, count * sizeof *items);
     for (items[0] = bucket; bucket++ < last;) {
-        size_t place = evb_bucket_start(directory, bucket) - slice.first;
+        size_t place = evb_bucket_start(directory, bucket) - range.first;
         if (place < count)
             items[place] = bucket;
     }
 }
 
 EVB_INLINE bool decode_entries(struct evb_piece_entry entry, struct evb_piece_layout layout,
-                               const uint8_t *bytes, struct evb_slice slice, unsigned label_bits,
+                               const uint8_t *bytes, struct evb_range range, unsigned label_bits,
                                uint64_t first_label, bool labelled, uint64_t *items)
 {
-    uint64_t bucket = 0, least = 0, base = entry.first - slice.least, label = 0;
+    uint64_t bucket = 0, least = 0, base = entry.first - range.least, label = 0;
     bool wrong = false;
-    for (size_t i = slice.first; i < slice.end; i++, items++) {
+    for (size_t i = range.first; i < range.end; i++, items++) {
         bucket = MAX(bucket, *items);
-        uint64_t place = base + (bucket << entry.shift | tag_and_rest(&layout, bytes, i));
+        uint64_t place = base + (bucket << entry.shift | tag_and_remainder(&layout, bytes, i));
         wrong |= place < least;
         least = place + 1;
         if (labelled) {
@@ -194,18 +197,18 @@ EVB_INLINE bool decode_entries(struct evb_piece_entry entry, struct evb_piece_la
             wrong |= label >= entry.times;
         }
         *items = (place << label_bits) + first_label + label;
-        wrong |= place > slice.most - slice.least;
+        wrong |= place > range.most - range.least;
     }
     return !wrong;
 }
 
 bool evb_piece_decode(const struct evb_piece_entry *entry, const struct evb_piece_layout *layout,
-                      const uint8_t *bytes, struct evb_slice slice, unsigned label_bits,
+                      const uint8_t *bytes, struct evb_range range, unsigned label_bits,
                       uint64_t first_label, uint64_t *items)
 {
-    mark_buckets(entry, bytes + layout->directory, slice, items);
+    number_buckets(entry, bytes + layout->directory, range, items);
     return entry->times > 1
-               ? decode_entries(*entry, *layout, bytes, slice, label_bits, first_label, true, items)
-               : decode_entries(*entry, *layout, bytes, slice, label_bits, first_label, false,
+               ? decode_entries(*entry, *layout, bytes, range, label_bits, first_label, true, items)
+               : decode_entries(*entry, *layout, bytes, range, label_bits, first_label, false,
                                 items);
 }

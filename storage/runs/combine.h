@@ -1,4 +1,4 @@
-/* The last step of a scan: from a window's merged items to what each digest has in the result. */
+/* The last stage of a scan: from a window's merged items to what each digest has in the result. */
 #pragma once
 
 #include "storage/runs/scan.h"

@@ -15,6 +15,7 @@ static size_t group_at(const struct evb_runs *runs, size_t first)
     size_t end = first;
     for (uint64_t largest = runs->runs[first].entries;
          end < runs->count && !runs->runs[end].entry.inputs &&
+         runs->runs[end].entry.commit >= runs->rewritten_before &&
          runs->runs[end].entries <= 2 * largest;
          end++)
         largest = MAX(largest, runs->runs[end].entries);
@@ -29,7 +30,8 @@ bool evb_compaction_due(const struct evb_runs *runs)
     return false;
 }
 
-/* Takes what it reads off *entries. */
+/* Merges `count` runs from number `first`, going on from `unfinished` if that is set. It stops when
+ * it has read *entries, and subtracts what it has read. */
 static int merge(struct evb_runs *runs, size_t first, size_t count,
                  const struct evb_run *unfinished, struct evb_run_writer *writer, uint64_t *entries)
 {
@@ -37,16 +39,14 @@ static int merge(struct evb_runs *runs, size_t first, size_t count,
                             .threads = writer->threads,
                             .erased = EVB_KEEP_ALL};
     TRY(evb_writer_begin_run(writer, runs->runs[first].entry.commit, unfinished));
-    int result = evb_scan_add_runs(&scan, 0, runs, first, count);
-    if (result == 0)
-        result = evb_writer_add_scan(writer, &scan, *entries);
-    TRY(evb_scan_end(&scan, result));
+    evb_scan_add_runs(&scan, 0, runs, first, count);
+    TRY(evb_writer_end_with_scan(writer, &scan, *entries, count));
     *entries -= MIN(*entries, scan.at.entries_read);
-    TRY(evb_writer_end_run(writer, scan.at.done ? 0 : count, scan.at.next));
     return scan.at.done ? 0 : evb_list_runs(&writer->list, runs, first, count);
 }
 
-/* The newest runs come first, as they are the smallest, and so the cheapest to be rid of. */
+/* The newest runs are merged first, since they are the smallest: that removes the most runs for the
+ * work allowed. */
 int evb_compact(struct evb_runs *runs, struct evb_run_writer *writer, uint64_t entries)
 {
     for (size_t i = 0; i < runs->count;) {

@@ -1,15 +1,15 @@
 /* Finding a block of digests in sorted runs.
  *
  * A digest needs up to three fetches from a run: its bucket in the directory, the bucket's tags,
- * and a rest. The kernel makes the first two (core/runs/probe.h). This file sees that each block is
- * verified before it is used, and that where the runs are not cached, the pages of each step are
- * asked for together. */
+ * and a remainder. The kernel makes the first two (core/runs/probe.h). This file sees that each
+ * block is verified before it is used, and that where the runs are not cached, the pages of each
+ * step are asked for together. */
 #include "core/kernel.h"
 #include "storage/runs/run.h"
 
 enum {
-    /* Asking the disk for a page that is cached costs a hundredth of waiting for one that is not.
-     */
+    /* A run counts as cold if more than one digest in this many reads the disk. Asking ahead for a
+     * cached page costs about a hundredth of waiting for a page that is not cached. */
     DIGESTS_PER_MISS = 64,
     FEW = 8, /* digests, too few to gain by asking ahead */
     /* Once lookups have needed this many blocks of a piece's directory and tags, about a quarter,
@@ -27,7 +27,7 @@ struct lookup {
 
 EVB_INLINE struct evb_piece *piece_of(const struct lookup *lookup, const struct evb_probe *probe)
 {
-    return &lookup->run->pieces[probe->guide - lookup->run->index.guides];
+    return &lookup->run->pieces[probe->fence - lookup->run->index.fences];
 }
 
 /* Verifies the blocks of some bytes, unless that has been done. */
@@ -59,50 +59,50 @@ static size_t first_tag(const struct evb_piece *piece, const struct evb_probe *p
 
 static bool is_busy(const struct evb_piece *piece)
 {
-    size_t blocks = evb_piece_block(&piece->entry, &piece->layout, piece->layout.rests) + 1;
+    size_t blocks = evb_piece_block(&piece->entry, &piece->layout, piece->layout.remainders) + 1;
     uint64_t verified = piece->verified[0] & UINT64_MAX >> (64 - MIN(blocks, 64));
     return (size_t)__builtin_popcountll(verified) >= MIN(blocks, BUSY_BLOCKS);
 }
 
+/* Opens the pieces and verifies the blocks that the kernel is about to read. If the run is cold,
+ * each loop also asks the disk for all the pages that the next loop reads. */
 static int prepare(struct lookup *lookup)
 {
     struct evb_probes *probes = &lookup->probes;
     size_t count = lookup->cold ? lookup->search->count : probes->unready_count;
-#define FOR_EACH_PROBE                                                                             \
-    for (size_t i = 0; i < count && (probe = &probes->all[lookup->cold ? i : probes->unready[i]],  \
-                                    piece = piece_of(lookup, probe));                              \
-         i++)
-    struct evb_probe *probe;
-    struct evb_piece *piece;
-    FOR_EACH_PROBE
-    {
+    for (size_t i = 0; i < count; i++) {
+        if (lookup->cold)
+            probes->unready[i] = i;
+        struct evb_probe *probe = &probes->all[probes->unready[i]];
+        struct evb_piece *piece = piece_of(lookup, probe);
         TRY(evb_piece_open(lookup->runs, piece));
         probe->directory = piece->bytes + piece->layout.directory;
         if (lookup->cold) /* with the checksums, which lie just before the directory */
             evb_piece_read_ahead(piece, 0, directory_entry(piece, probe) + 2 * sizeof(uint16_t));
     }
-    FOR_EACH_PROBE
-    {
+    for (size_t i = 0; i < count; i++) {
+        struct evb_probe *probe = &probes->all[probes->unready[i]];
+        struct evb_piece *piece = piece_of(lookup, probe);
         TRY(need(lookup, piece, directory_entry(piece, probe), 2 * sizeof(uint16_t)));
-        if (lookup->cold && is_busy(piece) && !probe->guide->directory)
-            evb_piece_read_ahead(piece, 0, piece->layout.rests);
+        if (lookup->cold && is_busy(piece) && !probe->fence->directory)
+            evb_piece_read_ahead(piece, 0, piece->layout.remainders);
         else if (lookup->cold)
             evb_piece_read_ahead(piece, first_tag(piece, probe), EVB_BUCKET_MAX);
     }
-    FOR_EACH_PROBE
-    {
-        if (is_busy(piece) && !probe->guide->directory) {
+    for (size_t i = 0; i < count; i++) {
+        struct evb_probe *probe = &probes->all[probes->unready[i]];
+        struct evb_piece *piece = piece_of(lookup, probe);
+        if (is_busy(piece) && !probe->fence->directory) {
             TRY(need(lookup, piece, piece->layout.times,
-                     piece->layout.rests - piece->layout.times));
-            probe->guide->directory = probe->directory;
+                     piece->layout.remainders - piece->layout.times));
+            probe->fence->directory = probe->directory;
         }
         TRY(need(lookup, piece, first_tag(piece, probe), EVB_BUCKET_MAX));
     }
-#undef FOR_EACH_PROBE
     return 0;
 }
 
-/* ---- Rests ---- */
+/* ---- Remainders ---- */
 
 /* Narrows an overfull bucket down to the one entry that could be the digest's. */
 static int search_bucket(struct lookup *lookup, struct evb_candidate *candidate)
@@ -113,7 +113,7 @@ static int search_bucket(struct lookup *lookup, struct evb_candidate *candidate)
     if (probe->start + probe->entries > piece->entry.count)
         return evb_piece_impossible(piece);
     TRY(need(lookup, piece, layout->tags + probe->start, probe->entries));
-    TRY(need(lookup, piece, layout->rests + probe->start * layout->width / 8,
+    TRY(need(lookup, piece, layout->remainders + probe->start * layout->width / 8,
              probe->entries * layout->width / 8 + 2));
     size_t rank = evb_piece_rank(&piece->entry, layout, piece->bytes,
                                  lookup->search->digests[candidate->probe]);
@@ -122,7 +122,7 @@ static int search_bucket(struct lookup *lookup, struct evb_candidate *candidate)
     return 0;
 }
 
-static int ask_for_rests(struct lookup *lookup)
+static int ask_for_remainders(struct lookup *lookup)
 {
     for (size_t i = 0, count = lookup->probes.candidate_count; i < count; i++) {
         struct evb_candidate *candidate = &lookup->probes.candidates[i];
@@ -131,7 +131,7 @@ static int ask_for_rests(struct lookup *lookup)
         const struct evb_probe *probe = &lookup->probes.all[candidate->probe];
         const struct evb_piece *piece = piece_of(lookup, probe);
         size_t index = probe->start + __builtin_ctz(candidate->same | 1U << 31) % 31;
-        size_t byte = piece->layout.rests + index * piece->layout.width / 8;
+        size_t byte = piece->layout.remainders + index * piece->layout.width / 8;
         const uint8_t *bytes = atomic_load_explicit(&piece->bytes, memory_order_relaxed);
         if (lookup->cold)
             evb_piece_read_ahead(piece, byte, sizeof(uint64_t));
@@ -149,9 +149,9 @@ EVB_INLINE int match(const struct lookup *lookup, struct evb_piece *piece, size_
     const uint8_t *bytes = atomic_load_explicit(&piece->bytes, memory_order_relaxed);
     if (index >= piece->entry.count)
         return evb_piece_impossible(piece);
-    TRY(need(lookup, piece, layout->rests + index * layout->width / 8, layout->width / 8 + 2));
-    if (evb_piece_rest(layout, bytes, index) !=
-        ((digest - piece->entry.first) & ((UINT64_C(1) << layout->rest_bits) - 1)))
+    TRY(need(lookup, piece, layout->remainders + index * layout->width / 8, layout->width / 8 + 2));
+    if (evb_piece_remainder(layout, bytes, index) !=
+        ((digest - piece->entry.first) & ((UINT64_C(1) << layout->remainder_bits) - 1)))
         return 0;
     size_t label = 0;
     if (piece->entry.times > 1) {
@@ -164,7 +164,7 @@ EVB_INLINE int match(const struct lookup *lookup, struct evb_piece *piece, size_
 }
 
 /* The last digest of the search takes the place of one that is found, so this goes from the end. */
-static int compare_rests(struct lookup *lookup)
+static int compare_remainders(struct lookup *lookup)
 {
     struct evb_search *search = lookup->search;
     for (size_t i = lookup->probes.candidate_count; i--;) {
@@ -191,8 +191,8 @@ static int find_in_run(struct lookup *lookup, const struct evb_kernel *kernel)
     if (lookup->cold || lookup->probes.unready_count)
         TRY(prepare(lookup));
     kernel->compare_tags(search->count, &lookup->probes);
-    TRY(ask_for_rests(lookup));
-    return compare_rests(lookup);
+    TRY(ask_for_remainders(lookup));
+    return compare_remainders(lookup);
 }
 
 /* Whether a run is cached is judged by the disk reads of its last block of digests. Each run is

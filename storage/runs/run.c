@@ -19,7 +19,7 @@ static void free_run(struct evb_run *run)
             free((void *)run->pieces[i].bytes);
     free(run->pieces);
     free(run->index.slots);
-    free(run->index.guides);
+    free(run->index.fences);
 }
 
 static int impossible_list(void)
@@ -35,12 +35,12 @@ static int make_index(struct evb_run *run)
     index->shift = (unsigned)__builtin_clzll(4 * pieces);
     size_t slots = (UINT64_MAX >> index->shift) + 1;
     index->slots = malloc((slots + 1) * sizeof *index->slots);
-    index->guides = aligned_alloc(_Alignof(struct evb_guide), pieces * sizeof *index->guides);
-    if (!index->slots || !index->guides)
+    index->fences = aligned_alloc(_Alignof(struct evb_fence), pieces * sizeof *index->fences);
+    if (!index->slots || !index->fences)
         return evb_no_memory();
     for (size_t i = 0; i < pieces; i++) {
         const struct evb_piece *piece = &run->pieces[i];
-        index->guides[i] = (struct evb_guide){i + 1 < pieces ? piece->entry.last : UINT64_MAX,
+        index->fences[i] = (struct evb_fence){i + 1 < pieces ? piece->entry.last : UINT64_MAX,
                                               piece->entry.first,
                                               NULL,
                                               piece->entry.count,
@@ -48,7 +48,7 @@ static int make_index(struct evb_run *run)
                                               piece->entry.shift};
     }
     for (size_t slot = 0, piece = 0; slot < slots; slot++) {
-        while (index->guides[piece].limit < slot << index->shift)
+        while (index->fences[piece].limit < slot << index->shift)
             piece++;
         index->slots[slot] = piece;
     }

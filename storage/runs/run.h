@@ -7,14 +7,14 @@
  * from the newest to the oldest. A lookup asks them in that order, and the first entry found
  * decides.
  *
- * New runs are small and frequent, so compactions merge them. A compaction is done a slice at a
- * time, and the manifest after each slice records how far it has come, so any writer can go on
+ * New runs are small and frequent, so compactions merge them. A compaction is done a step at a
+ * time, and the manifest after each step records how far it has come, so any writer can go on
  * where a dead one stopped. These are four manifests in a row, with the newest run on the left:
  *
  *   after a flush        D C B A  old
- *   after one slice      m D C B A  old      m is unfinished, and has the digests below m.next
+ *   after one step       m D C B A  old      m is unfinished, and has the digests below m.next
  *   after another flush  E  m D C B A  old
- *   after the last slice E  M  old           M has taken the place of its four inputs
+ *   after the last step  E  M  old           M has taken the place of its four inputs
  *
  * The bytes of A to D stay in the store, dead, until a rewrite merges all runs into a new one.
  *
@@ -29,10 +29,10 @@
  *   run.c         reads a list of runs, and verifies each block of a piece when it is first used
  *   lookup.c      finds a batch of digests in the runs
  *   scan.c        the one merge: runs and tables in, sorted digests out
- *   combine.c     the scan's last step, which decides what each digest has in the result
+ *   combine.c     the scan's last stage, which decides what each digest has in the result
  *   scan_ahead.c  runs a scan on a second thread
  *   writer.c      makes sorted digests into pieces, and lists them
- *   compaction.c  chooses the runs to merge, and merges a slice of them */
+ *   compaction.c  chooses the runs to merge, and merges them a step at a time */
 #pragma once
 
 #include "core/runs/probe.h"
@@ -75,6 +75,9 @@ struct evb_runs {
     uint64_t nonce;
     struct evb_run *runs;
     size_t count;
+    /* A rewrite is merging the runs from before this commit, so no compaction starts on them. If
+     * they were merged with newer runs, its next round would have to read them all again. */
+    uint64_t rewritten_before;
     struct evb_mapping mapping;
     pthread_mutex_t mapping_mutex; /* lookups on several threads may each meet an unused piece */
 };
@@ -87,8 +90,8 @@ struct evb_runs {
 /* Replaces the runs with those of a list, whose pieces must end by byte `end` of the store. A run
  * that was there before keeps what is known of its blocks. A failure changes nothing. */
 int evb_runs_read(struct evb_runs *runs, const char *list, size_t size, uint64_t end);
-/* A manifest's list may be divided in two by an entry that has no pieces and no inputs. Returns the
- * size of the first part. */
+/* In a manifest, an entry with no pieces and no inputs ends the runs of keys, and the runs of
+ * notices follow. Returns the size of the runs of keys. */
 size_t evb_list_division(const char *list, size_t size);
 void evb_runs_clear(struct evb_runs *runs);
 
@@ -103,16 +106,17 @@ void evb_piece_read_ahead(const struct evb_piece *piece, size_t start, size_t si
 int evb_piece_verify(const struct evb_runs *runs, struct evb_piece *piece, size_t block);
 /* Opens a piece and checks all its blocks. It reads the piece that follows ahead. */
 int evb_piece_verify_whole(struct evb_runs *runs, const struct evb_run *run, size_t index);
-/* The failure for a piece whose checksums hold, and whose contents cannot be. */
+/* Reports damage in a piece whose checksums hold, but whose contents no writer could have made. */
 int evb_piece_impossible(const struct evb_piece *piece);
 
 /* ---- lookup.c ---- */
 
-/* Digests that no newer run or table has had an entry for. */
+/* A block of digests on its way through the table and the runs. A digest leaves the search when an
+ * entry for it is found. */
 struct evb_search {
     size_t count;
     uint64_t digests[EVB_BLOCK];
-    uint16_t places[EVB_BLOCK]; /* where each one's time goes */
+    uint16_t places[EVB_BLOCK]; /* the time of digests[i] goes to times[places[i]] */
     int64_t *times;
 };
 

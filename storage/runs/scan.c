@@ -40,35 +40,38 @@ static int reserve(struct evb_scan_buffer *buffer, size_t size)
     return (buffer->bytes = malloc(buffer->size)) ? 0 : evb_no_memory();
 }
 
-static int add_cursor(struct evb_scan *scan, struct evb_cursor cursor, uint64_t entries)
+/* Returns the scan's copy of the cursor, or NULL if the source is empty or memory has run out. */
+static struct evb_cursor *add_cursor(struct evb_scan *scan, struct evb_cursor cursor,
+                                     uint64_t entries)
 {
     if (!entries)
-        return 0;
+        return NULL;
     struct evb_cursor *cursors = realloc(scan->cursors, (scan->count + 1) * sizeof *cursors);
-    if (!cursors)
-        return evb_no_memory();
-    (scan->cursors = cursors)[scan->count++] = cursor;
+    if (!cursors) {
+        scan->failure = evb_no_memory();
+        return NULL;
+    }
+    (scan->cursors = cursors)[scan->count] = cursor;
     scan->entries += entries;
     scan->span = UINT64_MAX / howmany(scan->entries, evb_limits.window_entries);
-    return 0;
+    return &cursors[scan->count++];
 }
 
-int evb_scan_add_set(struct evb_scan *scan, size_t input, const struct evb_set *set, int64_t time)
+void evb_scan_add_set(struct evb_scan *scan, size_t input, const struct evb_set *set, int64_t time)
 {
-    return add_cursor(scan, (struct evb_cursor){.owner.input = input, .set = set, .time = time},
-                      evb_set_count(set));
+    add_cursor(scan, (struct evb_cursor){.owner.input = input, .set = set, .time = time},
+               evb_set_count(set));
 }
 
-int evb_scan_add_runs(struct evb_scan *scan, size_t input, struct evb_runs *runs, size_t first,
-                      size_t count)
+void evb_scan_add_runs(struct evb_scan *scan, size_t input, struct evb_runs *runs, size_t first,
+                       size_t count)
 {
     assert(scan->erased == EVB_KEEP_ALL || first + count == runs->count);
     for (size_t i = first; i < first + count; i++) {
         const struct evb_run *run = &runs->runs[i];
-        TRY(add_cursor(scan, (struct evb_cursor){.owner.input = input, .runs = runs, .run = run},
-                       run->entry.inputs ? 0 : run->entries));
+        add_cursor(scan, (struct evb_cursor){.owner.input = input, .runs = runs, .run = run},
+                   run->entry.inputs ? 0 : run->entries);
     }
-    return 0;
 }
 
 static int by_digest(const void *one, const void *other)
@@ -78,27 +81,24 @@ static int by_digest(const void *one, const void *other)
     return (a > b) - (a < b);
 }
 
-int evb_scan_add_slots(struct evb_scan *scan, size_t input, const struct evb_timed *slots,
-                       size_t count)
+void evb_scan_add_slots(struct evb_scan *scan, size_t input, const struct evb_timed *slots,
+                        size_t count)
 {
     size_t used = 0;
     for (size_t i = 0; i < count; i++)
         used += slots[i].time != 0;
-    if (!used)
-        return 0;
-    TRY(add_cursor(
-        scan, (struct evb_cursor){.owner.input = input, .last = UINT64_MAX, .count = used}, used));
-    struct evb_scan_buffer *items = &scan->cursors[scan->count - 1].items;
-    TRY(reserve(items, used * sizeof *slots));
-    struct evb_timed *copy = items->bytes;
+    struct evb_cursor *cursor = add_cursor(
+        scan, (struct evb_cursor){.owner.input = input, .last = UINT64_MAX, .count = used}, used);
+    if (!cursor || scan->failure || (scan->failure = reserve(&cursor->items, used * sizeof *slots)))
+        return;
+    struct evb_timed *copy = cursor->items.bytes;
     for (size_t i = 0; i < count; i++)
         if (slots[i].time)
             *copy++ = slots[i];
-    qsort(items->bytes, used, sizeof *slots, by_digest);
-    return 0;
+    qsort(cursor->items.bytes, used, sizeof *slots, by_digest);
 }
 
-void evb_scan_mark_notices(struct evb_scan *scan, size_t first)
+void evb_scan_flag_notices(struct evb_scan *scan, size_t first)
 {
     for (size_t i = first; i < scan->count; i++)
         scan->cursors[i].owner.notice = true;
@@ -109,13 +109,18 @@ void evb_scan_free(struct evb_scan *scan)
     for (size_t i = 0; i < scan->count; i++)
         free(scan->cursors[i].items.bytes);
     free(scan->cursors);
-    free(scan->items.bytes);
     free(scan->spare.bytes);
     free(scan->sizes.bytes);
-    free(scan->labels.bytes);
-    free(scan->times.bytes);
     free(scan->owners.bytes);
-    free(scan->notices.bytes);
+    evb_window_free(&scan->window);
+}
+
+void evb_window_free(struct evb_window_buffers *window)
+{
+    free(window->items.bytes);
+    free(window->labels.bytes);
+    free(window->times.bytes);
+    free(window->notices.bytes);
 }
 
 /* ---- Cursors ---- */
@@ -144,7 +149,7 @@ static size_t rank(const struct evb_cursor *cursor, uint64_t digest)
 
 static int enter_piece(struct evb_cursor *cursor, uint64_t digest)
 {
-    size_t index = evb_guide_for(&cursor->run->index, digest) - cursor->run->index.guides;
+    size_t index = evb_fence_for(&cursor->run->index, digest) - cursor->run->index.fences;
     const struct evb_piece *piece = cursor->piece = &cursor->run->pieces[index];
     bool passed = digest > piece->entry.last;
     cursor->last = passed ? UINT64_MAX : piece->entry.last;
@@ -167,7 +172,8 @@ static int enter_part(struct evb_scan *scan, struct evb_cursor *cursor, unsigned
     return 0;
 }
 
-/* Moves on to the first entry that has not been given. */
+/* Moves the cursor to its first entry in the next window, entering a new piece or part if need
+ * be. */
 static int advance(struct evb_scan *scan, struct evb_cursor *cursor)
 {
     cursor->first = cursor->end;
@@ -190,50 +196,51 @@ static int64_t time_of(const struct evb_cursor *cursor, size_t label)
                               : cursor->time;
 }
 
-static int unpack(const struct evb_cursor *cursor, struct evb_slice slice, unsigned label_bits,
+static int unpack(const struct evb_cursor *cursor, struct evb_range range, unsigned label_bits,
                   uint64_t first_label, uint64_t *items)
 {
     const struct evb_piece *piece = cursor->piece;
     if (piece)
-        return evb_piece_decode(&piece->entry, &piece->layout, piece->bytes, slice, label_bits,
+        return evb_piece_decode(&piece->entry, &piece->layout, piece->bytes, range, label_bits,
                                 first_label, items)
                    ? 0
                    : evb_piece_impossible(piece);
     const uint64_t *part = cursor->items.bytes;
-    uint64_t base = evb_item_digest(0, evb_part_of(cursor->last)) - slice.least;
-    for (size_t i = slice.first; i < slice.end; i++)
+    uint64_t base = evb_item_digest(0, evb_part_of(cursor->last)) - range.least;
+    for (size_t i = range.first; i < range.end; i++)
         *items++ =
             ((base + (part[i] >> 8)) << label_bits) + first_label + evb_item_label(part[i]) - 1;
     return 0;
 }
 
-/* Notices have about as many times as entries, and a window would be slow to list them all. So
- * there each entry of the window gets a label of its own. */
+/* A source's labels usually stand for all its times. But notices have about as many times as
+ * entries, and listing them all for each window would be slow. Such a source gets a label for each
+ * entry in the window instead. */
 static bool labels_each_entry(const struct evb_cursor *cursor)
 {
     return !cursor->set && (!cursor->run || cursor->owner.notice || cursor->times > EVB_LABELS);
 }
 
-/* Writes a slice's items, and the times of their labels. Returns how many labels they take. */
-static int unpack_with_times(const struct evb_cursor *cursor, struct evb_slice slice,
+/* Writes a range's items, and the times of their labels. Returns how many labels they take. */
+static int unpack_with_times(const struct evb_cursor *cursor, struct evb_range range,
                              unsigned label_bits, size_t first_label, uint64_t *items,
                              int64_t *times)
 {
     const struct evb_timed *slots = cursor->items.bytes;
-    size_t count = slice.end - slice.first;
+    size_t count = range.end - range.first;
     if (!labels_each_entry(cursor)) {
         for (size_t label = 0; label < cursor->times; label++)
             times[label] = time_of(cursor, label);
-        TRY(unpack(cursor, slice, label_bits, first_label, items));
+        TRY(unpack(cursor, range, label_bits, first_label, items));
         return (int)cursor->times;
     }
     if (cursor->run)
-        TRY(unpack(cursor, slice, label_bits, 0, items));
+        TRY(unpack(cursor, range, label_bits, 0, items));
     for (size_t i = 0; i < count; i++) {
         uint64_t place =
-            cursor->run ? items[i] >> label_bits : slots[slice.first + i].digest - slice.least;
+            cursor->run ? items[i] >> label_bits : slots[range.first + i].digest - range.least;
         times[i] = cursor->run ? time_of(cursor, items[i] - (place << label_bits))
-                               : slots[slice.first + i].time;
+                               : slots[range.first + i].time;
         items[i] = (place << label_bits) + first_label + i;
     }
     return (int)count;
@@ -241,6 +248,7 @@ static int unpack_with_times(const struct evb_cursor *cursor, struct evb_slice s
 
 /* ---- Windows ---- */
 
+/* Passes a result on, and records which input a failure came from. */
 static int blame(struct evb_scan *scan, const struct evb_cursor *cursor, int result)
 {
     scan->at.failed = result < 0 ? cursor->owner.input + 1 : 0;
@@ -254,7 +262,8 @@ struct window {
     unsigned label_bits;
 };
 
-/* The window ends with the first piece or part to end, and is narrowed where digests crowd. */
+/* A window never goes past the end of any cursor's piece or part. Its span is halved while it has
+ * too many entries, and doubled for the next window if it has too few. */
 static int choose_window(struct evb_scan *scan, struct window *window)
 {
     *window = (struct window){.least = scan->at.next, .most = UINT64_MAX};
@@ -295,12 +304,14 @@ static uint64_t *end_list(uint64_t *list, size_t count)
     return list + count + 2;
 }
 
-/* Merges the lists in pairs until there is one, which starts at the second word of scan->items. */
+/* Merges the lists in pairs until there is one, which starts at the second word of
+ * scan->window.items. */
 static void merge_lists(struct evb_scan *scan, size_t lists)
 {
     size_t *sizes = scan->sizes.bytes;
     for (; lists > 1; lists = howmany(lists, 2)) {
-        uint64_t *from = (uint64_t *)scan->items.bytes + 1, *to = (uint64_t *)scan->spare.bytes + 1;
+        uint64_t *from = (uint64_t *)scan->window.items.bytes + 1,
+                 *to = (uint64_t *)scan->spare.bytes + 1;
         for (size_t i = 0; i < lists; i += 2) {
             size_t one = sizes[i], other = i + 1 < lists ? sizes[i + 1] : 0;
             if (other)
@@ -311,39 +322,39 @@ static void merge_lists(struct evb_scan *scan, size_t lists)
             to = end_list(to, sizes[i / 2] = one + other);
         }
         struct evb_scan_buffer merged = scan->spare;
-        scan->spare = scan->items;
-        scan->items = merged;
+        scan->spare = scan->window.items;
+        scan->window.items = merged;
     }
 }
 
 static int reserve_window(struct evb_scan *scan, const struct window *window)
 {
     size_t words = window->count + 2 * window->sources + 4;
-    TRY(reserve(&scan->items, words * sizeof(uint64_t)));
+    TRY(reserve(&scan->window.items, words * sizeof(uint64_t)));
     TRY(reserve(&scan->spare, words * sizeof(uint64_t)));
     TRY(reserve(&scan->sizes, window->sources * sizeof(size_t)));
-    TRY(reserve(&scan->labels, window->count * sizeof(uint32_t)));
-    TRY(reserve(&scan->notices, window->count * (sizeof(uint64_t) + sizeof(uint32_t))));
-    TRY(reserve(&scan->times, (window->times + 1) * sizeof(int64_t)));
+    TRY(reserve(&scan->window.labels, window->count * sizeof(uint32_t)));
+    TRY(reserve(&scan->window.notices, window->count * (sizeof(uint64_t) + sizeof(uint32_t))));
+    TRY(reserve(&scan->window.times, (window->times + 1) * sizeof(int64_t)));
     return reserve(&scan->owners, window->times * sizeof(struct evb_owner));
 }
 
 /* Returns how many labels the items have. */
 static int gather(struct evb_scan *scan, const struct window *window)
 {
-    uint64_t *items = (uint64_t *)scan->items.bytes + 1;
-    int64_t *times = scan->times.bytes;
+    uint64_t *items = (uint64_t *)scan->window.items.bytes + 1;
+    int64_t *times = scan->window.times.bytes;
     struct evb_owner *owners = scan->owners.bytes;
     size_t *sizes = scan->sizes.bytes, label = 0;
     for (size_t source = 0; source < scan->count; source++) {
         const struct evb_cursor *cursor = &scan->cursors[source];
-        struct evb_slice slice = {cursor->first, cursor->end, window->least, window->most};
-        if (slice.first == slice.end)
+        struct evb_range range = {cursor->first, cursor->end, window->least, window->most};
+        if (range.first == range.end)
             continue;
         int labels =
-            unpack_with_times(cursor, slice, window->label_bits, label, items, times + label);
+            unpack_with_times(cursor, range, window->label_bits, label, items, times + label);
         TRY(blame(scan, cursor, labels));
-        items = end_list(items, *sizes++ = slice.end - slice.first);
+        items = end_list(items, *sizes++ = range.end - range.first);
         for (; labels--; label++) {
             if (times[label] < 0)
                 return blame(scan, cursor, evb_piece_impossible(cursor->piece));
@@ -365,10 +376,10 @@ int evb_scan_window(struct evb_scan *scan, struct evb_sorted *sorted)
     int labels = gather(scan, &window);
     TRY(labels);
     evb_combine(scan,
-                (struct evb_items){(uint64_t *)scan->items.bytes + 1, window.count, window.least,
-                                   window.label_bits, scan->times.bytes, scan->owners.bytes,
-                                   (size_t)labels},
-                scan->labels.bytes, scan->notices.bytes, sorted);
+                (struct evb_items){(uint64_t *)scan->window.items.bytes + 1, window.count,
+                                   window.least, window.label_bits, scan->window.times.bytes,
+                                   scan->owners.bytes, (size_t)labels},
+                scan->window.labels.bytes, scan->window.notices.bytes, sorted);
     scan->at.entries_read += window.count;
     scan->at.done = window.most == UINT64_MAX;
     scan->at.next = window.most + 1;

@@ -48,6 +48,16 @@ struct evb_scan_progress {
     bool done;
 };
 
+struct evb_scan_buffer {
+    void *bytes;
+    size_t size;
+};
+
+/* The memory that a struct evb_sorted points into. */
+struct evb_window_buffers {
+    struct evb_scan_buffer items, labels, times, notices;
+};
+
 /* Start it with the fields of the first group, and the others 0. */
 struct evb_scan {
     struct evb_scan_progress at; /* set `next` alone */
@@ -65,37 +75,39 @@ struct evb_scan {
     void *context;
 
     uint64_t entries; /* of all the sources */
+    int failure;      /* in adding a source */
     struct evb_scan_ahead *ahead;
     struct evb_cursor *cursors;
     size_t count;
     uint64_t span; /* of the next window, less 1 */
-    struct evb_scan_buffer {
-        void *bytes;
-        size_t size;
-    } items, spare, sizes, labels, times, owners, notices;
+    struct evb_window_buffers window;
+    struct evb_scan_buffer spare, sizes, owners;
 };
 #define EVB_KEEP_ALL INT64_C(-1)
 
-/* Add the sources an input at a time, and each input's from the newest. */
+/* Add the sources an input at a time, and each input's from the newest. If memory runs out,
+ * evb_scan_next() reports it. */
 
 /* The entries of a set, which may be NULL. If it is not timed, they all have this time. */
-int evb_scan_add_set(struct evb_scan *scan, size_t input, const struct evb_set *set, int64_t time);
-/* The finished ones among so many runs from number `first`. */
-int evb_scan_add_runs(struct evb_scan *scan, size_t input, struct evb_runs *runs, size_t first,
-                      size_t count);
+void evb_scan_add_set(struct evb_scan *scan, size_t input, const struct evb_set *set, int64_t time);
+/* `count` runs from number `first`, skipping any that is unfinished. */
+void evb_scan_add_runs(struct evb_scan *scan, size_t input, struct evb_runs *runs, size_t first,
+                       size_t count);
 
 /* The slots of a hash table, of which those are empty whose time is 0. */
-int evb_scan_add_slots(struct evb_scan *scan, size_t input, const struct evb_timed *slots,
-                       size_t count);
+void evb_scan_add_slots(struct evb_scan *scan, size_t input, const struct evb_timed *slots,
+                        size_t count);
 /* Says that the sources from this one on hold notices. They come before their input's keys. */
-void evb_scan_mark_notices(struct evb_scan *scan, size_t first);
+void evb_scan_flag_notices(struct evb_scan *scan, size_t first);
 
-/* Gives the next window, which may be empty and lasts until the next call. Not after `done`. */
+/* Gives the next window, which may be empty and lasts until the next call. Call it only while
+ * `at.done` is false. */
 int evb_scan_next(struct evb_scan *scan, struct evb_sorted *sorted);
 
 /* Frees the scan's memory, and passes a result on. */
 int evb_scan_end(struct evb_scan *scan, int result);
 
-/* What those two come to on one thread, for scan_ahead.c. */
+/* For scan_ahead.c: the work of evb_scan_next() and evb_scan_end() on a single thread. */
 int evb_scan_window(struct evb_scan *scan, struct evb_sorted *sorted);
 void evb_scan_free(struct evb_scan *scan);
+void evb_window_free(struct evb_window_buffers *window);

@@ -14,7 +14,7 @@ enum {
 
 /* A window, and how the scan stood after it. */
 struct slot {
-    struct evb_scan_buffer items, labels, times, notices;
+    struct evb_window_buffers window;
     struct evb_sorted sorted;
     struct evb_scan_progress progress;
     int result;
@@ -36,13 +36,6 @@ static void await(sem_t *semaphore)
         continue;
 }
 
-static void swap(struct evb_scan_buffer *one, struct evb_scan_buffer *other)
-{
-    struct evb_scan_buffer held = *one;
-    *one = *other;
-    *other = held;
-}
-
 static void *run(void *context)
 {
     struct evb_scan_ahead *ahead = context;
@@ -53,10 +46,9 @@ static void *run(void *context)
         if (result < 0)
             snprintf(ahead->message, sizeof ahead->message, "%s", evb_last_cause());
         slot->progress = scan->at;
-        swap(&slot->items, &scan->items);
-        swap(&slot->labels, &scan->labels);
-        swap(&slot->times, &scan->times);
-        swap(&slot->notices, &scan->notices);
+        struct evb_window_buffers vacant = slot->window;
+        slot->window = scan->window;
+        scan->window = vacant;
         sem_post(&ahead->filled);
         if (result < 0 || scan->at.done)
             break;
@@ -80,6 +72,7 @@ static void start(struct evb_scan *scan)
 
 int evb_scan_next(struct evb_scan *scan, struct evb_sorted *sorted)
 {
+    TRY(scan->failure);
     if (scan->threads > 1 && scan->entries >= ENTRIES_MIN)
         start(scan);
     scan->threads = 0;
@@ -102,12 +95,8 @@ int evb_scan_end(struct evb_scan *scan, int result)
         ahead->stops = true;
         sem_post(&ahead->vacant);
         pthread_join(ahead->thread, NULL);
-        for (struct slot *slot = ahead->slots; slot < ahead->slots + SLOTS; slot++) {
-            free(slot->items.bytes);
-            free(slot->labels.bytes);
-            free(slot->times.bytes);
-            free(slot->notices.bytes);
-        }
+        for (size_t i = 0; i < SLOTS; i++)
+            evb_window_free(&ahead->slots[i].window);
     }
     evb_scan_free(ahead ? &ahead->scan : scan);
     free(ahead);

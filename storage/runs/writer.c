@@ -51,7 +51,7 @@ static int put(struct evb_run_writer *writer, uint64_t offset, const void *bytes
                                    bytes, size);
 }
 
-/* Hands over the bytes that are held, but for the last so many. */
+/* Puts the buffered bytes in the store, except for the last `kept` of them. */
 static int drain(struct evb_run_writer *writer, size_t kept)
 {
     struct evb_writer_buffers *buffers = writer->buffers;
@@ -175,14 +175,16 @@ int evb_writer_add(struct evb_run_writer *writer, const struct evb_sorted *windo
     return 0;
 }
 
-int evb_writer_add_scan(struct evb_run_writer *writer, struct evb_scan *scan, uint64_t entries)
+int evb_writer_end_with_scan(struct evb_run_writer *writer, struct evb_scan *scan, uint64_t entries,
+                             uint32_t inputs)
 {
-    while (!scan->at.done && scan->at.entries_read < entries) {
-        struct evb_sorted window;
-        TRY(evb_scan_next(scan, &window));
-        TRY(evb_writer_add(writer, &window));
-    }
-    return 0;
+    int result = 0;
+    for (struct evb_sorted window;
+         result == 0 && !scan->at.done && scan->at.entries_read < entries;)
+        if ((result = evb_scan_next(scan, &window)) == 0)
+            result = evb_writer_add(writer, &window);
+    TRY(evb_scan_end(scan, result));
+    return evb_writer_end_run(writer, scan->at.done ? 0 : inputs, scan->at.next);
 }
 
 int evb_writer_end_run(struct evb_run_writer *writer, uint32_t inputs, uint64_t next)

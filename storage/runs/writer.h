@@ -21,7 +21,8 @@ struct evb_run_writer {
     enum evb_destination destination;
     uint64_t nonce;
     struct evb_mark mark; /* where the next bytes go */
-    /* If set, the pieces go out among that writer's, and the fields above are not used. */
+    /* To write two runs at once: if this is set, the pieces go to that writer's store, between its
+     * own pieces, and the fields above are not used. */
     struct evb_run_writer *through;
     size_t threads; /* for a compaction's scans */
 
@@ -35,9 +36,12 @@ int evb_writer_begin_run(struct evb_run_writer *writer, uint64_t commit,
                          const struct evb_run *unfinished);
 /* Adds digests to the run that was last begun. They come after those that it has. */
 int evb_writer_add(struct evb_run_writer *writer, const struct evb_sorted *window);
-/* Adds a scan's digests until it is done, or has read so many entries. */
-int evb_writer_add_scan(struct evb_run_writer *writer, struct evb_scan *scan, uint64_t entries);
-/* Writes the last piece. A run that has none, and is finished, leaves the list. */
+/* Adds a scan's digests until it is done or has read so many entries, and ends both the scan and
+ * the run. If the scan was not done, the run is listed as unfinished, with so many `inputs`. */
+int evb_writer_end_with_scan(struct evb_run_writer *writer, struct evb_scan *scan, uint64_t entries,
+                             uint32_t inputs);
+/* Writes the last piece. `inputs` and `next` are 0 for a finished run, which leaves the list if it
+ * is empty. */
 int evb_writer_end_run(struct evb_run_writer *writer, uint32_t inputs, uint64_t next);
 
 /* Hands the store whatever is still in the writer's buffer. */

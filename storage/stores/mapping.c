@@ -10,43 +10,43 @@
 #include <unistd.h>
 
 enum {
-    WINDOW = 64 << 20,
-    MAPPED = WINDOW + (2 << 20), /* what starts in a window ends in the same mapping */
+    SEGMENT = 64 << 20,
+    MAPPED = SEGMENT + (2 << 20), /* what starts in a segment ends in the same mapping */
     LARGE_FILE = 256 << 20,
     READ_AHEAD_MAX = 128 << 10 /* Linux may read no more than this for one call */
 };
 
 int evb_mapping_at(struct evb_mapping *mapping, int fd, uint64_t position, const uint8_t **bytes)
 {
-    size_t index = position / WINDOW;
+    size_t index = position / SEGMENT;
     if (index >= mapping->count) {
-        uint8_t **windows = realloc(mapping->windows, (index + 2) * sizeof *windows);
-        if (!windows)
+        uint8_t **segments = realloc(mapping->segments, (index + 2) * sizeof *segments);
+        if (!segments)
             return evb_no_memory();
-        for (mapping->windows = windows; mapping->count <= index;)
-            windows[mapping->count++] = NULL;
-        windows[mapping->count] = MAP_FAILED;
+        for (mapping->segments = segments; mapping->count <= index;)
+            segments[mapping->count++] = NULL;
+        segments[mapping->count] = MAP_FAILED;
     }
-    if (!mapping->windows[index]) {
-        void *window = mmap(NULL, MAPPED, PROT_READ, MAP_SHARED, fd, (off_t)(index * WINDOW));
-        if (window == MAP_FAILED)
+    if (!mapping->segments[index]) {
+        void *segment = mmap(NULL, MAPPED, PROT_READ, MAP_SHARED, fd, (off_t)(index * SEGMENT));
+        if (segment == MAP_FAILED)
             return errno == ENOMEM ? evb_fail(-ENOMEM, "cannot map the filter: out of memory for "
                                                        "addresses, which ulimit -v limits")
                                    : evb_fail_errno("map the filter");
         /* Or a lookup that misses the cache would read the pages around its own as well. */
-        madvise(window, MAPPED, MADV_RANDOM);
-        mapping->windows[index] = window;
+        madvise(segment, MAPPED, MADV_RANDOM);
+        mapping->segments[index] = segment;
     }
-    *bytes = mapping->windows[index] + position % WINDOW;
+    *bytes = mapping->segments[index] + position % SEGMENT;
     return 0;
 }
 
-static void *unmap(void *windows)
+static void *unmap(void *segments)
 {
-    for (uint8_t **window = windows; *window != MAP_FAILED; window++)
-        if (*window)
-            munmap(*window, MAPPED);
-    free(windows);
+    for (uint8_t **segment = segments; *segment != MAP_FAILED; segment++)
+        if (*segment)
+            munmap(*segment, MAPPED);
+    free(segments);
     return NULL;
 }
 
@@ -55,10 +55,11 @@ static void *unmap(void *windows)
 void evb_mapping_clear(struct evb_mapping *mapping)
 {
     pthread_t thread;
-    if (mapping->count > LARGE_FILE / WINDOW && evb_thread_start(&thread, unmap, mapping->windows))
+    if (mapping->count > LARGE_FILE / SEGMENT &&
+        evb_thread_start(&thread, unmap, mapping->segments))
         pthread_detach(thread);
-    else if (mapping->windows)
-        unmap(mapping->windows);
+    else if (mapping->segments)
+        unmap(mapping->segments);
     *mapping = (struct evb_mapping){0};
 }
 

@@ -1,4 +1,4 @@
-/* Reading a file in place. It is mapped in windows, each at its first use, and no window ever
+/* Reading a file in place. It is mapped in segments, each at its first use, and no segment ever
  * moves: so the file can grow, and other threads can go on reading, while more of it is mapped. */
 #pragma once
 
@@ -7,7 +7,7 @@
 
 /* All zero at first. */
 struct evb_mapping {
-    uint8_t **windows; /* NULL for each that is not mapped, and then MAP_FAILED */
+    uint8_t **segments; /* NULL for each that is not mapped, and then MAP_FAILED */
     size_t count;
 };
 

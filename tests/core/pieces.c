@@ -88,8 +88,8 @@ static void require_round_trip(const uint64_t *digests, size_t count, size_t tim
         uint64_t item;
         REQUIRE(evb_piece_rank(&entry, &layout, bytes, digests[i]) == i + 1);
         REQUIRE(!digests[i] || evb_piece_rank(&entry, &layout, bytes, digests[i] - 1) == i);
-        struct evb_slice slice = {i, i + 1, digests[i], digests[i]};
-        REQUIRE(evb_piece_decode(&entry, &layout, bytes, slice, 16, 0, &item) && item == labels[i]);
+        struct evb_range range = {i, i + 1, digests[i], digests[i]};
+        REQUIRE(evb_piece_decode(&entry, &layout, bytes, range, 16, 0, &item) && item == labels[i]);
         REQUIRE(evb_piece_time(&entry, &layout, bytes, item) == times[labels[i]]);
     }
     free(bytes);

@@ -47,12 +47,12 @@ static struct evb_part_entry write_part(const struct sketch_parts *parts, unsign
                    slots->size);
         } else {
             line[EVB_HINTS_BYTE] |= evb_item_hint(item);
-            memcpy(file + sections[1].start + entry.spilled++ * sizeof item, &item, sizeof item);
+            memcpy(file + sections[1].start + entry.overflow++ * sizeof item, &item, sizeof item);
         }
         labels[label] = (struct evb_label){parts->expires[label - 1], labels[label].keys + 1};
         entry.keys++;
     }
-    sections[1].size = entry.spilled * sizeof(uint64_t);
+    sections[1].size = entry.overflow * sizeof(uint64_t);
     sections[2] = (struct section){end_of(sections[1]), timed ? sizeof labels : 0};
     memcpy(file + sections[2].start, labels, sections[2].size);
     return entry;

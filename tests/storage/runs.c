@@ -90,10 +90,10 @@ START_TEST(writers_take_turns_at_upkeep_and_lose_nothing)
     const char *location = location_in(_i % STORES, SEEN);
     bool timed = _i / STORES;
     evb_filter *writers[WRITERS];
-    unsigned compactions = 0, slices = 0, rewrites = 0;
+    unsigned compactions = 0, steps = 0, rewrites = 0;
     seed = _i + setting("EVB_TEST_SEED", 0) * UINT64_C(100);
     use_small_runs();
-    evb_limits.slice_entries = 2000;
+    evb_limits.step_entries = 2000;
     writers[0] = create(location, CLOCKED(.ttl = timed ? TTL / 1000 : 0));
     for (size_t i = 1; i < WRITERS; i++)
         writers[i] = reopen(location, CLOCKED());
@@ -107,7 +107,7 @@ START_TEST(writers_take_turns_at_upkeep_and_lose_nothing)
         } else if (choice < 20) {
             int more = evb_tidy_step(*writer);
             OK(more);
-            slices += more;
+            steps += more;
         } else {
             change_some(writers[below(WRITERS)], expires, timed);
             OK(evb_refresh(*writer));
@@ -118,9 +118,9 @@ START_TEST(writers_take_turns_at_upkeep_and_lose_nothing)
         if (step % 50 == 0 || stored_bytes(*writer) < before)
             require_model(*writer, expires);
     }
-    note("%u steps left a compaction unfinished; %u slices; %u rewrites", compactions, slices,
+    note("%u steps left a compaction unfinished; %u steps; %u rewrites", compactions, steps,
          rewrites);
-    ck_assert(compactions > 0 && slices > rewrites && rewrites > 2);
+    ck_assert(compactions > 0 && steps > rewrites && rewrites > 2);
     for (size_t i = 0; i < WRITERS; i++)
         OK(evb_close(writers[i]));
     REQUIRE(access(DRAFT, F_OK) != 0);
@@ -168,6 +168,32 @@ START_TEST(a_forked_child_leaves_its_parents_rewrite_alone)
     ck_assert_uint_lt(stored_bytes(writer), before / 2);
     ck_assert(count_present(writer, 0, 8000) == 4000 && info_of(writer).runs == 1);
     OK(evb_close(writer));
+}
+
+/* A hint is of no use to another process, which may be given the digests for a filter of its own.
+ */
+START_TEST(a_hint_from_another_process_is_not_believed)
+{
+    evb_digest digest = digest_of(1);
+    uint8_t present;
+    int ends[2];
+    for (uint64_t key = 0; key < 2; key++) {
+        evb_filter *writer = create(key ? "seen" : "other", NULL);
+        OK(evb_apply(writer, EVB_OP_ADD, (evb_digest[]){digest_of(key)}, 1, NULL));
+        OK(evb_checkpoint(writer));
+        OK(evb_close(writer));
+    }
+    REQUIRE(pipe(ends) == 0);
+    pid_t child = start_child();
+    evb_filter *filter = open_reader(child ? "seen" : "other");
+    if (!child) {
+        evb_look_ahead(filter, &digest, 1);
+        _exit(write(ends[1], &digest, sizeof digest) != sizeof digest);
+    }
+    REQUIRE(!was_killed(child) && read(ends[0], &digest, sizeof digest) == sizeof digest);
+    OK(evb_apply(filter, EVB_OP_CONTAINS, &digest, 1, &present));
+    ck_assert(digest.high && present);
+    OK(evb_close(filter));
 }
 
 /* Commit n adds a stretch of keys and removes the first half of the stretch before it. */
@@ -223,9 +249,9 @@ START_TEST(looking_ahead_and_scanning_ahead_change_no_result)
 {
     static uint8_t results[AT_ONCE], seen[MANY];
     pthread_t thread;
-    uint64_t keys = 0, noted = 0;
+    uint64_t keys = 0, hinted = 0;
     evb_limits.bulk_bytes = 300 << 10;
-    evb_limits.slice_entries = 300 << 10;
+    evb_limits.step_entries = 300 << 10;
     feed.filter = create(location_in(_i, SEEN), OPTIONS(.threads = 2));
     REQUIRE(pthread_create(&thread, NULL, look_ahead, NULL) == 0);
     for (size_t first = 0; first < MANY; first += AT_ONCE) {
@@ -239,7 +265,7 @@ START_TEST(looking_ahead_and_scanning_ahead_change_no_result)
                 REQUIRE(results[j] == !seen[i % 3 ? i : i / 2]);
                 seen[i % 3 ? i : i / 2] = 1;
                 fresh += results[j];
-                noted += feed.digests[i].high != 0;
+                hinted += feed.digests[i].high != 0;
             }
             OK(evb_add_staged(feed.filter, fresh));
             keys += fresh;
@@ -251,7 +277,7 @@ START_TEST(looking_ahead_and_scanning_ahead_change_no_result)
     REQUIRE(pthread_join(thread, NULL) == 0);
     OK(evb_tidy(feed.filter));
     OK(evb_verify(feed.filter, NULL, NULL));
-    ck_assert(info_of(feed.filter).keys == keys && noted > MANY / 4);
+    ck_assert(info_of(feed.filter).keys == keys && hinted > MANY / 4);
     OK(evb_close(feed.filter));
 }
 
@@ -292,7 +318,7 @@ START_TEST(the_size_follows_the_live_keys_through_small_commits)
 {
     const char *location = location_in(_i, SEEN);
     use_small_runs();
-    evb_limits.slice_entries = 4000;
+    evb_limits.step_entries = 4000;
     evb_filter *filter = create(location, CLOCKED(.ttl = TTL / 1000));
     double busiest = 0, idlest = 0;
     for (uint64_t step = 0; step < 40 * 64; step++, now += TTL / 64) {
@@ -308,6 +334,52 @@ START_TEST(the_size_follows_the_live_keys_through_small_commits)
     note("at most %.2f times what the keys need while busy, and %.2f when idle", busiest, idlest);
     ck_assert(busiest > 1 && busiest <= 6 && idlest > 0.9 && idlest <= 2);
     OK(evb_close(filter));
+}
+
+enum { COMMIT = 4000, LIVE = 5 * COMMIT };
+
+/* Replaces the oldest fifth of the keys, in a commit many times the size of a rewrite's usual step.
+ */
+static void commit_from(evb_filter *filter, uint64_t first)
+{
+    add_range(filter, first, first + COMMIT);
+    for (uint64_t i = 0; first >= LIVE && i < COMMIT; i++)
+        remove_key(filter, first - LIVE + i);
+    OK(evb_commit(filter));
+}
+
+START_TEST(a_rewrite_keeps_up_with_large_commits)
+{
+    use_small_runs();
+    evb_filter *filter = create(location_in(_i, SEEN), NULL);
+    uint64_t largest = 0;
+    for (uint64_t first = 0; first < 60 * COMMIT; first += COMMIT) {
+        commit_from(filter, first);
+        largest = MAX(largest, stored_bytes(filter));
+    }
+    require_range(filter, 60 * COMMIT - LIVE, 60 * COMMIT);
+    ck_assert(stats_of(filter).keys == LIVE);
+    note("at most %.2f times what the keys need", (double)largest / (double)info_of(filter).bytes);
+    ck_assert_uint_lt(largest, 6 * info_of(filter).bytes);
+    OK(evb_close(filter));
+}
+
+START_TEST(a_slow_writer_leaves_the_rewrite_to_a_fast_one)
+{
+    const char *location = location_in(_i, SEEN);
+    evb_filter *slow = begin_rewrite(location), *fast = reopen(location, NULL);
+    for (uint64_t commit = 0; commit < 40; commit++) {
+        commit_from(fast, commit * COMMIT);
+        if (commit % 4 == 3) {
+            add_key(slow, NEVER_ADDED - commit);
+            OK(evb_commit(slow));
+        }
+    }
+    OK(evb_refresh(fast));
+    ck_assert(stats_of(fast).keys == LIVE + 10);
+    ck_assert_uint_lt(stored_bytes(fast), 8 * info_of(fast).bytes);
+    OK(evb_close(slow));
+    OK(evb_close(fast));
 }
 
 START_TEST(a_reader_starts_from_the_latest_manifest)
@@ -342,7 +414,7 @@ static size_t mappings_of(const char *name)
     return count;
 }
 
-/* The thread that unmaps a large file must miss no window, or the disk space would stay in use. */
+/* The thread that unmaps a large file must miss no segment, or the disk space would stay in use. */
 START_TEST(a_large_file_is_unmapped_whole)
 {
     struct evb_mapping mapping = {0};
@@ -366,8 +438,11 @@ void add_tests(TCase *tests)
     ON_BOTH_STORES(tests, a_forked_child_leaves_its_parents_rewrite_alone);
     ON_BOTH_STORES(tests, a_kill_at_any_moment_leaves_whole_commits);
     ON_BOTH_STORES(tests, looking_ahead_and_scanning_ahead_change_no_result);
+    tcase_add_test(tests, a_hint_from_another_process_is_not_believed);
     tcase_add_test(tests, damage_to_a_mapped_piece_gives_no_wrong_answer_and_is_not_passed_on);
     ON_BOTH_STORES(tests, the_size_follows_the_live_keys_through_small_commits);
+    ON_BOTH_STORES(tests, a_rewrite_keeps_up_with_large_commits);
+    ON_BOTH_STORES(tests, a_slow_writer_leaves_the_rewrite_to_a_fast_one);
     tcase_add_test(tests, a_large_file_is_unmapped_whole);
     tcase_add_loop_test(tests, a_reader_starts_from_the_latest_manifest, 0, 2);
 }

@@ -74,7 +74,7 @@ void use_small_runs(void)
                                      .idle_journal = 512,
                                      .busy_dead = 2048,
                                      .idle_dead = 1024,
-                                     .slice_entries = 500,
+                                     .step_entries = 500,
                                      .window_entries = 128};
 }
 

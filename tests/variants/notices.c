@@ -16,7 +16,7 @@ START_TEST(notices_of_many_times_survive_all_upkeep_and_then_lapse)
     enum { KEYS = 40000, REMOVED = 10000, STEP = 500 };
     const char *location = _i == STORES ? NULL : location_in(_i, SEEN);
     use_small_runs();
-    evb_limits.slice_entries = 3000;
+    evb_limits.step_entries = 3000;
     evb_filter *filter = create(location, CLOCKED()), *other = create(NULL, CLOCKED()), *united;
     add_range(other, 0, KEYS);
     add_range(filter, 0, KEYS / 2);

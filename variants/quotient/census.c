@@ -113,8 +113,8 @@ int evb_census_recount(struct evb_quotient *quotient, struct evb_census *census)
     return evb_scan_end(&scan, result);
 }
 
-/* An entry has 64 bits, less those that its bucket of about 14 entries tells, and 1.2 bits of the
- * directory and the checksums. */
+/* An entry has 64 bits, less log2(keys / 14) that are implied by its bucket of about 14 entries.
+ * The directory and the checksums add 1.2 bits, and a TTL adds a label. */
 uint64_t evb_census_bytes(const struct evb_census *census)
 {
     double keys = (double)census->keys;

@@ -18,10 +18,12 @@ struct combination {
     struct evb_scan scan;
 };
 
-/* What an input's time becomes in the result. Under a new TTL a key counts from the end of the
- * slice that took it, or if it had no TTL from now. That goes for all that are not yet erasable, or
- * a clock that was ahead would cut their new lives short. Only a Bloom filter with no TTL is a
- * picture of what is present now. */
+/* What an input's expiry time becomes in the result.
+ *
+ * If the result has another TTL, a key's new life counts from the end of the slice in which it was
+ * added, or from now if it had no TTL. Keys that have expired but may not yet be erased get a new
+ * life too, since the clock may be ahead. They are left out only of a Bloom filter with no TTL,
+ * which holds what is present now. */
 static int64_t convert(const struct combination *job, size_t input, int64_t time)
 {
     uint64_t ttl = job->merging->inputs[input]->config.ttl;
@@ -43,8 +45,9 @@ static int64_t convert_for_scan(void *context, size_t input, int64_t time)
     return time > MAX(job->erasable[input], job->merging->now) ? EVB_NEVER : EVB_REMOVAL;
 }
 
-/* The result's calendar has the inputs' slices in order of time. Slices from clocks that were ahead
- * are left out, or those of two inputs would bear witness for each other. */
+/* Gives the result the slices of all the inputs, in order of time. Slices that lie in the future
+ * are left out. They came from clocks that were ahead, and two of them would make that wrong time
+ * trusted. */
 static void join_times(struct combination *job)
 {
     const struct evb_merging *merging = job->merging;
@@ -61,12 +64,12 @@ static void join_times(struct combination *job)
         }
         if (next > ahead)
             return;
-        evb_times_note(&job->times, last = next);
+        evb_times_add_slice(&job->times, last = next);
     }
 }
 
-/* A shard that has stopped never learns that its keys have expired, but the others' slices say so.
- */
+/* A shard whose writer has stopped never erases its expired keys. The union erases them, by the
+ * trusted time of all the inputs together. */
 static int start(struct combination *job, const struct evb_merging *merging)
 {
     uint32_t flags = merging->options->flags;
@@ -91,7 +94,7 @@ static int start(struct combination *job, const struct evb_merging *merging)
         struct evb_quotient *quotient = evb_quotient_of(merging->inputs[i]);
         uint64_t ttl = quotient->base.config.ttl;
         job->erasable[i] = ttl ? evb_times_erasable(&quotient->times, ttl, merging->now) : 0;
-        TRY(evb_scan_notices(&job->scan, i, &quotient->notices));
+        evb_scan_notices(&job->scan, i, &quotient->notices);
         TRY(evb_at(quotient->base.stored->location, evb_scan_filter(&job->scan, i, quotient)));
     }
     if (job->ttl) {
@@ -269,7 +272,8 @@ static int absorb_scan(struct evb_quotient *quotient, struct combination *job)
             result = absorb_block(quotient, job, &block, &writer);
         }
     }
-    return evb_spill_end(&quotient->spilled, &writer, result);
+    return evb_spill_end(&quotient->spilled, &writer,
+                         result < 0 ? result : evb_writer_end_run(&writer, 0, 0));
 }
 
 int evb_quotient_absorb(struct evb_contents *contents, const struct evb_merging *merging)
@@ -289,10 +293,10 @@ int evb_quotient_absorb(struct evb_contents *contents, const struct evb_merging 
     int result = start(&job, merging);
     job.scan.gives_dropped = true;
     TRY(finish(&job, result < 0 ? result : absorb_scan(quotient, &job)));
-    /* The merge counts as a run at the present time. A total that only ever takes merges would
-     * otherwise have no slices in its calendar, and never erase anything. */
+    /* Count the present slice as used. A filter that only ever takes merges would otherwise have no
+     * trusted time, and never erase anything. */
     if (contents->config.ttl && contents->changes.state == EVB_TOO_MANY)
-        evb_times_note(&quotient->times, quotient->expiry);
+        evb_times_add_slice(&quotient->times, quotient->expiry);
     uint64_t dropped = merging->report->keys_dropped;
     fill_report(merging->report, &quotient->census, &contents->config, merging->now);
     merging->report->keys_dropped = dropped;

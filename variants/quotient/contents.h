@@ -16,7 +16,7 @@
  *
  * An entry is written only if it changes the answer, so the count of keys is always exact.
  *
- *   members.c   finds, adds and removes keys, and notes the changes
+ *   members.c   finds, adds and removes keys, and records the changes
  *   table.c     keeps the table within its memory
  *   spill.c     keeps runs in a temporary file
  *   notices.c   keeps the notices of keys that were removed everywhere
@@ -24,7 +24,7 @@
  *   census.c    counts the keys that expire at each time
  *   manifest.c  reads and makes manifests, and replays the journal
  *   upkeep.c    decides when to flush, compact and rewrite, and does the first two
- *   image.c     writes an image, at once or in slices, and loads one into memory
+ *   image.c     writes an image, at once or in steps, and loads one into memory
  *   combine.c   makes unions, intersections and differences
  *   inspect.c   measures and verifies
  *   format_2.c  reads the format of release 2.0 */
@@ -48,7 +48,7 @@ struct evb_census {
     struct evb_cohort {
         int64_t expires;
         uint64_t keys;
-        uint64_t left; /* renewed or removed by changes that have no record of that yet */
+        uint64_t left; /* keys renewed or removed since the last commit, for its leave record */
     } * cohorts;       /* the soonest first */
     size_t count, capacity;
 };
@@ -56,7 +56,7 @@ struct evb_census {
 struct evb_table {
     struct evb_set *added, *removed; /* NULL until they are needed */
     uint64_t changes;
-    int64_t times[EVB_LABELS - 1]; /* that `added` has been given */
+    int64_t times[EVB_LABELS - 1]; /* the different expiry times in `added` */
     size_t time_count;
 };
 
@@ -67,7 +67,7 @@ struct evb_spill {
 
 struct evb_notices {
     struct evb_timed *slots; /* a hash table of those that are in no run */
-    const evb_options *heap; /* that it is in */
+    const evb_options *heap; /* whose allocator holds the slots */
     size_t count, slot_count;
     uint64_t salt;
     struct evb_spill spilled;
@@ -81,7 +81,9 @@ struct evb_quotient {
     struct evb_spill spilled;
     struct evb_runs runs;
     struct evb_notices notices;
-    uint32_t runs_id; /* new for each manifest that this process reads */
+    uint32_t
+        runs_id; /* new for each manifest that is read; it tells a fresh hint from a stale one */
+    uint64_t flushed; /* entries that the handle's latest commit flushed, until a rewrite's step */
     /* Of an image in format 2, whose digests become `runs` in a temporary file when first needed.
      */
     struct evb_part_table *format_2;
@@ -127,15 +129,15 @@ int evb_quotient_find(struct evb_quotient *quotient, const uint64_t *digests, si
 
 /* ---- table.c ---- */
 
-/* An empty set that suits the filter. */
+/* An empty set with a random salt. */
 int evb_quotient_new_set(const evb_options *heap, bool timed, struct evb_set **set);
 /* Before a change, or a record, that gives keys this time. It spills a table that is full. */
 int evb_table_prepare(struct evb_quotient *quotient, int64_t time);
-/* Gives at most EVB_BLOCK digests that time. A digest's outcome is EVB_UNTOUCHED if the table had
- * it so already. A failure changes none of them. */
+/* Gives at most EVB_BLOCK digests the time that evb_table_prepare() was told. A digest's outcome is
+ * EVB_UNTOUCHED if it had that time in the table already. A failure changes nothing. */
 int evb_table_put(struct evb_table *table, const uint64_t *digests, size_t count, int64_t time,
                   uint8_t *outcomes);
-/* Whether a writer should flush it, so that the next commits still fit. */
+/* Whether a writer should flush the table now, so that the next commits need not spill. */
 bool evb_table_is_crowded(const struct evb_table *table);
 /* Empties the table, and drops the spilled runs. */
 void evb_table_reset(struct evb_quotient *quotient);
@@ -149,20 +151,20 @@ static inline struct evb_scan evb_scan_for(const struct evb_quotient *quotient, 
     return (struct evb_scan){.threads = quotient->base.stored->options->threads, .erased = erased};
 }
 /* Adds the table and the spilled runs to a scan, and then so many of the store's runs. */
-int evb_scan_layers(struct evb_scan *scan, size_t input, struct evb_quotient *quotient,
-                    size_t runs);
+void evb_scan_layers(struct evb_scan *scan, size_t input, struct evb_quotient *quotient,
+                     size_t runs);
 /* The same for all the layers. */
 int evb_scan_filter(struct evb_scan *scan, size_t input, struct evb_quotient *quotient);
 
 /* ---- spill.c ---- */
 
-/* Starts a run that is newer than those there are. End it in any case. */
+/* Begins a run that is newer than the other spilled runs. Call evb_spill_end() even after a
+ * failure, and otherwise once the run has been ended: lookups then find the run. */
 int evb_spill_begin(struct evb_spill *spill, const struct evb_stored *stored,
                     struct evb_run_writer *writer);
 int evb_spill_end(struct evb_spill *spill, struct evb_run_writer *writer, int result);
-/* Both, for a scan's digests, unless `result` is a failure. It ends the scan. */
-int evb_spill_scan(struct evb_spill *spill, const struct evb_stored *stored, struct evb_scan *scan,
-                   int result);
+/* Spills a scan's digests as one run, and ends the scan. */
+int evb_spill_scan(struct evb_spill *spill, const struct evb_stored *stored, struct evb_scan *scan);
 void evb_spill_clear(struct evb_spill *spill);
 
 /* ---- notices.c ---- */
@@ -176,18 +178,20 @@ int64_t evb_notices_lapsed(const evb_options *options);
 /* The times of at most EVB_BLOCK digests' notices, or 0 for those that have none. */
 int evb_notices_find(struct evb_notices *notices, const uint64_t *digests, size_t stride,
                      size_t count, int64_t *times);
-/* Before a block of notices is put: makes room, and has the commit be a flush. */
+/* Before a block of notices is put. Spills their table if it is full, and makes the next commit a
+ * flush, since the journal has no record for a notice. */
 int evb_notices_prepare(struct evb_quotient *quotient);
 int evb_notices_put(struct evb_notices *notices, uint64_t digest, int64_t time, int64_t lapsed);
-/* Forgets those that are not in the store. */
+/* Forgets the notices that have not been flushed. */
 void evb_notices_reset(struct evb_notices *notices);
-/* At least as many as there are notices, and how many have not lapsed by the options' clock. */
+/* An upper bound on the number of notices, which takes no scan. */
 uint64_t evb_notices_entries(const struct evb_notices *notices);
+/* Counts the notices that have not lapsed by the options' clock. */
 int evb_notices_count(struct evb_quotient *quotient, const evb_options *options, uint64_t *count);
-/* Adds them all to a scan, before the input's keys. */
-int evb_scan_notices(struct evb_scan *scan, size_t input, struct evb_notices *notices);
-/* Ends the writer's list with the notices. It writes `all` as one run, or else only the new ones.
- */
+/* Adds all the notices to a scan. Do so before adding the same input's keys. */
+void evb_scan_notices(struct evb_scan *scan, size_t input, struct evb_notices *notices);
+/* Ends the writer's list with the runs of notices. With `all` it merges every notice into one run.
+ * Otherwise it writes the new notices as a run, and lists the older runs as they are. */
 int evb_notices_write(struct evb_quotient *quotient, struct evb_run_writer *writer, bool all);
 
 /* ---- times.c ---- */
@@ -198,8 +202,8 @@ EVB_OP(expire, evb_quotient_expire);
 int64_t evb_times_expiry(const struct evb_times *times, uint64_t ttl, int64_t now);
 /* The time up to which expired keys may be erased. */
 int64_t evb_times_erasable(const struct evb_times *times, uint64_t ttl, int64_t now);
-/* Returns whether it differs from the slice noted last. */
-bool evb_times_note(struct evb_times *times, int64_t slice);
+/* Records that keys were added in this slice. Returns false if it is the last one recorded. */
+bool evb_times_add_slice(struct evb_times *times, int64_t slice);
 void evb_quotient_erase(struct evb_quotient *quotient, int64_t until);
 /* Whether a filter could have stored them. */
 bool evb_times_possible(const struct evb_times *times, bool timed);
@@ -213,9 +217,10 @@ static inline bool evb_time_possible(int64_t time)
 
 /* Makes sure that keys of one more time can be counted. */
 int evb_census_reserve(struct evb_census *census);
-/* After that. A filter with no TTL gives the time EVB_NEVER, which has no cohort. */
+/* Call evb_census_reserve() first. A filter with no TTL gives the time EVB_NEVER, which has no
+ * cohort. */
 void evb_census_add(struct evb_census *census, int64_t time, uint64_t keys);
-/* Returns the cohort, if the time has one. */
+/* Stops counting so many keys of this time. Returns their cohort, or NULL if there is none. */
 struct evb_cohort *evb_census_take(struct evb_census *census, int64_t time, uint64_t keys);
 void evb_census_erase(struct evb_census *census, int64_t until);
 int evb_census_add_window(struct evb_census *census, const struct evb_sorted *window);
@@ -240,6 +245,9 @@ int evb_manifest_make(const struct evb_times *times, const struct evb_census *ce
 
 EVB_OP(upkeep, evb_quotient_upkeep);
 EVB_OP(append, evb_quotient_append);
+
+/* How many entries a step of a rewrite merges, at least. */
+uint64_t evb_rewrite_step_entries(const struct evb_quotient *quotient);
 
 /* ---- image.c ---- */
 
@@ -283,7 +291,7 @@ evb_stats evb_stats_of(const struct evb_census *census, const struct evb_config 
 /* Stored as it stands here. */
 struct evb_part_table {
     struct evb_part_entry {
-        uint32_t lines, spilled;
+        uint32_t lines, overflow;
         uint64_t keys;
     } parts[EVB_PARTS];
     struct evb_times times;

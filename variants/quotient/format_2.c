@@ -1,8 +1,9 @@
 /* Reading the image of format 2, which release 2.0 wrote. docs/format.md specifies it.
  *
- * The image is a hash table in 256 parts, each of lines and a sorted spill. Lines are in the order
- * of their digests, so all the lines make one run and all the spills another, a stretch at a time.
- * The runs go to a temporary file, and from there on the filter is read like any other. */
+ * The image is a hash table in 256 parts. Each has lines, and a sorted overflow of the digests
+ * whose line was full. Lines are in the order of their digests, so all the lines make one run and
+ * all the overflow another. The runs go to a temporary file, and from there on the filter is read
+ * like any other. */
 #include "core/kernel.h"
 #include "core/runs/sort.h"
 #include "variants/quotient/contents.h"
@@ -18,7 +19,7 @@ enum {
     STRETCH_ITEMS = (STRETCH / EVB_LINE_BYTES + 1) * EVB_UNPACK_SLACK
 };
 
-enum { LINES, SPILL, LABELS, END };
+enum { LINES, OVERFLOW, LABELS, END };
 
 /* Bytes that are followed by a checksum for each block of them. */
 struct section {
@@ -28,7 +29,7 @@ struct section {
 /* Of a part that starts at `offset`. END is where the next part starts. */
 static struct section section_of(struct evb_part_entry part, bool timed, uint64_t offset, int which)
 {
-    uint64_t sizes[] = {(uint64_t)part.lines * EVB_LINE_BYTES, part.spilled * sizeof(uint64_t),
+    uint64_t sizes[] = {(uint64_t)part.lines * EVB_LINE_BYTES, part.overflow * sizeof(uint64_t),
                         timed && part.lines ? EVB_LABELS * sizeof(struct evb_label) : 0, 0};
     for (int i = 0; i < which; i++)
         offset += sizes[i] + howmany(sizes[i], BLOCK) * sizeof(uint64_t);
@@ -43,7 +44,7 @@ int evb_format_2_read_table(struct evb_quotient *quotient, void *bytes)
     for (const struct evb_part_entry *part = table->parts; part < table->parts + EVB_PARTS;
          part++) {
         uint64_t slots = (uint64_t)part->lines * evb_slots_for(part->lines, timed)->count;
-        possible &= part->spilled <= part->keys && part->keys - part->spilled <= slots &&
+        possible &= part->overflow <= part->keys && part->keys - part->overflow <= slots &&
                     (part->lines || !part->keys);
         quotient->census.keys += part->keys;
         end = section_of(*part, timed, end, END).offset;
@@ -98,7 +99,7 @@ static int unpack(struct reader *reader, unsigned index, int which, uint64_t fir
 {
     uint64_t lines = reader->quotient->format_2->parts[index].lines;
     bool timed = reader->quotient->base.config.ttl;
-    if (which == SPILL) {
+    if (which == OVERFLOW) {
         memcpy(reader->items, reader->bytes, size);
         return (int)(size / sizeof(uint64_t));
     }
@@ -117,7 +118,7 @@ static int unpack(struct reader *reader, unsigned index, int which, uint64_t fir
     return (int)count;
 }
 
-/* Gives the writer the lines or the spill of a part that starts at `offset`. */
+/* Gives the writer the lines or the overflow of a part that starts at `offset`. */
 static int read_part(struct reader *reader, unsigned index, uint64_t offset, int which)
 {
     struct evb_part_entry part = reader->quotient->format_2->parts[index];
@@ -149,53 +150,50 @@ static int read_part(struct reader *reader, unsigned index, uint64_t offset, int
                                &(struct evb_sorted){reader->items, reader->labels, (size_t)count,
                                                     reader->times, .time_count = EVB_LABELS}));
     }
-    return keys == (which == SPILL ? part.spilled : part.keys - part.spilled) ? 0
-                                                                              : impossible(index);
+    return keys == (which == OVERFLOW ? part.overflow : part.keys - part.overflow)
+               ? 0
+               : impossible(index);
 }
 
-static int write_run(struct reader *reader, int which)
+static uint64_t next_part(const struct evb_quotient *quotient, unsigned index, uint64_t offset)
+{
+    return section_of(quotient->format_2->parts[index], quotient->base.config.ttl, offset, END)
+        .offset;
+}
+
+/* Makes one run of all the parts' lines, or of all their overflow. */
+static int write_run(struct reader *reader, struct evb_spill *runs, int which)
 {
     const struct evb_quotient *quotient = reader->quotient;
     uint64_t offset = FIRST_PART;
-    TRY(evb_writer_begin_run(reader->writer, 0, NULL));
-    for (unsigned index = 0; index < EVB_PARTS; index++) {
-        TRY(read_part(reader, index, offset, which));
-        offset =
-            section_of(quotient->format_2->parts[index], quotient->base.config.ttl, offset, END)
-                .offset;
+    int result = evb_spill_begin(runs, quotient->base.stored, reader->writer);
+    for (unsigned index = 0; result == 0 && index < EVB_PARTS; index++) {
+        result = read_part(reader, index, offset, which);
+        offset = next_part(quotient, index, offset);
     }
-    return evb_writer_end_run(reader->writer, 0, 0);
-}
-
-static int write_runs(struct evb_quotient *quotient, struct evb_run_writer *writer)
-{
-    struct reader *reader = calloc(1, sizeof *reader);
-    if (!reader)
-        return evb_no_memory();
-    reader->quotient = quotient;
-    reader->writer = writer;
-    int result = write_run(reader, LINES);
-    if (result == 0)
-        result = write_run(reader, SPILL);
-    free(reader);
-    TRY(result);
-    TRY(evb_writer_drain(writer));
-    return evb_runs_read(&quotient->runs, writer->list.bytes, writer->list.size,
-                         writer->mark.offset);
+    return evb_spill_end(runs, reader->writer,
+                         result < 0 ? result : evb_writer_end_run(reader->writer, 0, 0));
 }
 
 int evb_format_2_load(struct evb_quotient *quotient)
 {
-    struct evb_store *own = quotient->base.stored->store;
     if (!quotient->format_2 || quotient->format_2_loaded)
         return 0;
-    struct evb_run_writer writer = {.destination = EVB_TO_DRAFT, .nonce = quotient->runs.nonce};
-    TRY(evb_temporary_store(own, &writer.store));
-    int result = evb_writer_end(&writer, write_runs(quotient, &writer));
+    struct evb_spill converted = {0};
+    struct evb_run_writer writer;
+    struct reader *reader = calloc(1, sizeof *reader);
+    if (!reader)
+        return evb_no_memory();
+    reader->quotient = quotient;
+    reader->writer = &writer;
+    int result = write_run(reader, &converted, LINES);
+    if (result == 0)
+        result = write_run(reader, &converted, OVERFLOW);
+    free(reader);
     if (result < 0)
-        writer.store->ops->close(writer.store, false);
+        evb_spill_clear(&converted);
     else
-        quotient->runs.store = writer.store;
+        quotient->runs = converted.runs;
     quotient->format_2_loaded = result == 0;
     return result;
 }
@@ -210,13 +208,11 @@ int evb_format_2_verify(const struct evb_quotient *quotient, evb_check_fn *check
     int result = 0;
     uint64_t offset = FIRST_PART;
     for (unsigned index = 0; result == 0 && index < EVB_PARTS; index++) {
-        uint64_t end =
-            section_of(quotient->format_2->parts[index], quotient->base.config.ttl, offset, END)
-                .offset;
+        uint64_t end = next_part(quotient, index, offset);
         if (end > quotient->base.stored->size)
             break;
         int read = read_part(reader, index, offset, LINES);
-        read = read < 0 ? read : read_part(reader, index, offset, SPILL);
+        read = read < 0 ? read : read_part(reader, index, offset, OVERFLOW);
         result = check(context, reader->failed.offset, reader->failed.size, read);
         offset = end;
     }

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { SLICES_AT_ONCE = 4, ENTRY_BYTES = 6 /* about */, PROGRESS_ENTRIES = 1 << 18 };
+enum { ENTRY_BYTES = 6 /* about */, PROGRESS_ENTRIES = 1 << 18 };
 
 int evb_scan_with_progress(struct evb_scan *scan, const evb_options *options,
                            struct evb_sorted *window)
@@ -102,7 +102,7 @@ static int scan_whole(struct evb_scan *scan, struct evb_quotient *quotient)
 {
     if (evb_notices_entries(&quotient->notices))
         scan->lapsed = evb_notices_lapsed(quotient->base.stored->options);
-    TRY(evb_scan_notices(scan, 0, &quotient->notices));
+    evb_scan_notices(scan, 0, &quotient->notices);
     return evb_scan_filter(scan, 0, quotient);
 }
 
@@ -117,30 +117,38 @@ int evb_quotient_write(struct evb_contents *contents, struct evb_output *output)
         result = evb_image_of_scan(&image, &scan, output);
     free(image.census.cohorts);
     TRY(evb_scan_end(&scan, result));
+    /* A stored filter that has replaced its own image must read the new runs. */
     return output->store == contents->stored->store && quotient->runs.store;
 }
 
-/* ---- In slices ----
+/* ---- In steps ----
  *
- * A rewrite goes in rounds, each of which makes one run of the draft. The first merges all the
- * runs, and drops what is removed or erased. Each later one merges the runs that have changes from
- * after the round before it began, so the rounds get shorter. The last is made under the lock.
+ * A rewrite goes in rounds, each of which makes one run of the draft. The first round merges all
+ * the runs, and drops what is removed or erased. Each later round merges the runs that were flushed
+ * since the round before it began, so the rounds get shorter. The last is made under the lock.
  *
- * Each slice reads the runs as they are then. It may so take in a change early, which does no harm,
- * since the next round takes it in again. */
+ * A round takes one or more steps, and each step reads the runs as they are then. A step may so
+ * take in a change that came after its round began. That does no harm, since the next round takes
+ * the change in again. */
 
-/* The old file grows until the rewrite ends. One entry for each 8 bytes that it has gained since
- * the last slice keeps that growth to 1.5 times what the keys need. */
-static uint64_t slice_entries(const struct evb_quotient *quotient, struct evb_rewrite *rewrite)
+enum { STEPS_AT_ONCE = 4, STEPS_BEHIND = 16 };
+
+/* The old file grows until the rewrite ends. Merging one entry for each 8 bytes that the file has
+ * gained since the last step keeps that growth to 1.5 times what the keys need. A step is kept
+ * short all the same, so a writer that seldom commits can fall far behind one that is busy. This
+ * then returns 0, and the rewrite is left to the busy writer. */
+static uint64_t step_entries(struct evb_quotient *quotient, struct evb_rewrite *rewrite)
 {
-    uint64_t size = quotient->base.stored->mark.offset, slice = evb_limits.slice_entries;
-    uint64_t gained = rewrite->old_size ? size - rewrite->old_size : 0;
+    uint64_t size = quotient->base.stored->mark.offset, least = evb_rewrite_step_entries(quotient);
+    uint64_t wanted = rewrite->old_size ? (size - rewrite->old_size) / 8 : 0;
+    uint64_t most = MAX(STEPS_AT_ONCE * evb_limits.step_entries, least);
     rewrite->old_size = size;
-    return MIN(MAX(gained / 8, slice), SLICES_AT_ONCE * slice);
+    quotient->flushed = 0;
+    return wanted > STEPS_BEHIND * least ? 0 : MIN(MAX(wanted, least), most);
 }
 
-static int write_slice(struct evb_quotient *quotient, struct evb_rewrite *rewrite,
-                       struct evb_run_writer *writer, bool last)
+static int write_step(struct evb_quotient *quotient, struct evb_rewrite *rewrite,
+                      struct evb_run_writer *writer, uint64_t entries)
 {
     struct evb_runs *runs = &quotient->runs;
     struct evb_scan scan =
@@ -150,20 +158,18 @@ static int write_slice(struct evb_quotient *quotient, struct evb_rewrite *rewrit
     while (newer < runs->count && runs->runs[newer].entry.commit >= rewrite->commit)
         newer++;
     if (!rewrite->next) {
-        rewrite->next_commit = quotient->base.stored->mark.commit + 1;
+        rewrite->next_commit = runs->rewritten_before = quotient->base.stored->mark.commit + 1;
         TRY(evb_writer_begin_run(writer, 0, NULL));
     }
-    uint64_t entries = last ? UINT64_MAX : slice_entries(quotient, rewrite);
-    int result = last ? evb_scan_layers(&scan, 0, quotient, newer)
-                      : evb_scan_add_runs(&scan, 0, runs, 0, newer);
-    if (result == 0)
-        result = evb_writer_add_scan(writer, &scan, entries);
-    TRY(evb_scan_end(&scan, result));
-    TRY(evb_writer_end_run(writer, !scan.at.done, scan.at.next));
+    if (entries == UINT64_MAX) /* the last step, which takes in the table too */
+        evb_scan_layers(&scan, 0, quotient, newer);
+    else
+        evb_scan_add_runs(&scan, 0, runs, 0, newer);
+    TRY(evb_writer_end_with_scan(writer, &scan, entries, 1));
     rewrite->next = scan.at.next;
     if (!scan.at.done)
         return 0;
-    /* The list has the newest run first. */
+    /* The round is over. Its run goes before those of the earlier rounds, as it is newer. */
     TRY(evb_list_add(&writer->list, rewrite->runs.bytes, rewrite->runs.size));
     struct evb_list all = writer->list;
     writer->list =
@@ -174,18 +180,21 @@ static int write_slice(struct evb_quotient *quotient, struct evb_rewrite *rewrit
 }
 
 int evb_quotient_rewrite(struct evb_contents *contents, struct evb_rewrite *rewrite,
-                         enum evb_rewrite_step step)
+                         enum evb_rewrite_phase phase)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
-    if (step == EVB_REWRITE_BEGIN) {
+    if (phase == EVB_REWRITE_BEGIN) {
         rewrite->offset = EVB_TABLE_OFFSET;
         return begin(&rewrite->output, &contents->config, evb_census_bytes(&quotient->census));
     }
+    uint64_t entries = phase == EVB_REWRITE_END ? UINT64_MAX : step_entries(quotient, rewrite);
+    if (!entries)
+        return 1;
     struct evb_run_writer writer = writer_to(&rewrite->output, rewrite->offset);
     writer.list = rewrite->round;
     rewrite->round = (struct evb_list){0};
-    int result = write_slice(quotient, rewrite, &writer, step == EVB_REWRITE_END);
-    if (step == EVB_REWRITE_END) {
+    int result = write_step(quotient, rewrite, &writer, entries);
+    if (phase == EVB_REWRITE_END) {
         if (result == 0)
             result = evb_list_add(&writer.list, rewrite->runs.bytes, rewrite->runs.size);
         if (result == 0)
@@ -209,8 +218,9 @@ struct loading {
     uint64_t count;
 };
 
-/* A set has few labels. If there are more times, keys that have expired share the latest of their
- * times, and then keys from clocks that were ahead share the latest of all. */
+/* A set can tell only 14 times apart. If the filter has more, its expired keys all get the latest
+ * of their times. If there are still too many, as clocks that were ahead can cause, the keys that
+ * expire last all get the latest time. No key's life is shortened. */
 static void choose_labels(const struct evb_census *census, int64_t now, struct evb_label *labels)
 {
     size_t first = 0;

@@ -2,6 +2,7 @@
 #include "variants/quotient/contents.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 /* A manifest is this, an evb_expiry for each cohort, and a list of runs. Stored as it stands here.
  */
@@ -24,7 +25,16 @@ int evb_manifest_make(const struct evb_times *times, const struct evb_census *ce
     return evb_list_add(manifest, runs->bytes, runs->size);
 }
 
-/* Its pieces end by byte `end` of the store. */
+/* A program may send digests, hints and all, to another process that has a filter of its own. So
+ * each process counts from a different number. Its address tells it from one in another container.
+ */
+static uint32_t new_runs_id(void)
+{
+    static atomic_uint manifests;
+    return ++manifests + (uint32_t)evb_draw((uintptr_t)&manifests, (unsigned)getpid());
+}
+
+/* The manifest's pieces must end by byte `end` of the store. */
 static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_t size,
                          uint64_t end)
 {
@@ -51,8 +61,7 @@ static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_
     if (!possible || (timed && census->keys != head->keys) ||
         head->keys > evb_runs_entries(&quotient->runs, 0))
         return evb_fail(EVB_EDAMAGED, "damaged: the manifest's values are impossible");
-    static atomic_uint manifests;
-    quotient->runs_id = ++manifests;
+    quotient->runs_id = new_runs_id();
     census->keys = head->keys;
     quotient->times = head->times;
     quotient->clock_slice = quotient->record_expiry = 0;
@@ -87,7 +96,8 @@ static int replay_manifest(struct evb_quotient *quotient, const struct evb_recor
     return result < 0 ? result : 1;
 }
 
-/* A record says what did change, so it is done whatever the runs say and whatever the time is. */
+/* A writer records only keys that changed, so each digest is applied and counted with no lookup in
+ * the runs, and with no clock. */
 static int replay_digests(struct evb_quotient *quotient, const struct evb_record *record,
                           int64_t time)
 {
@@ -119,7 +129,7 @@ static int replay_time(struct evb_quotient *quotient, const struct evb_record *r
     } else if (record->kind == EVB_RECORD_TIME) {
         quotient->record_expiry = *payload;
         if (record->tier) /* the time came from the writer's clock, and not from another filter */
-            evb_times_note(&quotient->times, *payload);
+            evb_times_add_slice(&quotient->times, *payload);
     } else if (record->kind == EVB_RECORD_ERASE) {
         if (*payload > EVB_TIME_MAX) /* new keys expire later still, which could not be stored */
             return 0;
@@ -155,10 +165,12 @@ int evb_quotient_replay(struct evb_contents *contents, const struct evb_record *
     }
 }
 
-/* A reader cannot tell which time a renewed or removed key had without looking it up. */
+/* A renewed or removed key leaves its old cohort. A reader could not tell which that was without a
+ * lookup, so the commit ends with a leave record for each cohort that has lost keys. */
 int evb_quotient_seal(struct evb_contents *contents)
 {
     struct evb_census *census = &evb_quotient_of(contents)->census;
+    evb_quotient_of(contents)->flushed = 0;
     for (size_t i = 0; i < census->count; i++) {
         evb_expiry left = {census->cohorts[i].expires, census->cohorts[i].left};
         if (!left.keys)

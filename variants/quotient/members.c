@@ -1,4 +1,4 @@
-/* Finding, adding and removing keys, and noting for the journal those that changed. */
+/* Finding, adding and removing keys, and recording for the journal those that changed. */
 #include "core/kernel.h"
 #include "variants/expiry.h"
 #include "variants/quotient/contents.h"
@@ -27,7 +27,7 @@ EVB_INLINE struct evb_set_call call_for(const struct evb_quotient *quotient,
 
 /* ---- Finding ---- */
 
-/* A set that is not timed gives what it holds this time. */
+/* A set that is not timed has no times of its own, so its digests get `time`. */
 static void find_in_set(struct evb_set *set, int64_t time, struct evb_search *search)
 {
     uint8_t labels[EVB_BLOCK];
@@ -61,15 +61,17 @@ static void start_search(struct evb_search *search, const uint64_t *digests, siz
     }
 }
 
-/* A digest of 64 bits leaves its high half free for a note of what the runs hold:
+/* A digest of 64 bits leaves its high half free. evb_look_ahead() puts a hint there, which says
+ * what the runs hold for the digest:
  *
  *   id of the runs, 28 bits | time in ticks, 36 bits, all set for EVB_NEVER
  *
- * A slice of any TTL is whole ticks. A time too late to fit gets no note. */
+ * The hint is used only while the handle has the runs with that id. A slice of any TTL is a whole
+ * number of ticks. A time too late to fit gets no hint. */
 enum { TICK = 1000 / EVB_SLICES, TICK_BITS = 36 };
 #define TICKS_MAX ((UINT64_C(1) << TICK_BITS) - 1)
 
-EVB_INLINE uint64_t note_id(const struct evb_quotient *quotient)
+EVB_INLINE uint64_t hint_id(const struct evb_quotient *quotient)
 {
     return quotient->runs_id % ((1U << (64 - TICK_BITS)) - 1) + 1;
 }
@@ -84,7 +86,7 @@ bool evb_quotient_look_ahead(struct evb_contents *contents, evb_digest *digests,
     start_search(&search, &digests->low, STRIDE, count, times);
     if (evb_runs_find(&quotient->runs, &search) < 0) /* the handle will meet the same failure */
         return false;
-    uint64_t id = note_id(quotient) << TICK_BITS;
+    uint64_t id = hint_id(quotient) << TICK_BITS;
     for (size_t i = 0; i < count; i++) {
         uint64_t time = (uint64_t)times[i], ticks = MIN(time / TICK, TICKS_MAX);
         bool fits = (ticks == TICKS_MAX ? EVB_NEVER : ticks * TICK) == time;
@@ -93,13 +95,13 @@ bool evb_quotient_look_ahead(struct evb_contents *contents, evb_digest *digests,
     return true;
 }
 
-static void find_in_notes(const evb_digest *digests, uint64_t id, struct evb_search *search)
+static void find_in_hints(const evb_digest *digests, uint64_t id, struct evb_search *search)
 {
     size_t left = 0;
     for (size_t i = 0, count = search->count; i < count; i++) {
         uint16_t place = search->places[i];
-        uint64_t note = digests[place].high, ticks = note & TICKS_MAX;
-        bool stale = note >> TICK_BITS != id;
+        uint64_t hint = digests[place].high, ticks = hint & TICKS_MAX;
+        bool stale = hint >> TICK_BITS != id;
         uint64_t time = ticks * TICK | (EVB_NEVER & -(uint64_t)(ticks == TICKS_MAX));
         search->times[place] = (int64_t)(time & ((uint64_t)stale - 1));
         search->digests[left] = search->digests[i];
@@ -122,7 +124,7 @@ int evb_quotient_find(struct evb_quotient *quotient, const uint64_t *digests, si
     if (quotient->spilled.runs.count)
         TRY(evb_runs_find(&quotient->spilled.runs, &search));
     if (stride == STRIDE && digests[1])
-        find_in_notes((const evb_digest *)digests, note_id(quotient), &search);
+        find_in_hints((const evb_digest *)digests, hint_id(quotient), &search);
     return evb_runs_find(&quotient->runs, &search);
 }
 
@@ -134,8 +136,8 @@ EVB_INLINE uint64_t room_left(const struct evb_quotient *quotient)
     return most - MIN(most, quotient->census.keys);
 }
 
-/* Only a target far tighter than the default is ever in reach. In memory a TTL's count of keys only
- * rises, so it is put right first, from what has not been erased. */
+/* Only a filter with a target far tighter than the default can become full. In memory, the count of
+ * keys does not fall as they expire, so they are counted afresh before a key is refused. */
 static int refuse_if_full(struct evb_quotient *quotient)
 {
     if (quotient->in_memory && !room_left(quotient)) {
@@ -165,10 +167,10 @@ static int keys_that_fit(struct evb_quotient *quotient, uint64_t first, size_t c
 /* ---- Changes ---- */
 
 /* Replay has no clock, so a record says when the adds after it expire. */
-static void note_expiry(struct evb_quotient *quotient)
+static void record_expiry(struct evb_quotient *quotient)
 {
-    if (evb_times_note(&quotient->times, quotient->expiry))
-        quotient->clock_slice = 0; /* so that the new slice is reckoned with */
+    if (evb_times_add_slice(&quotient->times, quotient->expiry))
+        quotient->clock_slice = 0; /* so that the next change works out trusted time again */
     else if (quotient->record_expiry == quotient->expiry)
         return;
     evb_changes_note(&quotient->base.changes, EVB_RECORD_TIME, true, &quotient->expiry,
@@ -182,7 +184,7 @@ EVB_INLINE void count_in_memory(struct evb_quotient *quotient, enum evb_set_acti
     uint64_t *keys = &quotient->census.keys;
     *keys = action == EVB_SET_REMOVE ? *keys - MIN(*keys, changed) : *keys + changed;
     if (quotient->base.config.ttl && changed && action != EVB_SET_REMOVE)
-        note_expiry(quotient);
+        record_expiry(quotient);
 }
 
 static int change_in_memory(struct evb_quotient *quotient, struct evb_set_call call,
@@ -206,15 +208,17 @@ static int64_t time_given(const struct evb_quotient *quotient, enum evb_set_acti
                                        : EVB_NEVER;
 }
 
-/* Counts and records digests that the table has been given. There is room for both. */
-static void note(struct evb_quotient *quotient, const uint64_t *digests, size_t count, int64_t time)
+/* Counts digests that the table has been given, and records them for the journal. The caller has
+ * reserved the memory for both. */
+static void record_digests(struct evb_quotient *quotient, const uint64_t *digests, size_t count,
+                           int64_t time)
 {
     if (!count)
         return;
     if (time != EVB_REMOVAL)
         evb_census_add(&quotient->census, time, count);
     if (time != EVB_REMOVAL && time != EVB_NEVER)
-        note_expiry(quotient);
+        record_expiry(quotient);
     uint64_t *packed = evb_changes_note_space(
         &quotient->base.changes, time == EVB_REMOVAL ? EVB_RECORD_REMOVE : EVB_RECORD_ADD, 0,
         count * sizeof *packed);
@@ -222,8 +226,9 @@ static void note(struct evb_quotient *quotient, const uint64_t *digests, size_t 
         memcpy(packed, digests, count * sizeof *packed);
 }
 
-/* An add changes a key whose time is too early. A removal changes one that has not been erased,
- * even if it has expired, since a clock that was ahead may go back. */
+/* Only keys whose present time is after `after` and at most `until` change. For an add, those are
+ * the keys that are absent or that it renews. For a removal they are all that have not been erased,
+ * even if they have expired, since a clock that was ahead may go back. */
 static int change_stored(struct evb_quotient *quotient, struct evb_set_call call, uint8_t *results)
 {
     int64_t times[EVB_BLOCK], time = time_given(quotient, call.action);
@@ -258,7 +263,7 @@ static int change_stored(struct evb_quotient *quotient, struct evb_set_call call
         if (cohort)
             cohort->left++;
     }
-    note(quotient, digests, changed, time);
+    record_digests(quotient, digests, changed, time);
     return 0;
 }
 
@@ -383,6 +388,6 @@ int evb_quotient_add_absent(struct evb_contents *contents, const evb_digest *dig
         evb_set_apply(quotient->table.added, &call, results);
         quotient->table.changes += count;
     }
-    note(quotient, packed, count, time_given(quotient, EVB_SET_ADD));
+    record_digests(quotient, packed, count, time_given(quotient, EVB_SET_ADD));
     return 0;
 }

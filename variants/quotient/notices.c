@@ -80,8 +80,8 @@ int evb_notices_prepare(struct evb_quotient *quotient)
     if (notices->count <= evb_limits.table_changes / TABLE_SHARE)
         return 0;
     struct evb_scan scan = evb_scan_for(quotient, 0);
-    TRY(evb_spill_scan(&notices->spilled, quotient->base.stored, &scan,
-                       evb_scan_add_slots(&scan, 0, notices->slots, notices->slot_count)));
+    evb_scan_add_slots(&scan, 0, notices->slots, notices->slot_count);
+    TRY(evb_spill_scan(&notices->spilled, quotient->base.stored, &scan));
     empty(notices);
     return 0;
 }
@@ -119,19 +119,19 @@ int evb_quotient_add_notices(struct evb_contents *contents, const evb_digest *di
 
 /* ---- Scanning and writing ---- */
 
-static int add_layers(struct evb_scan *scan, size_t input, struct evb_notices *notices, size_t runs)
+static void add_layers(struct evb_scan *scan, size_t input, struct evb_notices *notices,
+                       size_t runs)
 {
-    TRY(evb_scan_add_slots(scan, input, notices->slots, notices->slot_count));
-    TRY(evb_scan_add_runs(scan, input, &notices->spilled.runs, 0, notices->spilled.runs.count));
-    return evb_scan_add_runs(scan, input, &notices->runs, 0, runs);
+    evb_scan_add_slots(scan, input, notices->slots, notices->slot_count);
+    evb_scan_add_runs(scan, input, &notices->spilled.runs, 0, notices->spilled.runs.count);
+    evb_scan_add_runs(scan, input, &notices->runs, 0, runs);
 }
 
-int evb_scan_notices(struct evb_scan *scan, size_t input, struct evb_notices *notices)
+void evb_scan_notices(struct evb_scan *scan, size_t input, struct evb_notices *notices)
 {
     size_t first = scan->count;
-    TRY(add_layers(scan, input, notices, notices->runs.count));
-    evb_scan_mark_notices(scan, first);
-    return 0;
+    add_layers(scan, input, notices, notices->runs.count);
+    evb_scan_flag_notices(scan, first);
 }
 
 uint64_t evb_notices_entries(const struct evb_notices *notices)
@@ -143,7 +143,8 @@ uint64_t evb_notices_entries(const struct evb_notices *notices)
 int evb_notices_count(struct evb_quotient *quotient, const evb_options *options, uint64_t *count)
 {
     struct evb_scan scan = evb_scan_for(quotient, evb_notices_lapsed(options));
-    int result = add_layers(&scan, 0, &quotient->notices, quotient->notices.runs.count);
+    add_layers(&scan, 0, &quotient->notices, quotient->notices.runs.count);
+    int result = 0;
     *count = 0;
     for (struct evb_sorted window; result == 0 && !scan.at.done;)
         *count += (result = evb_scan_next(&scan, &window)) == 0 ? window.count : 0;
@@ -160,8 +161,7 @@ int evb_notices_write(struct evb_quotient *quotient, struct evb_run_writer *writ
     TRY(evb_writer_begin_run(writer, 0, NULL));
     struct evb_scan scan = evb_scan_for(
         quotient, all ? evb_notices_lapsed(quotient->base.stored->options) : EVB_KEEP_ALL);
-    int result = add_layers(&scan, 0, notices, merged);
-    TRY(evb_scan_end(&scan, result < 0 ? result : evb_writer_add_scan(writer, &scan, UINT64_MAX)));
-    TRY(evb_writer_end_run(writer, 0, 0));
+    add_layers(&scan, 0, notices, merged);
+    TRY(evb_writer_end_with_scan(writer, &scan, UINT64_MAX, 0));
     return evb_list_runs(&writer->list, &notices->runs, merged, notices->runs.count - merged);
 }

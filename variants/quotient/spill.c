@@ -40,21 +40,17 @@ int evb_spill_begin(struct evb_spill *spill, const struct evb_stored *stored,
 int evb_spill_end(struct evb_spill *spill, struct evb_run_writer *writer, int result)
 {
     if (result == 0)
-        result = evb_writer_end_run(writer, 0, 0);
-    if (result == 0)
         result = evb_list_runs(&writer->list, &spill->runs, 0, spill->runs.count);
     return adopt(spill, writer, result);
 }
 
-int evb_spill_scan(struct evb_spill *spill, const struct evb_stored *stored, struct evb_scan *scan,
-                   int result)
+int evb_spill_scan(struct evb_spill *spill, const struct evb_stored *stored, struct evb_scan *scan)
 {
-    struct evb_run_writer writer = {0};
-    if (result == 0)
-        result = evb_spill_begin(spill, stored, &writer);
-    if (result == 0)
-        result = evb_writer_add_scan(&writer, scan, UINT64_MAX);
-    return evb_spill_end(spill, &writer, evb_scan_end(scan, result));
+    struct evb_run_writer writer;
+    int result = evb_spill_begin(spill, stored, &writer);
+    return evb_spill_end(spill, &writer,
+                         result < 0 ? evb_scan_end(scan, result)
+                                    : evb_writer_end_with_scan(&writer, scan, UINT64_MAX, 0));
 }
 
 void evb_spill_clear(struct evb_spill *spill)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 
 enum {
-    SHARERS_MAX = 192, /* with more, each table is still worth its parts */
+    SHARERS_MAX = 192, /* filters that divide the table's memory; a smaller share saves little */
     TIMES_CROWDED = EVB_LABELS - 4
 };
 
@@ -18,18 +18,25 @@ int evb_quotient_new_set(const evb_options *heap, bool timed, struct evb_set **s
 
 /* ---- Spilling ---- */
 
-int evb_scan_layers(struct evb_scan *scan, size_t input, struct evb_quotient *quotient, size_t runs)
+static void scan_table(struct evb_scan *scan, size_t input, const struct evb_table *table)
 {
-    TRY(evb_scan_add_set(scan, input, quotient->table.added, EVB_NEVER));
-    TRY(evb_scan_add_set(scan, input, quotient->table.removed, EVB_REMOVAL));
-    TRY(evb_scan_add_runs(scan, input, &quotient->spilled.runs, 0, quotient->spilled.runs.count));
-    return evb_scan_add_runs(scan, input, &quotient->runs, 0, runs);
+    evb_scan_add_set(scan, input, table->added, EVB_NEVER);
+    evb_scan_add_set(scan, input, table->removed, EVB_REMOVAL);
+}
+
+void evb_scan_layers(struct evb_scan *scan, size_t input, struct evb_quotient *quotient,
+                     size_t runs)
+{
+    scan_table(scan, input, &quotient->table);
+    evb_scan_add_runs(scan, input, &quotient->spilled.runs, 0, quotient->spilled.runs.count);
+    evb_scan_add_runs(scan, input, &quotient->runs, 0, runs);
 }
 
 int evb_scan_filter(struct evb_scan *scan, size_t input, struct evb_quotient *quotient)
 {
     TRY(evb_format_2_load(quotient));
-    return evb_scan_layers(scan, input, quotient, quotient->runs.count);
+    evb_scan_layers(scan, input, quotient, quotient->runs.count);
+    return 0;
 }
 
 /* A table that has been large keeps its memory, since it is likely to fill again. */
@@ -46,10 +53,8 @@ int evb_table_spill(struct evb_quotient *quotient)
     if (!quotient->table.changes && !quotient->table.time_count)
         return 0;
     struct evb_scan scan = evb_scan_for(quotient, EVB_KEEP_ALL);
-    int result = evb_scan_add_set(&scan, 0, quotient->table.added, EVB_NEVER);
-    if (result == 0)
-        result = evb_scan_add_set(&scan, 0, quotient->table.removed, EVB_REMOVAL);
-    TRY(evb_spill_scan(&quotient->spilled, quotient->base.stored, &scan, result));
+    scan_table(&scan, 0, &quotient->table);
+    TRY(evb_spill_scan(&quotient->spilled, quotient->base.stored, &scan));
     empty(&quotient->table);
     if (quotient->base.changes.size >= evb_limits.bulk_bytes)
         evb_changes_clear(&quotient->base.changes, EVB_TOO_MANY);
@@ -72,7 +77,8 @@ static bool has_time(const struct evb_table *table, int64_t time)
     return found;
 }
 
-/* With more times than labels, the set would give some keys a later time than their own. */
+/* The table also spills when its set has no label left for a new time. The set would otherwise give
+ * some keys a later time than their own. */
 int evb_table_prepare(struct evb_quotient *quotient, int64_t time)
 {
     struct evb_table *table = &quotient->table;

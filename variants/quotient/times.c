@@ -16,7 +16,7 @@ static struct evb_calendar calendar_of(const struct evb_times *times, uint64_t t
 {
     struct evb_calendar calendar = {.ttl = ttl};
     for (size_t i = 0, count = count_of(times); i < count; i++)
-        evb_calendar_note(&calendar, times->slices[i]);
+        evb_calendar_add(&calendar, times->slices[i]);
     return calendar;
 }
 
@@ -38,7 +38,7 @@ int64_t evb_times_erasable(const struct evb_times *times, uint64_t ttl, int64_t 
     return erasable;
 }
 
-bool evb_times_note(struct evb_times *times, int64_t slice)
+bool evb_times_add_slice(struct evb_times *times, int64_t slice)
 {
     size_t count = count_of(times);
     if (count && times->slices[count - 1] == slice)
@@ -64,7 +64,7 @@ void evb_quotient_erase(struct evb_quotient *quotient, int64_t until)
     *times = (struct evb_times){.erased = MAX(old.erased, until)};
     for (size_t i = 0, count = count_of(&old); i < count; i++)
         if (old.slices[i] > times->erased)
-            evb_times_note(times, old.slices[i]);
+            evb_times_add_slice(times, old.slices[i]);
     evb_census_erase(&quotient->census, times->erased);
     if (quotient->in_memory)
         quotient->table.added->erasable = times->erased;

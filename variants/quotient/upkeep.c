@@ -12,10 +12,15 @@
 /* Each flushed entry is merged about this many times before a filter has a billion keys. */
 enum { MERGES = 4 };
 
-/* A bulk load writes each key four or five times, and is best rewritten once, at its end. LMDB
- * never shrinks, so it is allowed less. An idle writer tidies up after itself if it has written
- * much, and otherwise only when half the file is dead: so a small run seldom pays for a rewrite. */
-static unsigned weigh_size(const struct evb_quotient *quotient, const struct evb_pace *pace)
+/* Compares the store's size with what its keys need.
+ *
+ * A busy writer rewrites at 4.5 times that, since a bulk load writes each key four or five times,
+ * and is best rewritten once, at its end. LMDB never shrinks, so there it rewrites at 3 times.
+ *
+ * An idle writer that has itself written a quarter of the store rewrites for a gain of 3%. Any
+ * other waits until nearly half is dead, so that a program that adds a few keys seldom pays for a
+ * rewrite. */
+static unsigned weigh_size(const struct evb_quotient *quotient, const struct evb_activity *activity)
 {
     const struct evb_stored *stored = quotient->base.stored;
     uint64_t pending = quotient->base.changes.size + quotient->spilled.end;
@@ -23,11 +28,12 @@ static unsigned weigh_size(const struct evb_quotient *quotient, const struct evb
     uint64_t needed = evb_census_bytes(&quotient->census);
     for (size_t i = 0; i < quotient->notices.runs.count; i++)
         needed += quotient->notices.runs.runs[i].bytes;
-    uint64_t written = pace->written + pending;
+    uint64_t written = activity->written + pending;
     uint64_t idle =
         needed + (written > size / 4 ? needed / 32 : needed / 10 * 9) + evb_limits.idle_dead;
     uint64_t busy = needed * (stored->store->atomic ? 6 : 9) / 2 + evb_limits.busy_dead;
-    return (size > (pace->idle ? MIN(idle, busy) : busy) || pace->rewrite ? EVB_REWRITE : 0) |
+    return (size > (activity->idle ? MIN(idle, busy) : busy) || activity->rewrite ? EVB_REWRITE
+                                                                                  : 0) |
            (size > busy + needed * 3 / 2 + evb_limits.busy_dead ? EVB_OVERDUE : 0);
 }
 
@@ -40,59 +46,68 @@ static uint64_t entries_left(const struct evb_quotient *quotient, const struct e
     return evb_runs_entries(&quotient->runs, rewrite ? rewrite->commit : 0);
 }
 
-unsigned evb_quotient_upkeep(const struct evb_contents *contents, const struct evb_pace *pace)
+/* A rewrite takes one step for each commit, so it ends only if a step merges more than a commit
+ * adds. A commit that outgrew the table has made its caller wait already, so its step is longer
+ * still, which keeps the store smaller. */
+uint64_t evb_rewrite_step_entries(const struct evb_quotient *quotient)
+{
+    uint64_t times = quotient->flushed > evb_limits.table_changes ? 8 : 2;
+    return MAX(evb_limits.step_entries, times * quotient->flushed);
+}
+
+unsigned evb_quotient_upkeep(const struct evb_contents *contents,
+                             const struct evb_activity *activity)
 {
     const struct evb_quotient *quotient = evb_quotient_of(contents);
     const struct evb_stored *stored = contents->stored;
     if (stored->header.format < EVB_FORMAT)
         return EVB_CONVERT_FORMAT;
     uint64_t journal = stored->mark.offset - stored->mark.start + contents->changes.size;
-    bool flushes = journal > (pace->idle ? evb_limits.idle_journal : evb_limits.busy_journal) ||
+    bool flushes = journal > (activity->idle ? evb_limits.idle_journal : evb_limits.busy_journal) ||
                    contents->changes.size >= evb_limits.bulk_bytes ||
                    quotient->spilled.runs.count || contents->changes.state == EVB_TOO_MANY ||
                    evb_table_is_crowded(&quotient->table);
-    unsigned due = weigh_size(quotient, pace) | (flushes ? EVB_FLUSH : 0);
+    unsigned due = weigh_size(quotient, activity) | (flushes ? EVB_FLUSH : 0);
     if ((evb_compaction_due(&quotient->runs) || evb_compaction_due(&quotient->notices.runs)) &&
-        !(pace->idle && due & EVB_REWRITE))
+        !(activity->idle && due & EVB_REWRITE))
         due |= EVB_COMPACT;
     if (!(due & EVB_REWRITE))
         return due;
     /* In the caller's LMDB environment, half a draft could fill the map. */
     if (stored->store->borrowed ||
-        entries_left(quotient, pace->rewrite) <= evb_limits.slice_entries)
+        entries_left(quotient, activity->rewrite) <=
+            (activity->rewrite ? evb_rewrite_step_entries(quotient) : evb_limits.step_entries))
         return (due & ~EVB_REWRITE) | EVB_CHECKPOINT;
     /* A rewrite that starts with the table flushed can end in one run. */
-    return due | (!pace->rewrite && quotient->table.changes ? EVB_FLUSH : 0);
+    return due | (!activity->rewrite && quotient->table.changes ? EVB_FLUSH : 0);
 }
 
 static int flush(struct evb_quotient *quotient, struct evb_run_writer *writer)
 {
     struct evb_scan scan = evb_scan_for(quotient, EVB_KEEP_ALL);
     TRY(evb_writer_begin_run(writer, writer->mark.commit + 1, NULL));
-    int result = evb_scan_layers(&scan, 0, quotient, 0);
-    if (result == 0)
-        result = evb_writer_add_scan(writer, &scan, UINT64_MAX);
-    TRY(evb_scan_end(&scan, result));
-    TRY(evb_writer_end_run(writer, 0, 0));
+    evb_scan_layers(&scan, 0, quotient, 0);
+    quotient->flushed = scan.entries;
+    TRY(evb_writer_end_with_scan(writer, &scan, UINT64_MAX, 0));
     TRY(evb_list_runs(&writer->list, &quotient->runs, 0, quotient->runs.count));
     return evb_notices_write(quotient, writer, false);
 }
 
-/* This comes straight after a flush, so the table is empty and the newest run is that flush's. One
- * slice is enough unless an earlier commit left a compaction unfinished. Then the work must keep
- * pace with the flushes, or the runs would pile up. */
+/* A compaction comes straight after a flush, so the table is empty. One step is enough unless an
+ * earlier commit left a compaction unfinished. Then the work must grow with the size of the flush,
+ * or the runs would pile up. */
 static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer)
 {
     const struct evb_runs *runs = &quotient->runs;
-    uint64_t entries = evb_limits.slice_entries;
+    uint64_t entries = evb_limits.step_entries;
     assert(!quotient->table.changes && !quotient->spilled.runs.count);
     for (size_t i = 0; i < runs->count; i++)
         if (runs->runs[i].entry.inputs)
-            entries = MAX(entries, MERGES * runs->runs[0].entries);
+            entries = MAX(entries, MERGES * quotient->flushed);
     TRY(evb_compact(&quotient->runs, writer, entries));
     if (quotient->notices.runs.count)
         TRY(evb_list_divide(&writer->list));
-    return evb_compact(&quotient->notices.runs, writer, evb_limits.slice_entries);
+    return evb_compact(&quotient->notices.runs, writer, evb_limits.step_entries);
 }
 
 int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)

@@ -36,7 +36,7 @@ static struct evb_calendar calendar_of(const struct evb_stack *stack)
     struct evb_calendar calendar = {.ttl = stack->base.config.ttl};
     for (size_t i = 0; i < stack->count; i++)
         if (stack->tiers[i].ledger.keys)
-            evb_calendar_note(&calendar, stack->tiers[i].ledger.expires);
+            evb_calendar_add(&calendar, stack->tiers[i].ledger.expires);
     return calendar;
 }
 

@@ -39,7 +39,7 @@ static uint64_t obsolete(const struct evb_contents *contents)
  * as writing them does. LMDB is allowed less, as it holds the old image, the journal and the new
  * image at once and never shrinks; so is a filter with a TTL, which is meant to stay level. An idle
  * writer leaves so little that the next reader answers its first key at once. */
-unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_pace *pace)
+unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_activity *activity)
 {
     const struct evb_stored *stored = contents->stored;
     uint64_t bytes = evb_stack_bytes(evb_stack_of(contents));
@@ -49,7 +49,7 @@ unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_
                     : stored->store->atomic ? bytes / 2
                                             : 2 * bytes;
     busy = MAX(busy, BUSY_FLOOR);
-    uint64_t allowed = pace->idle ? MIN(busy, MAX(bytes / 64, IDLE_FLOOR)) : busy;
+    uint64_t allowed = activity->idle ? MIN(busy, MAX(bytes / 64, IDLE_FLOOR)) : busy;
     /* A commit is weighed before the records that end it are added. */
     uint64_t ending =
         (evb_stack_of(contents)->count + 1) * (sizeof(struct evb_record) + EVB_NOTE_MAX);

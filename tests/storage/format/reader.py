@@ -183,13 +183,13 @@ class Parts(Quotient):
         super().__init__(data)
         self.erased = struct.unpack_from("<q", table, 4096)[0]
         self.end = 17216
-        for part, (lines, spilled, keys) in enumerate(struct.iter_unpack("<IIQ", table[:4096])):
+        for part, (lines, overflow, keys) in enumerate(struct.iter_unpack("<IIQ", table[:4096])):
             entries = list(self.read_lines(lines))
-            entries += [divmod(item, 256) for item in words(self.read_section(8 * spilled))]
+            entries += [divmod(item, 256) for item in words(self.read_section(8 * overflow))]
             times = words(self.read_section(256 if self.ttl and lines else 0))[::2]
             require(len(entries) == keys, "part")
-            for rest, label in entries:
-                self.times[part << 56 | rest] = times[label] if self.ttl else NEVER
+            for remainder, label in entries:
+                self.times[part << 56 | remainder] = times[label] if self.ttl else NEVER
             self.end = round_up(self.end, 64)
         self.end = round_up(self.end, PAGE) + 8
 
@@ -202,7 +202,7 @@ class Parts(Quotient):
         return self.data[start:start + size]
 
     def read_lines(self, lines: int) -> Iterator[tuple[int, int]]:
-        """Yields each entry's rest and label."""
+        """Yields each entry's remainder and label."""
         section = self.read_section(64 * lines)
         width = 7 if lines < 256 else 6 if lines < 65536 else 5
         size = width + bool(self.ttl)
@@ -259,16 +259,16 @@ class Runs(Quotient):
             self.verify(cuts[block], cuts[block + 1], checksum_at)
 
         bounds = accumulate(sizes, initial=start)
-        listed, directory, tags, rests = (self.data[a:b] for a, b in pairwise(bounds))
+        listed, directory, tags, remainders = (self.data[a:b] for a, b in pairwise(bounds))
         choices = words(listed) or [time]
         starts = struct.unpack(f"<{buckets + 2}H", directory)
         require(starts[0] == 0 and starts[-2:] == (count, count), "directory")
         for bucket in range(buckets):
             for i in range(starts[bucket], starts[bucket + 1]):
                 byte, bit = divmod(i * width, 8)
-                field = (int.from_bytes(rests[byte:byte + 10], "little") >> bit) % 2**width
-                label, rest = divmod(field, 2**(shift - 8))
-                yield first + (bucket << shift | tags[i] << shift - 8 | rest), choices[label]
+                field = (int.from_bytes(remainders[byte:byte + 10], "little") >> bit) % 2**width
+                label, remainder = divmod(field, 2**(shift - 8))
+                yield first + (bucket << shift | tags[i] << shift - 8 | remainder), choices[label]
 
     def apply(self, kind: int, tier: int, payload: bytes) -> None:
         """The payload of an attachment is the attached bytes."""
