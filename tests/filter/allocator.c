@@ -80,6 +80,7 @@ START_TEST(every_block_is_taken_from_it_and_given_back)
     ck_assert(account.bytes == 0 && account.blocks == 0);
 }
 
+#ifdef __GLIBC__ /* no other C library tells how much malloc() has given out */
 START_TEST(it_holds_nothing_from_malloc)
 {
     enum { FILTERS = 64 };
@@ -103,6 +104,7 @@ START_TEST(it_holds_nothing_from_malloc)
     for (int i = 0; i < FILTERS; i++)
         OK(evb_close(filters[i]));
 }
+#endif
 
 START_TEST(a_refusal_loses_no_key)
 {
@@ -192,7 +194,9 @@ START_TEST(a_stored_filter_does_without_it)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, every_block_is_taken_from_it_and_given_back, 0, COUNT(kinds));
+#ifdef __GLIBC__
     tcase_add_loop_test(tests, it_holds_nothing_from_malloc, 0, COUNT(kinds));
+#endif
     tcase_add_loop_test(tests, a_refusal_loses_no_key, 0, COUNT(kinds));
     tcase_add_loop_test(tests, a_refused_import_leaves_nothing, 0, COUNT(kinds));
     tcase_add_loop_test(tests, expired_keys_are_erased_a_few_parts_at_a_time, 0, 2);

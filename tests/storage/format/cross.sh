@@ -11,7 +11,7 @@ trap 'rm -rf "$programs"' EXIT
 
 # The library's sources, but for those that match any further pathspecs.
 sources() {
-    git -C "$root" ls-files '*.c' ':(exclude,glob)**/'{bench,examples,python,tests,tools}'/**' "$@" |
+    git -C "$root" ls-files '*.c' ':(exclude,glob)**/'{bench,examples,python,redis,tests,tools}'/**' "$@" |
         sed "s|^|$root/|"
 }
 
