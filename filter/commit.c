@@ -30,8 +30,8 @@ int evb_sync_store(evb_filter *filter)
         return evb_fail(
             -EIO, "cannot sync: an earlier sync failed, and only a checkpoint can make up for it");
     TRY(store->ops->sync(store));
-    if (!store->atomic && filter->position.durable < stored->mark.offset)
-        TRY(evb_slot_write(store, stored->header.nonce, stored->mark.offset));
+    if (!store->atomic && filter->position.durable < stored->point.offset)
+        TRY(evb_slot_write(store, stored->header.nonce, stored->point.offset));
     evb_follow_sync(filter);
     return 0;
 }
@@ -40,7 +40,7 @@ static int sync_commits(evb_filter *filter)
 {
     const struct evb_position *position = &filter->position;
     if (!position->stored.store || filter->options.flags & (EVB_NO_SYNC | EVB_READ_ONLY) ||
-        position->synced == position->stored.mark.offset)
+        position->synced == position->stored.point.offset)
         return 0;
     TRY(evb_check_writable(filter));
     /* The first sync of a file takes the lock. A writer with EVB_NO_SYNC may have seen that the

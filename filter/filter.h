@@ -5,9 +5,9 @@
  *
  *   | image | commit | commit | commit | commit | torn tail |        changes, in private memory
  *                    ^        ^                 ^
- *                    durable  stored.mark       the end of another writer's commit
+ *                    durable  stored.point      the end of another writer's commit
  *
- * To follow the store is to read on from stored.mark. If a checkpoint has replaced the image, the
+ * To follow the store is to read on from stored.point. If a checkpoint has replaced the image, the
  * handle drops its contents and reads the new image. Queries need no lock. A change needs the
  * writer lock, and taking the lock follows the store, so a writer always starts from the latest
  * commit.
@@ -78,8 +78,8 @@ struct evb_writing {
         EVB_HANDED_OVER /* it has the lock, and its changes are in the caller's LMDB transaction */
     } state;
     enum { EVB_NEVER_LOCKED, EVB_HAS_LOCKED, EVB_HAS_COMMITTED } past;
-    struct evb_mark handed; /* where the journal will end if that transaction commits */
-    size_t staged;          /* keys that evb_stage() found new under this lock */
+    struct evb_commit_point handed; /* where the journal will end if that transaction commits */
+    size_t staged;                  /* keys that evb_stage() found new under this lock */
 };
 
 /* writing.c: what evb_sync_when_due() goes by. */
@@ -201,7 +201,7 @@ int evb_follow(evb_filter *filter);
 /* Drops the contents, changes and all, and reads the store afresh. */
 int evb_reload(evb_filter *filter);
 /* Moves past a commit that this handle has just appended. */
-void evb_follow_commit(evb_filter *filter, struct evb_mark mark);
+void evb_follow_commit(evb_filter *filter, struct evb_commit_point point);
 /* Moves to an image that this handle has just published. */
 void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced);
 /* Records that this handle has just synced all that it has read. */
@@ -222,7 +222,7 @@ bool evb_checkpoint_overdue(const evb_filter *filter);
 int evb_store_changes(evb_filter *filter, bool idle);
 /* Appends one commit: a flush, a compaction or, if `work` is 0, the changes as records. Give *end
  * to evb_follow_commit() afterwards. */
-int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_mark *end);
+int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_commit_point *end);
 /* Replaces the image and the journal by an image of the contents, changes and all. */
 int evb_make_checkpoint(evb_filter *filter);
 /* Makes a checkpoint if the store is in a format that is no longer written. */
@@ -246,7 +246,7 @@ int evb_start_change(evb_filter *filter, int64_t *now);
 /* The same for staging and for ending leases, which leave pending leases as they are. */
 int evb_start_leasing(evb_filter *filter, int64_t *now);
 void evb_set_staged(evb_filter *filter, size_t count);
-void evb_hand_over(evb_filter *filter, struct evb_mark end);
+void evb_hand_over(evb_filter *filter, struct evb_commit_point end);
 
 /* ---- staging.c ---- */
 

@@ -41,7 +41,7 @@ static int find_end(struct evb_position *position, uint64_t sure, uint64_t *end)
 {
     const struct evb_stored *stored = &position->stored;
     struct evb_store *store = stored->store;
-    struct evb_mark first = stored->mark, last = first;
+    struct evb_commit_point first = stored->point, last = first;
     uint64_t stop;
     if (!sure) { /* it was never synced, so only its end can lead to a recent manifest */
         TRY(evb_journal_skip(stored, &last, stored->size));
@@ -75,18 +75,18 @@ static int read_journal(evb_filter *filter)
     struct evb_stored *stored = &filter->position.stored;
     struct evb_store *store = stored->store;
     uint64_t sure = store->atomic ? stored->size : filter->position.durable, end;
-    uint64_t needed = MAX(sure, stored->mark.offset);
+    uint64_t needed = MAX(sure, stored->point.offset);
     if (stored->size < needed) {
         /* For whoever is salvaging, still read what there is. */
         if (filter->options.flags & EVB_SALVAGE)
-            evb_journal_walk(store, &stored->mark, stored->size, replay, filter->contents, &end);
+            evb_journal_walk(store, &stored->point, stored->size, replay, filter->contents, &end);
         return evb_fail(EVB_EDAMAGED, "damaged: cut short, to %" PRIu64 " of %" PRIu64 " bytes",
                         stored->size, needed);
     }
     TRY(find_end(&filter->position, sure, &end));
-    TRY(evb_journal_skip(stored, &stored->mark, end));
-    TRY(evb_journal_read(store, &stored->mark, end, replay, filter->contents));
-    if (stored->mark.offset < end)
+    TRY(evb_journal_skip(stored, &stored->point, end));
+    TRY(evb_journal_read(store, &stored->point, end, replay, filter->contents));
+    if (stored->point.offset < end)
         return evb_fail(EVB_EDAMAGED, "damaged: the journal's synced part ends within a commit");
     return 0;
 }
@@ -97,7 +97,7 @@ static void start_at(evb_filter *filter, const struct evb_header *header)
     if (header->nonce != position->stored.header.nonce)
         evb_forget_image(filter);
     position->stored.header = *header;
-    position->stored.mark = evb_journal_start(header);
+    position->stored.point = evb_journal_start(header);
     position->generation = position->stored.store->generation;
     position->synced = 0;
     position->checked = false;
@@ -154,7 +154,7 @@ static int follow(evb_filter *filter)
     for (int attempt = 1;; attempt++) {
         int result = store->ops->follow(store, &position->stored.size);
         bool current = !position->failure && store->generation == position->generation;
-        if (current && (result < 0 || position->stored.size == position->stored.mark.offset))
+        if (current && (result < 0 || position->stored.size == position->stored.point.offset))
             return result;
         evb_load_again(filter);
         position->failure = result < 0 ? result : catch_up(filter);
@@ -184,34 +184,34 @@ int evb_reload(evb_filter *filter)
     return result;
 }
 
-void evb_follow_commit(evb_filter *filter, struct evb_mark mark)
+void evb_follow_commit(evb_filter *filter, struct evb_commit_point point)
 {
     struct evb_stored *stored = &filter->position.stored;
-    filter->upkeep.written += mark.offset - stored->mark.offset;
+    filter->upkeep.written += point.offset - stored->point.offset;
     filter->position.checked = true;
     evb_changes_clear(&filter->contents->changes, EVB_UNCHANGED);
     /* A writer learns of its own runs as any reader does, by following the store. If that runs out
      * of memory, a second try first frees the table. If that fails too the commit still stands, and
      * the handle reports the failure when it is next used. */
-    if (mark.manifest != stored->mark.manifest) {
+    if (point.manifest != stored->point.manifest) {
         if (evb_follow(filter) < 0)
             evb_follow(filter);
     } else {
-        stored->mark = mark;
-        stored->size = mark.offset;
+        stored->point = point;
+        stored->size = point.offset;
     }
 }
 
 void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced)
 {
     start_at(filter, header);
-    evb_follow_commit(filter, filter->position.stored.mark);
+    evb_follow_commit(filter, filter->position.stored.point);
     filter->position.durable = synced ? header->image_bytes : 0;
 }
 
 void evb_follow_sync(evb_filter *filter)
 {
-    filter->position.durable = filter->position.synced = filter->position.stored.mark.offset;
+    filter->position.durable = filter->position.synced = filter->position.stored.point.offset;
 }
 
 int evb_check_owner(const evb_filter *filter)
@@ -234,7 +234,7 @@ static bool is_up_to_date(const struct evb_position *position)
     const struct evb_stored *stored = &position->stored;
     struct evb_store *store = stored->store;
     return !position->failure && store->generation == position->generation &&
-           stored->size == stored->mark.offset && store->ops->still_ends_at &&
+           stored->size == stored->point.offset && store->ops->still_ends_at &&
            store->ops->still_ends_at(store, stored->size);
 }
 

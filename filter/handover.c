@@ -8,7 +8,7 @@ static int hand_over(evb_filter *filter, struct MDB_txn *txn)
     if (!stored->store || !stored->store->borrowed || filter->writing.state != EVB_LOCKED || !txn)
         return evb_fail(EVB_EMISUSE, "evb_lmdb_commit() needs a transaction, and a handle from "
                                      "evb_lmdb_open() on which evb_begin() was called");
-    struct evb_mark end = stored->mark;
+    struct evb_commit_point end = stored->point;
     enum evb_upkeep work = filter->contents->changes.state == EVB_TOO_MANY ? EVB_FLUSH : 0;
     int result = evb_lmdb_store_borrow(stored->store, txn);
     if (result == 0 && evb_has_changes(filter))
@@ -31,7 +31,7 @@ int evb_lmdb_end(evb_filter *filter)
         return evb_abort(filter);
     TRY(evb_from(filter, evb_check_owner(filter)));
     uint64_t size = 0;
-    if (store->ops->follow(store, &size) < 0 || size == filter->position.stored.mark.offset ||
+    if (store->ops->follow(store, &size) < 0 || size == filter->position.stored.point.offset ||
         size != filter->writing.handed.offset)
         return evb_undo(filter);
     evb_follow_commit(filter, filter->writing.handed);

@@ -29,14 +29,14 @@ int evb_get_info(evb_filter *filter, evb_info *info)
     const struct evb_stored *stored = &position->stored;
     evb_info own = describe(filter->contents, evb_now(filter));
     if (stored->store) {
-        uint64_t durable = stored->store->atomic ? stored->mark.offset : position->durable;
+        uint64_t durable = stored->store->atomic ? stored->point.offset : position->durable;
         own.format = stored->header.format;
-        own.commit = stored->mark.commit;
-        own.image_bytes = stored->mark.start;
-        own.journal_bytes = stored->mark.offset - stored->mark.start;
-        own.journal_commits = stored->mark.commit - stored->mark.start_commit;
-        own.synced_bytes = durable - MIN(durable, stored->mark.start);
-        own.torn_bytes = position->failure ? 0 : stored->size - stored->mark.offset;
+        own.commit = stored->point.commit;
+        own.image_bytes = stored->point.start;
+        own.journal_bytes = stored->point.offset - stored->point.start;
+        own.journal_commits = stored->point.commit - stored->point.start_commit;
+        own.synced_bytes = durable - MIN(durable, stored->point.start);
+        own.torn_bytes = position->failure ? 0 : stored->size - stored->point.offset;
         own.checkpoint_overdue = evb_checkpoint_overdue(filter);
         own.commits_wait = stored->store->atomic;
     }

@@ -114,7 +114,7 @@ void evb_leases_begin_turn(evb_filter *filter)
     /* Other writers cannot end leases that they do not see. One that has committed may have added a
      * key and removed it again, and that key must not be held back until its deadline. */
     if (leases->unshared && evb_has_leases(filter) &&
-        leases->commit != filter->position.stored.mark.commit)
+        leases->commit != filter->position.stored.point.commit)
         sweep(filter, LAPSED_AND_TIMED);
 }
 

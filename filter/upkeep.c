@@ -27,7 +27,7 @@ static unsigned upkeep_due(const evb_filter *filter, bool idle)
     const struct evb_contents *contents = filter->contents;
     struct evb_activity activity = {idle, upkeep->written,
                                     is_rewriting(filter) ? &upkeep->rewrite : NULL};
-    uint64_t end = filter->position.stored.mark.offset + contents->changes.size;
+    uint64_t end = filter->position.stored.point.offset + contents->changes.size;
     unsigned due = contents->variant->upkeep(contents, &activity);
     /* While other writers queue for the lock, the filter is not idle: the last of them will write
      * the new image. A flush is still worth while, or each of them would replay the journal. */
@@ -70,9 +70,9 @@ static void put_off(evb_filter *filter, unsigned failed, const char *cause)
     upkeep->warned = true;
     if (failed & (EVB_CHECKPOINT | EVB_REWRITE))
         upkeep->replace_again_at =
-            2 * stored->mark.offset - stored->header.image_bytes + RETRY_BYTES;
+            2 * stored->point.offset - stored->header.image_bytes + RETRY_BYTES;
     if (failed & (EVB_FLUSH | EVB_COMPACT))
-        upkeep->append_again_at = 2 * stored->mark.offset - stored->mark.start + RETRY_BYTES;
+        upkeep->append_again_at = 2 * stored->point.offset - stored->point.start + RETRY_BYTES;
 }
 
 /* ---- A new image ---- */
@@ -113,7 +113,7 @@ static int make_checkpoint(evb_filter *filter)
         output.header = rewrite->output.header;
     /* Another writer may have synced keys. An image that is not synced could lose them. */
     output.sync = !(filter->options.flags & EVB_NO_SYNC) || durable;
-    output.header.commit = filter->position.stored.mark.commit + evb_has_changes(filter);
+    output.header.commit = filter->position.stored.point.commit + evb_has_changes(filter);
     int stale = 1;
     if (is_rewriting(filter)) {
         rewrite->output = output;
@@ -211,15 +211,15 @@ int evb_rewrite_step(evb_filter *filter)
 static int cut_torn_tail(evb_filter *filter)
 {
     struct evb_stored *stored = &filter->position.stored;
-    return stored->store->ops->cut(stored->store, stored->mark.offset);
+    return stored->store->ops->cut(stored->store, stored->point.offset);
 }
 
-int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_mark *end)
+int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_commit_point *end)
 {
     const struct evb_stored *stored = &filter->position.stored;
     struct evb_contents *contents = filter->contents;
-    *end = stored->mark;
-    if (stored->size > stored->mark.offset)
+    *end = stored->point;
+    if (stored->size > stored->point.offset)
         TRY(cut_torn_tail(filter));
     int result = contents->variant->append(contents, work, end);
     if (result < 0) /* if this fails too, the next writer to take the lock finds the tail */
@@ -230,10 +230,10 @@ int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_mark *
 static int append(evb_filter *filter, enum evb_upkeep work)
 {
     const struct evb_position *position = &filter->position;
-    struct evb_mark end;
+    struct evb_commit_point end;
     /* A failure is reported by the next evb_sync(). */
     if (work == EVB_FLUSH && position->durable && !position->stored.store->atomic &&
-        position->stored.mark.offset - position->durable > UNSYNCED_BYTES)
+        position->stored.point.offset - position->durable > UNSYNCED_BYTES)
         evb_sync_store(filter);
     TRY(evb_write_commit(filter, work, &end));
     evb_follow_commit(filter, end);

@@ -38,7 +38,7 @@ static int note_cells(void *context, uint64_t offset, uint64_t size, int result)
     TRY(note(audit, offset, size, result));
     audit->checked = MAX(audit->checked, offset + size);
     return evb_report_progress(&audit->filter->options, audit->checked,
-                               audit->filter->position.stored.mark.offset);
+                               audit->filter->position.stored.point.offset);
 }
 
 static int verify_table(const struct evb_stored *stored)
@@ -69,13 +69,13 @@ static int verify(struct audit *audit)
     TRY(filter->contents->variant->verify(filter->contents, !filter->position.failure, note_cells,
                                           audit));
 
-    struct evb_mark mark = evb_journal_start(header);
-    int result = evb_journal_read(stored->store, &mark, stored->mark.offset, NULL, NULL);
+    struct evb_commit_point point = evb_journal_start(header);
+    int result = evb_journal_read(stored->store, &point, stored->point.offset, NULL, NULL);
     /* If the open failed though the table is sound, the damage follows the last commit read. */
     if (result == 0 && table == 0)
         result = evb_check_sound(filter);
-    uint64_t start = MIN(mark.offset, stored->size);
-    uint64_t end = MAX(MAX(stored->size, filter->position.durable), stored->mark.offset);
+    uint64_t start = MIN(point.offset, stored->size);
+    uint64_t end = MAX(MAX(stored->size, filter->position.durable), stored->point.offset);
     return note(audit, start, end - start, result);
 }
 

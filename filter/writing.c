@@ -15,8 +15,8 @@ static void assert_invariants(const evb_filter *filter)
     assert(!position->stored.read_only || (!locked && !filter->upkeep.rewrite.output.store));
     if (position->failure)
         return;
-    assert(MAX(position->durable, position->synced) <= position->stored.mark.offset);
-    assert(position->stored.mark.offset <= position->stored.size);
+    assert(MAX(position->durable, position->synced) <= position->stored.point.offset);
+    assert(position->stored.point.offset <= position->stored.size);
     assert(!locked || position->generation == evb_store_of(filter)->generation);
 }
 
@@ -70,7 +70,7 @@ void evb_unlock(evb_filter *filter, bool committed)
     if (store && filter->writing.state != EVB_UNLOCKED)
         store->ops->unlock(store);
     if (filter->writing.state != EVB_UNLOCKED)
-        filter->leases.commit = filter->position.stored.mark.commit;
+        filter->leases.commit = filter->position.stored.point.commit;
     evb_let_go(filter);
     filter->writing =
         (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
@@ -124,7 +124,7 @@ void evb_set_staged(evb_filter *filter, size_t count)
     filter->writing.staged = count;
 }
 
-void evb_hand_over(evb_filter *filter, struct evb_mark end)
+void evb_hand_over(evb_filter *filter, struct evb_commit_point end)
 {
     filter->writing = (struct evb_writing){EVB_HANDED_OVER, filter->writing.past, .handed = end};
 }

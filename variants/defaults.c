@@ -60,7 +60,7 @@ int evb_check_index(const char *what, size_t index, size_t count)
     return 0;
 }
 
-int evb_append_records(struct evb_contents *contents, struct evb_mark *end)
+int evb_append_records(struct evb_contents *contents, struct evb_commit_point *end)
 {
     struct evb_store *store = contents->stored->store;
     uint64_t offset = end->offset;

@@ -83,7 +83,7 @@ static int load(struct evb_contents *contents, const evb_digest *digests, size_t
     return EVB_READ_IN_PLACE;
 }
 
-static int append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
+static int append(struct evb_contents *contents, enum evb_upkeep work, struct evb_commit_point *end)
 {
     if (work)
         return evb_quotient_append(contents, work, end);

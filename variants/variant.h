@@ -125,7 +125,8 @@ struct evb_variant_ops {
     int (*detach)(struct evb_contents *contents, int64_t now);
     /* Appends a commit at *end, and moves *end past it. For `work` 0 the commit is the changes, as
      * records. A flush or a compaction leaves the contents as they are until it is replayed. */
-    int (*append)(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end);
+    int (*append)(struct evb_contents *contents, enum evb_upkeep work,
+                  struct evb_commit_point *end);
     /* Writes and publishes an image, changes and all. If the output is the contents' own store,
      * they move to the new image, or return 1 to be read afresh from it. */
     int (*write)(struct evb_contents *contents, struct evb_output *output);
@@ -186,7 +187,7 @@ EVB_OP(key_place, evb_no_key_place);
 /* Fails unless the index of a "tier" or a "run" is below the count. */
 int evb_check_index(const char *what, size_t index, size_t count);
 /* The end of append() for `work` 0, once the variant has added its own last records. */
-int evb_append_records(struct evb_contents *contents, struct evb_mark *end);
+int evb_append_records(struct evb_contents *contents, struct evb_commit_point *end);
 
 static inline evb_info evb_describe(const struct evb_contents *contents)
 {

@@ -80,21 +80,22 @@ static bool skip_attached(struct cursor *cursor, const struct evb_record *record
     return true;
 }
 
-/* The mark has just reached the end of a commit. `manifest` is where the latest manifest starts. */
-static void count_commit(struct evb_mark *mark, uint64_t manifest)
+/* The point has just reached the end of a commit. `manifest` is where the latest manifest starts.
+ */
+static void count_commit(struct evb_commit_point *point, uint64_t manifest)
 {
-    mark->commit++;
-    mark->manifest = manifest;
-    if (manifest >= mark->start) {
-        mark->start = mark->offset;
-        mark->start_commit = mark->commit;
+    point->commit++;
+    point->manifest = manifest;
+    if (manifest >= point->start) {
+        point->start = point->offset;
+        point->start_commit = point->commit;
     }
 }
 
-static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visit, void *context,
-                uint64_t *stop)
+static int walk(struct cursor *cursor, struct evb_commit_point *point, evb_visit_fn *visit,
+                void *context, uint64_t *stop)
 {
-    for (uint64_t manifest = mark->manifest;; *stop = cursor->offset) {
+    for (uint64_t manifest = point->manifest;; *stop = cursor->offset) {
         const struct evb_record *record = NULL;
         int sound = next_record(cursor, &record);
         if (sound > 0 && evb_is_attachment(record))
@@ -105,37 +106,37 @@ static int walk(struct cursor *cursor, struct evb_mark *mark, evb_visit_fn *visi
         if (record->kind == EVB_RECORD_MANIFEST)
             manifest = *stop;
         if (record->kind == EVB_RECORD_COMMIT) {
-            mark->offset = cursor->offset;
-            mark->chain = cursor->chain;
-            count_commit(mark, manifest);
+            point->offset = cursor->offset;
+            point->chain = cursor->chain;
+            count_commit(point, manifest);
         }
     }
 }
 
-int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+int evb_journal_walk(struct evb_store *store, struct evb_commit_point *point, uint64_t limit,
                      evb_visit_fn *visit, void *context, uint64_t *stop)
 {
-    *stop = mark->offset;
-    if (limit <= mark->offset)
+    *stop = point->offset;
+    if (limit <= point->offset)
         return 0;
     struct cursor cursor = {store,
-                            mark->offset,
+                            point->offset,
                             limit,
-                            mark->chain,
-                            .capacity = MIN(limit - mark->offset, 2 * RECORD_BYTES_MAX),
+                            point->chain,
+                            .capacity = MIN(limit - point->offset, 2 * RECORD_BYTES_MAX),
                             .ahead = FIRST_READ};
     if (!(cursor.buffer = malloc(cursor.capacity)))
         return evb_no_memory();
-    int result = walk(&cursor, mark, visit, context, stop);
+    int result = walk(&cursor, point, visit, context, stop);
     free(cursor.buffer);
     return result;
 }
 
-int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+int evb_journal_read(struct evb_store *store, struct evb_commit_point *point, uint64_t limit,
                      evb_visit_fn *visit, void *context)
 {
     uint64_t stop;
-    TRY(evb_journal_walk(store, mark, limit, visit, context, &stop));
+    TRY(evb_journal_walk(store, point, limit, visit, context, &stop));
     if (stop < limit)
         return evb_fail(EVB_EDAMAGED,
                         "damaged: the journal record at byte %" PRIu64 " fails its checksum", stop);
@@ -143,24 +144,26 @@ int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t li
 }
 
 /* The commit's record cannot be checked without the record before it, but the manifest's record
- * carries what it needs. If its check fails the mark stays, and a walk then finds what is wrong. */
-int evb_journal_skip(const struct evb_stored *stored, struct evb_mark *mark, uint64_t end)
+ * carries what it needs. If its check fails the point stays, and a walk then finds what is wrong.
+ */
+int evb_journal_skip(const struct evb_stored *stored, struct evb_commit_point *point, uint64_t end)
 {
     struct evb_store *store = stored->store;
     struct evb_record commit = {0};
     struct evb_attachment found = {0};
-    if (stored->header.format < 3 || end < mark->offset + FIRST_READ)
+    if (stored->header.format < 3 || end < point->offset + FIRST_READ)
         return 0;
     end -= sizeof commit;
     TRY((int)store->ops->read(store, end, &commit, sizeof commit));
     uint64_t back = commit.tier * UINT64_C(8);
-    if (commit.kind != EVB_RECORD_COMMIT || !back || back >= end - mark->offset)
+    if (commit.kind != EVB_RECORD_COMMIT || !back || back >= end - point->offset)
         return 0;
     TRY((int)store->ops->read(store, end - back, &found, sizeof found));
     uint64_t chain = found.chain ^ stored->header.nonce;
     if (found.record.kind == EVB_RECORD_MANIFEST && evb_is_attachment(&found.record) &&
         record_checksum(chain, &found.record) == found.record.checksum)
-        *mark = (struct evb_mark){end - back, chain, found.commit, 0, end - back, found.commit};
+        *point =
+            (struct evb_commit_point){end - back, chain, found.commit, 0, end - back, found.commit};
     return 0;
 }
 
@@ -183,47 +186,47 @@ int evb_attachment_read(struct evb_store *store, const struct evb_record *record
 
 /* ---- Writing ---- */
 
-static void chain_record(struct evb_mark *mark, struct evb_record *record)
+static void chain_record(struct evb_commit_point *point, struct evb_record *record)
 {
-    mark->chain = record->checksum = record_checksum(mark->chain, record);
-    mark->offset += record_bytes(record);
+    point->chain = record->checksum = record_checksum(point->chain, record);
+    point->offset += record_bytes(record);
 }
 
-struct evb_attachment evb_journal_attach(struct evb_mark *mark, uint64_t nonce,
+struct evb_attachment evb_journal_attach(struct evb_commit_point *point, uint64_t nonce,
                                          enum evb_record_kind kind, const void *bytes, size_t size)
 {
     struct evb_attachment attachment = {
         {.kind = kind, .size = sizeof attachment - sizeof attachment.record},
         size,
         evb_kernel()->checksum(0, bytes, size),
-        mark->chain ^ nonce,
-        mark->commit};
-    mark->manifest = kind == EVB_RECORD_MANIFEST ? mark->offset : mark->manifest;
-    chain_record(mark, &attachment.record);
-    mark->offset += size;
+        point->chain ^ nonce,
+        point->commit};
+    point->manifest = kind == EVB_RECORD_MANIFEST ? point->offset : point->manifest;
+    chain_record(point, &attachment.record);
+    point->offset += size;
     return attachment;
 }
 
 /* In place of a tier, the record says how many words back the latest manifest is. */
-struct evb_record evb_journal_commit(struct evb_mark *mark)
+struct evb_record evb_journal_commit(struct evb_commit_point *point)
 {
-    uint64_t back = mark->manifest ? (mark->offset - mark->manifest) / 8 : 0;
+    uint64_t back = point->manifest ? (point->offset - point->manifest) / 8 : 0;
     struct evb_record record = {.tier = back <= UINT32_MAX ? back : 0, .kind = EVB_RECORD_COMMIT};
-    chain_record(mark, &record);
-    count_commit(mark, mark->manifest);
+    chain_record(point, &record);
+    count_commit(point, point->manifest);
     return record;
 }
 
-int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size)
+int evb_journal_seal(struct evb_changes *changes, struct evb_commit_point *point, size_t *size)
 {
     TRY(evb_changes_reserve(changes, 0, 1));
     for (size_t at = 0; at < changes->size;) {
         struct evb_record *record = (struct evb_record *)(changes->bytes + at);
-        chain_record(mark, record);
+        chain_record(point, record);
         at += record_bytes(record);
     }
     /* The commit record lies past the changes, so that it is gone if the write fails. */
-    *(struct evb_record *)(changes->bytes + changes->size) = evb_journal_commit(mark);
+    *(struct evb_record *)(changes->bytes + changes->size) = evb_journal_commit(point);
     *size = changes->size + sizeof(struct evb_record);
     return 0;
 }

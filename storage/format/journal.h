@@ -9,7 +9,7 @@
 #include "storage/format/image.h"
 
 /* A place between two commits. */
-struct evb_mark {
+struct evb_commit_point {
     uint64_t offset;
     uint64_t chain;    /* the checksum before it */
     uint64_t commit;   /* the number of the commit before it */
@@ -20,10 +20,10 @@ struct evb_mark {
 };
 
 /* Where the journal of an image starts. */
-static inline struct evb_mark evb_journal_start(const struct evb_header *header)
+static inline struct evb_commit_point evb_journal_start(const struct evb_header *header)
 {
-    return (struct evb_mark){header->image_bytes, header->nonce, header->commit, 0,
-                             header->image_bytes, header->commit};
+    return (struct evb_commit_point){header->image_bytes, header->nonce, header->commit, 0,
+                                     header->image_bytes, header->commit};
 }
 
 /* A filter in a store, as far as a handle has read it. */
@@ -35,8 +35,8 @@ struct evb_stored {
     const evb_options *heap;    /* those, if they have its allocator; see core/heap.h */
     size_t sharers; /* handles that share one budget of memory, as a merge's inputs do; or 0 */
     struct evb_header header;
-    struct evb_mark mark; /* the end of the last commit read */
-    uint64_t size;        /* of the store, with any torn tail */
+    struct evb_commit_point point; /* the end of the last commit read */
+    uint64_t size;                 /* of the store, with any torn tail */
 };
 
 /* The record of a piece or a manifest, whose bytes follow it. Stored as it stands here. */
@@ -55,18 +55,18 @@ struct evb_attachment {
 enum { EVB_TORN = 2 };
 typedef int evb_visit_fn(void *context, const struct evb_record *record, uint64_t end);
 
-/* Shows `visit`, unless NULL, each sound record from *mark up to `limit`, and moves the mark past
+/* Shows `visit`, unless NULL, each sound record from *point up to `limit`, and moves the point past
  * each commit. *stop gets where the sound records end. Attached bytes are not read. */
-int evb_journal_walk(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+int evb_journal_walk(struct evb_store *store, struct evb_commit_point *point, uint64_t limit,
                      evb_visit_fn *visit, void *context, uint64_t *stop);
 
 /* evb_journal_walk(), where a record before `limit` that is not sound is damage. */
-int evb_journal_read(struct evb_store *store, struct evb_mark *mark, uint64_t limit,
+int evb_journal_read(struct evb_store *store, struct evb_commit_point *point, uint64_t limit,
                      evb_visit_fn *visit, void *context);
 
-/* If a commit ends at `end`, and names a manifest that is past the mark, moves the mark to that
+/* If a commit ends at `end`, and names a manifest that is past the point, moves the point to that
  * manifest's record. */
-int evb_journal_skip(const struct evb_stored *stored, struct evb_mark *mark, uint64_t end);
+int evb_journal_skip(const struct evb_stored *stored, struct evb_commit_point *point, uint64_t end);
 
 static inline bool evb_is_attachment(const struct evb_record *record)
 {
@@ -78,15 +78,15 @@ static inline bool evb_is_attachment(const struct evb_record *record)
 int evb_attachment_read(struct evb_store *store, const struct evb_record *record, uint64_t end,
                         char **bytes, size_t *size);
 
-/* ---- Writing: each of these moves the mark past what is to be written there ---- */
+/* ---- Writing: each of these moves the point past what is to be written there ---- */
 
 /* Makes the changes a whole commit, of *size bytes from changes.bytes. More changes can still be
  * added and sealed again. */
-int evb_journal_seal(struct evb_changes *changes, struct evb_mark *mark, size_t *size);
+int evb_journal_seal(struct evb_changes *changes, struct evb_commit_point *point, size_t *size);
 
 /* The record to go before these bytes, which are a multiple of 8. */
-struct evb_attachment evb_journal_attach(struct evb_mark *mark, uint64_t nonce,
+struct evb_attachment evb_journal_attach(struct evb_commit_point *point, uint64_t nonce,
                                          enum evb_record_kind kind, const void *bytes, size_t size);
 
 /* The record that ends a commit. */
-struct evb_record evb_journal_commit(struct evb_mark *mark);
+struct evb_record evb_journal_commit(struct evb_commit_point *point);

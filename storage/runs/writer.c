@@ -16,7 +16,7 @@ struct evb_writer_buffers {
     int64_t times[EVB_PIECE_TIMES_MAX];
     /* For each label of the window in hand: 1 + its label in the piece, or 0 if it has none yet. */
     struct evb_list relabel;
-    /* Bytes that end at the mark, and have not gone to the store. */
+    /* Bytes that end at the point, and have not gone to the store. */
     size_t held;
     uint8_t bytes[WRITE_BYTES + sizeof(struct evb_attachment) + EVB_PIECE_BYTES_MAX];
 };
@@ -57,7 +57,7 @@ static int drain(struct evb_run_writer *writer, size_t kept)
     struct evb_writer_buffers *buffers = writer->buffers;
     if (!buffers || buffers->held <= kept)
         return 0;
-    TRY(put(writer, writer->mark.offset - buffers->held, buffers->bytes, buffers->held - kept));
+    TRY(put(writer, writer->point.offset - buffers->held, buffers->bytes, buffers->held - kept));
     memmove(buffers->bytes, buffers->bytes + buffers->held - kept, kept);
     buffers->held = kept;
     return 0;
@@ -85,7 +85,7 @@ static int write_piece(struct evb_run_writer *owner)
     struct evb_piece_entry entry =
         evb_piece_plan(piece->digests, piece->count, piece->times, piece->time_count);
     struct evb_piece_layout layout;
-    entry.offset = writer->mark.offset + framing;
+    entry.offset = writer->point.offset + framing;
     evb_piece_lay_out(&entry, &layout);
     TRY(make_buffers(writer));
     uint8_t *bytes = writer->buffers->bytes + writer->buffers->held + framing;
@@ -93,15 +93,15 @@ static int write_piece(struct evb_run_writer *owner)
                      bytes);
     if (framing) {
         struct evb_attachment record =
-            evb_journal_attach(&writer->mark, writer->nonce, EVB_RECORD_PIECE, bytes, layout.size);
+            evb_journal_attach(&writer->point, writer->nonce, EVB_RECORD_PIECE, bytes, layout.size);
         memcpy(bytes - framing, &record, framing);
     }
-    writer->mark.offset = entry.offset + layout.size;
+    writer->point.offset = entry.offset + layout.size;
     writer->buffers->held += framing + layout.size;
     piece->count = piece->time_count = 0;
     TRY(evb_list_add(&owner->list, &entry, sizeof entry));
     if (!writer->store->atomic)
-        return drain(writer, writer->mark.offset % WRITE_BYTES);
+        return drain(writer, writer->point.offset % WRITE_BYTES);
     /* In LMDB a piece must be a value by itself. */
     TRY(drain(writer, layout.size));
     return drain(writer, 0);
@@ -110,13 +110,13 @@ static int write_piece(struct evb_run_writer *owner)
 int evb_writer_commit(struct evb_run_writer *writer, const struct evb_list *manifest)
 {
     TRY(drain(writer, 0));
-    uint64_t offset = writer->mark.offset;
+    uint64_t offset = writer->point.offset;
     struct evb_attachment record = evb_journal_attach(
-        &writer->mark, writer->nonce, EVB_RECORD_MANIFEST, manifest->bytes, manifest->size);
+        &writer->point, writer->nonce, EVB_RECORD_MANIFEST, manifest->bytes, manifest->size);
     TRY(put(writer, offset, &record, sizeof record));
     TRY(put(writer, offset + sizeof record, manifest->bytes, manifest->size));
-    offset = writer->mark.offset;
-    struct evb_record end = evb_journal_commit(&writer->mark);
+    offset = writer->point.offset;
+    struct evb_record end = evb_journal_commit(&writer->point);
     return writer->store->ops->write(writer->store, offset, &end, sizeof end);
 }
 

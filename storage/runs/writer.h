@@ -20,7 +20,7 @@ struct evb_run_writer {
     struct evb_store *store;
     enum evb_destination destination;
     uint64_t nonce;
-    struct evb_mark mark; /* where the next bytes go */
+    struct evb_commit_point point; /* where the next bytes go */
     /* To write two runs at once: if this is set, the pieces go to that writer's store, between its
      * own pieces, and the fields above are not used. */
     struct evb_run_writer *through;

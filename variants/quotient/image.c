@@ -31,7 +31,7 @@ static int begin(struct evb_output *output, const struct evb_config *config, uin
 static struct evb_run_writer writer_to(const struct evb_output *output, uint64_t offset)
 {
     return (struct evb_run_writer){output->store, EVB_TO_DRAFT, output->header.nonce,
-                                   .mark.offset = offset};
+                                   .point.offset = offset};
 }
 
 /* Publishes the writer's runs, or after a failure discards the draft. */
@@ -44,7 +44,7 @@ static int end(struct evb_output *output, struct evb_run_writer *writer,
     if (result == 0)
         result = evb_manifest_make(times, census, &writer->list, &manifest);
     output->header.table_bytes = manifest.size;
-    output->header.image_bytes = writer->mark.offset + manifest.size;
+    output->header.image_bytes = writer->point.offset + manifest.size;
     result = evb_output_end(output, evb_writer_end(writer, result), manifest.bytes);
     free(manifest.bytes);
     return result;
@@ -139,7 +139,7 @@ enum { STEPS_AT_ONCE = 4, STEPS_BEHIND = 16 };
  * then returns 0, and the rewrite is left to the busy writer. */
 static uint64_t step_entries(struct evb_quotient *quotient, struct evb_rewrite *rewrite)
 {
-    uint64_t size = quotient->base.stored->mark.offset, least = evb_rewrite_step_entries(quotient);
+    uint64_t size = quotient->base.stored->point.offset, least = evb_rewrite_step_entries(quotient);
     uint64_t wanted = rewrite->old_size ? (size - rewrite->old_size) / 8 : 0;
     uint64_t most = MAX(STEPS_AT_ONCE * evb_limits.step_entries, least);
     rewrite->old_size = size;
@@ -158,7 +158,7 @@ static int write_step(struct evb_quotient *quotient, struct evb_rewrite *rewrite
     while (newer < runs->count && runs->runs[newer].entry.commit >= rewrite->commit)
         newer++;
     if (!rewrite->next) {
-        rewrite->next_commit = runs->rewritten_before = quotient->base.stored->mark.commit + 1;
+        rewrite->next_commit = runs->rewritten_before = quotient->base.stored->point.commit + 1;
         TRY(evb_writer_begin_run(writer, 0, NULL));
     }
     if (entries == UINT64_MAX) /* the last step, which takes in the table too */
@@ -204,7 +204,7 @@ int evb_quotient_rewrite(struct evb_contents *contents, struct evb_rewrite *rewr
     if (result == 0)
         result = evb_writer_drain(&writer);
     rewrite->round = writer.list;
-    rewrite->offset = writer.mark.offset;
+    rewrite->offset = writer.point.offset;
     return evb_writer_free_buffers(&writer, result);
 }
 

@@ -140,7 +140,7 @@ int evb_quotient_verify(const struct evb_contents *contents, bool whole, evb_che
                           " or holds them with other times",
                           quotient->census.keys, counted.keys);
     free(counted.cohorts);
-    return check(context, EVB_TABLE_OFFSET, contents->stored->mark.offset - EVB_TABLE_OFFSET,
+    return check(context, EVB_TABLE_OFFSET, contents->stored->point.offset - EVB_TABLE_OFFSET,
                  result);
 }
 

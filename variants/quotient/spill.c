@@ -5,7 +5,7 @@ static struct evb_run_writer writer_to(const struct evb_spill *spill,
                                        const struct evb_stored *stored)
 {
     return (struct evb_run_writer){spill->runs.store, EVB_TO_DRAFT, spill->runs.nonce,
-                                   .mark.offset = spill->end, .threads = stored->options->threads};
+                                   .point.offset = spill->end, .threads = stored->options->threads};
 }
 
 /* Takes the writer's list as the spilled runs. */
@@ -14,10 +14,10 @@ static int adopt(struct evb_spill *spill, struct evb_run_writer *writer, int res
     if (result == 0)
         result = evb_writer_drain(writer);
     if (result == 0)
-        result =
-            evb_runs_read(&spill->runs, writer->list.bytes, writer->list.size, writer->mark.offset);
+        result = evb_runs_read(&spill->runs, writer->list.bytes, writer->list.size,
+                               writer->point.offset);
     if (result == 0)
-        spill->end = writer->mark.offset;
+        spill->end = writer->point.offset;
     return evb_writer_end(writer, result);
 }
 

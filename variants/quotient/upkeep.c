@@ -24,7 +24,7 @@ static unsigned weigh_size(const struct evb_quotient *quotient, const struct evb
 {
     const struct evb_stored *stored = quotient->base.stored;
     uint64_t pending = quotient->base.changes.size + quotient->spilled.end;
-    uint64_t size = stored->mark.offset + pending - EVB_TABLE_OFFSET;
+    uint64_t size = stored->point.offset + pending - EVB_TABLE_OFFSET;
     uint64_t needed = evb_census_bytes(&quotient->census);
     for (size_t i = 0; i < quotient->notices.runs.count; i++)
         needed += quotient->notices.runs.runs[i].bytes;
@@ -62,7 +62,7 @@ unsigned evb_quotient_upkeep(const struct evb_contents *contents,
     const struct evb_stored *stored = contents->stored;
     if (stored->header.format < EVB_FORMAT)
         return EVB_CONVERT_FORMAT;
-    uint64_t journal = stored->mark.offset - stored->mark.start + contents->changes.size;
+    uint64_t journal = stored->point.offset - stored->point.start + contents->changes.size;
     bool flushes = journal > (activity->idle ? evb_limits.idle_journal : evb_limits.busy_journal) ||
                    contents->changes.size >= evb_limits.bulk_bytes ||
                    quotient->spilled.runs.count || contents->changes.state == EVB_TOO_MANY ||
@@ -85,7 +85,7 @@ unsigned evb_quotient_upkeep(const struct evb_contents *contents,
 static int flush(struct evb_quotient *quotient, struct evb_run_writer *writer)
 {
     struct evb_scan scan = evb_scan_for(quotient, EVB_KEEP_ALL);
-    TRY(evb_writer_begin_run(writer, writer->mark.commit + 1, NULL));
+    TRY(evb_writer_begin_run(writer, writer->point.commit + 1, NULL));
     evb_scan_layers(&scan, 0, quotient, 0);
     quotient->flushed = scan.entries;
     TRY(evb_writer_end_with_scan(writer, &scan, UINT64_MAX, 0));
@@ -110,12 +110,13 @@ static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer)
     return evb_compact(&quotient->notices.runs, writer, evb_limits.step_entries);
 }
 
-int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
+int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work,
+                        struct evb_commit_point *end)
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     const struct evb_stored *stored = contents->stored;
     struct evb_run_writer writer = {stored->store, EVB_TO_JOURNAL, stored->header.nonce,
-                                    .mark = stored->mark, .threads = stored->options->threads};
+                                    .point = stored->point, .threads = stored->options->threads};
     struct evb_list manifest = {0};
     int result = (work == EVB_FLUSH ? flush : compact)(quotient, &writer);
     if (result == 0)
@@ -123,6 +124,6 @@ int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work, str
     if (result == 0)
         result = evb_writer_commit(&writer, &manifest);
     free(manifest.bytes);
-    *end = writer.mark;
+    *end = writer.point;
     return evb_writer_end(&writer, result);
 }

@@ -134,7 +134,7 @@ static void settle_wanted(const struct evb_stack *stack, struct evb_tier *tier, 
 /* Returns an enum evb_residence. */
 static int load_wanted(struct evb_stack *stack)
 {
-    struct evb_mark start = stack->base.stored->mark;
+    struct evb_commit_point start = stack->base.stored->point;
     uint64_t end = 0;
     int result = evb_machine_holds(private_bytes(stack));
     for (size_t i = 0; i < stack->count && result == 0; i++) {
@@ -233,7 +233,7 @@ int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, 
     }
     struct reading reading = {
         stack, tier, {buffer, first * EVB_CHUNK_LINES, count * EVB_CHUNK_LINES, NULL, 0}};
-    struct evb_mark start = tier->backing->backlog_start;
+    struct evb_commit_point start = tier->backing->backlog_start;
     return evb_at(stored->location,
                   evb_journal_read(stored->store, &start, tier->backing->backlog_end, replay_record,
                                    &reading));

@@ -95,7 +95,7 @@ static void apply_digests(struct evb_stack *stack, struct evb_tier *tier,
     struct evb_window ready = {tier->words, 0, tier->lines, NULL, EVB_READY};
     if (backing && backing->cold) {
         if (!backing->backlog_end)
-            backing->backlog_start = stack->base.stored->mark;
+            backing->backlog_start = stack->base.stored->point;
         backing->backlog_end = end;
         backing->backlog += evb_record_digests(record, stack->base.config.wide);
         ready.chunks = backing->chunks;

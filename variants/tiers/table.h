@@ -48,7 +48,7 @@ struct evb_backing {
     bool mapped;
     /* How many digests in the journal the cold chunks lack, and the part of it that holds them. */
     uint64_t backlog;
-    struct evb_mark backlog_start;
+    struct evb_commit_point backlog_start;
     uint64_t backlog_end;
     uint8_t chunks[]; /* enum evb_chunk_state */
 };

@@ -8,7 +8,8 @@ enum {
     BULK_FLOOR = 16 << 20 /* changes that take less memory than this are always kept */
 };
 
-int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work, struct evb_mark *end)
+int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work,
+                     struct evb_commit_point *end)
 {
     (void)work;
     struct evb_stack *stack = evb_stack_of(contents);
@@ -44,7 +45,7 @@ unsigned evb_tiers_upkeep(const struct evb_contents *contents, const struct evb_
     const struct evb_stored *stored = contents->stored;
     uint64_t bytes = evb_stack_bytes(evb_stack_of(contents));
     uint64_t waste =
-        stored->mark.offset - stored->mark.start + obsolete(contents) + contents->changes.size;
+        stored->point.offset - stored->point.start + obsolete(contents) + contents->changes.size;
     uint64_t busy = contents->config.ttl    ? bytes / 4
                     : stored->store->atomic ? bytes / 2
                                             : 2 * bytes;

@@ -255,7 +255,7 @@ static void crowd(evb_filter *filter, const struct step *step)
 /* This and the next are internal, since a writer does neither for a filter as small as these. */
 static void flush(evb_filter *filter)
 {
-    struct evb_mark end;
+    struct evb_commit_point end;
     must(evb_begin(filter));
     must(evb_write_commit(filter, EVB_FLUSH, &end));
     evb_follow_commit(filter, end);
@@ -268,13 +268,13 @@ static void compact(evb_filter *filter, uint64_t entries)
     struct evb_quotient *quotient = evb_quotient_of(filter->contents);
     const struct evb_stored *stored = &filter->position.stored;
     struct evb_run_writer writer = {stored->store, EVB_TO_JOURNAL, stored->header.nonce,
-                                    .mark = stored->mark};
+                                    .point = stored->point};
     struct evb_list manifest = {0};
     must(evb_compact(&quotient->runs, &writer, entries));
     must(evb_manifest_make(&quotient->times, &quotient->census, &writer.list, &manifest));
     must(evb_writer_end(&writer, evb_writer_commit(&writer, &manifest)));
     free(manifest.bytes);
-    evb_follow_commit(filter, writer.mark);
+    evb_follow_commit(filter, writer.point);
     evb_unlock(filter, true);
 }
 
