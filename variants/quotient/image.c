@@ -184,6 +184,9 @@ int evb_quotient_rewrite(struct evb_contents *contents, struct evb_rewrite *rewr
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     if (phase == EVB_REWRITE_BEGIN) {
+        /* The first step is a short one, so that a tool can shorten its turns before a long one. */
+        if (quotient->flushed <= evb_limits.table_changes)
+            quotient->flushed = 0;
         rewrite->offset = EVB_TABLE_OFFSET;
         return begin(&rewrite->output, &contents->config, evb_census_bytes(&quotient->census));
     }
