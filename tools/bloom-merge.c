@@ -100,12 +100,13 @@ static void summarize(struct report report, const evb_options *merge,
 {
     bool tiers = result->tiers_read && !merge->variant;
     bool notices = result->notices || result->keys_dropped;
-    report_say(report, merge->flags & EVB_DRY_RUN     ? "would merge"
+    bool since = merge->flags & EVB_SINCE;
+    report_say(report, merge->flags & EVB_DRY_RUN     ? (since ? "would keep" : "would merge")
                        : merge->flags & EVB_INTERSECT ? "bloom-merge: intersected"
                        : merge->flags & EVB_SUBTRACT  ? "bloom-merge: took the difference of"
-                       : merge->flags & EVB_SINCE     ? "bloom-merge: took the delta of"
+                       : since                        ? "bloom-merge: kept"
                                                       : "bloom-merge: merged");
-    report_number(report, "inputs", inputs, " {} filter{s}");
+    report_number(report, "inputs", inputs, since ? " what the base lacks" : " {} filter{s}");
     report_number(report, "tiers_read", result->tiers_read, tiers ? ", {} tier{s}" : NULL);
     report_number(report, "tiers_folded", result->tiers_folded, tiers ? ": {} folded" : NULL);
     report_number(report, "tiers_kept", result->tiers_kept, tiers ? ", {} kept" : NULL);

@@ -124,7 +124,7 @@ stores_a_delta_through_pipes_carries_new_keys_and_notices() {
     equal "$(health delta '[.keys, .notices]')" '[102,22]'
     equal "$(hits "$base" 1 2) $(hits "$base" 3 30) $(hits "$base" 31 5100)" '2 0 5070'
     exits 0 bloom-merge --dry-run --since "$base" "$F"
-    has out '; 0 keys in '
+    has out '^would keep what the base lacks; 0 keys in '
 }
 
 test_a_delta_renews_expiries() {

@@ -60,8 +60,15 @@ test_other_values_and_broken_lines_have_no_key() {
 
 test_a_name_that_is_not_found_is_an_error_that_lists_the_names() {
     exits 2 bloom-dedup -f request.url <<<'{"time":1,"request":{"endpoint":"/a"}}'
-    has err "'request.url' is missing.*; it has 'time', 'request', 'request.endpoint'$"
+    has err "'request.url' is missing; it has 'time', 'request', 'request.endpoint'$"
     has err 'no record had the key'
+}
+
+test_a_member_with_several_values_is_not_called_missing() {
+    for value in '[1,2]' '{"a":1}' '[{}]'; do
+        exits 2 bloom-dedup -f u <<<"{\"u\":$value}"
+        has err "'u' is an object or an array of several values; .* like u.NAME or u.0$"
+    done
 }
 
 test_JSON_that_is_not_in_lines_is_refused_with_the_way_out() {

@@ -262,6 +262,12 @@ test_names_may_be_unusual() {
     refuses "columns 1 and 3 are both called 'url'" bloom-dedup -f url <<<$'url,n,url\n/a,1,/b'
 }
 
+test_a_number_past_the_header_suggests_the_separator() {
+    refuses "no header has 2 columns; line 1 has 'id,url'; to split at ',', give -d ','$" \
+        bloom-dedup --header -f 2 <<<$'id,url\n1,/a'
+    refuses "no header has 3 columns; line 1 has 'id,url'$" bloom-dedup --header -f 3 <<<$'id,url\n1,/a'
+}
+
 test_a_name_that_is_not_found_is_an_error_that_lists_the_names() {
     { printf 'Links\n\nid;"link";size\n' && seq -f '%g;https://example.org/a,b,c,d;1' 5000; } >table
     refuses "table: no header has the column 'url'; line 3 has 'id', 'link', 'size'$" \

@@ -241,13 +241,21 @@ ALWAYS_INLINE const char *any_value(struct search *search, const char *at, struc
     return number_or_word(at);
 }
 
+/* Has no text, like a missing member, and so gives no key. Only `decode` tells the two apart. */
+static const struct value compound = {.decode = unescape};
+
+bool json_is_compound(const struct value *value)
+{
+    return !value->text && value->decode;
+}
+
 /* Of a valid value that is no array. `start` may also be at the end of an empty array. */
 static inline struct value value_of(const char *start, const char *end, bool escaped)
 {
     if (*start == '"')
         return (struct value){start + 1, end - start - 2, escaped ? unescape : NULL};
     if (*start == '{')
-        return (struct value){0};
+        return compound;
     return (struct value){start, *start == ']' || *start == 'n' ? 0 : end - start, NULL};
 }
 
@@ -259,7 +267,7 @@ __attribute__((noinline)) static struct value array_value(struct search *search,
     while (*start == '[' && *(start = blanks(search, start + 1)) != ']') {
         end = any_value(search, start, (struct path){0}, 0, &escaped);
         if (!end || *blanks(search, end) != ']')
-            return (struct value){0};
+            return compound;
     }
     return value_of(start, end, escaped);
 }

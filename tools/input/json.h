@@ -12,3 +12,6 @@ enum json_status { JSON_OBJECT, JSON_NO_OBJECT, JSON_INVALID };
  * the members that were looked at are added to `names`, unless that is NULL. */
 enum json_status json_values(const struct key_rules *rules, const char *text, const char *end,
                              struct value *values, struct note *names);
+
+/* Whether a value from json_values() is an object or an array of several values. */
+bool json_is_compound(const struct value *value);

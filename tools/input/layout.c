@@ -12,15 +12,23 @@ enum { TITLES_MAX = 1000 };
 static enum layout refuse(const struct lines *lines, const struct survey *survey,
                           struct note *error)
 {
-    if (survey->missing < lines->rules->field_count)
-        note_add(error, "no header has the column '%s'",
-                 lines->rules->fields[survey->missing].name);
+    const struct key_rules *rules = lines->rules;
+    bool lacks = survey->missing < rules->field_count;
+    bool numbered = lacks && rules->fields[survey->missing].number;
+    if (lacks)
+        note_add(error, numbered ? "no header has %s columns" : "no header has the column '%s'",
+                 rules->fields[survey->missing].name);
     else
         note_add(error, "no row is a header, set apart from the rows above it");
     note_add(error, "; line %" PRIu64 " has", lines->before + survey->line + 1);
     char separator = survey->header.table.dialect.separator;
     if (survey_row(lines, survey->line, survey->skip, separator, error).status != ROW_ENDED)
         note_add(error, " bad quoting");
+    for (const char *at = ",;|"; numbered && !rules->separator && *at; at++)
+        if (survey_row(lines, survey->line, survey->skip, *at, NULL).fits) {
+            note_add(error, "; to split at '%c', give -d '%c'", *at, *at);
+            break;
+        }
     return LAYOUT_UNKNOWN;
 }
 

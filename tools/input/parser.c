@@ -84,12 +84,18 @@ static void explain_json(struct block *block, size_t i)
     enum json_status status = json_values(block->lines.rules, line_text(&block->lines, i),
                                           line_end(&block->lines, i), values, &names);
     size_t field = blamed_field(values, block->lines.rules->field_count);
+    const char *name = block->lines.rules->fields[field].name;
     if (status != JSON_OBJECT)
         note_add(&block->flaw, "it is not %s",
                  status == JSON_INVALID ? "valid JSON" : "a JSON object");
+    else if (json_is_compound(&values[field]))
+        note_add(&block->flaw,
+                 "'%s' is an object or an array of several values; give the path to one value, "
+                 "like %s.NAME or %s.0",
+                 name, name, name);
     else
-        note_add(&block->flaw, "'%s' is %s; it has%s", block->lines.rules->fields[field].name,
-                 values[field].text ? "empty or null" : "missing, or is not a single value",
+        note_add(&block->flaw, "'%s' is %s; it has%s", name,
+                 values[field].text ? "empty or null" : "missing",
                  names.size ? names.text : " no members");
 }
 
