@@ -24,7 +24,7 @@ static int check_variant(const struct evb_variant_ops *variant, enum evb_operati
     return 0;
 }
 
-/* All that must come before an operation, but for loading. */
+/* Checks the operation, takes the lock for a change, and reads the clock. Loads nothing. */
 static int start(evb_filter *filter, enum evb_operation operation, int64_t *now)
 {
     if ((unsigned)operation > EVB_OP_REMOVE_EVERYWHERE)
@@ -69,7 +69,7 @@ static const evb_digest *digests_of(const struct batch *batch, size_t first, siz
     return room;
 }
 
-/* Does the first so many of at most EVB_BLOCK digests, and returns how many. */
+/* Takes at most EVB_BLOCK digests. The variant may stop early, so it returns how many were done. */
 static int run_block(const struct batch *batch, const evb_digest *digests, size_t count,
                      uint8_t *results)
 {
@@ -89,8 +89,8 @@ static int run_block(const struct batch *batch, const evb_digest *digests, size_
 }
 
 /* Moves `*next` on to `end`, or to the key that fails. `hashed` has those keys' digests, or is
- * NULL. Blocks begin at multiples of EVB_BLOCK however the work is shared, so the records are the
- * same. */
+ * NULL. Blocks begin at multiples of EVB_BLOCK however the work is shared, so the journal gets the
+ * same records for any number of threads. */
 static int run_range(const struct batch *batch, size_t *next, size_t end, const evb_digest *hashed)
 {
     evb_digest room[EVB_BLOCK];
@@ -127,7 +127,8 @@ static size_t step_start(const struct batch *batch, size_t step)
     return MIN(EVB_BLOCK + step * STEP, batch->count);
 }
 
-/* The slot gets the first key that is left for the caller, who will meet any failure again. */
+/* Answers the step's keys, and stores in the slot the number of the first key that it could not
+ * answer. The caller goes on from there, and so meets any failure itself. */
 static void prepare_query(const void *context, size_t step, void *slot)
 {
     size_t next = step_start(context, step);

@@ -160,4 +160,24 @@ test_64_threads_share_one_budget_of_memory() {
     equal "$(health "$F" .keys)" 30002
 }
 
+test_long_lines_are_not_read_beyond_the_budget() {
+    (ulimit -d 500000 && bloom-dedup --version) >/dev/null 2>&1 || skip 'built with a sanitizer'
+    rows 1 90000 '%d,/%d,%s\n' >list # enough to start several threads
+    head -c 40000000 /dev/zero | gzip -1 >long.gz
+    ulimit -d 131072
+    bloom-add --no-sync --threads 64 "$F" list long.gz{,,,,,,,}
+    equal "$(health "$F" .keys)" 90001
+}
+
+test_only_a_pipe_needs_a_second_thread() {
+    local alone=(prlimit --nproc=1)
+    ((EUID != 0)) || alone=(setpriv --ruid 65534 --bounding-set -all "${alone[@]}") # root has no limit
+    seq 100000 >list
+    chmod a+rx . list
+    "${alone[@]}" bloom-dedup --version >/dev/null 2>&1 || skip 'cannot run without other threads'
+    "${alone[@]}" bloom-dedup --threads 5 - list | cmp - list
+    exits 2 "${alone[@]}" bloom-dedup < <(echo a)
+    has err 'cannot start the reading thread'
+}
+
 run_tests

@@ -44,8 +44,8 @@ static size_t first_size(const struct lines *lines)
 /* ---- Lines that end in CR alone ----
  *
  * Such a file arrives as one line with CRs between its parts. A stray CR in a line that LF ends is
- * an ordinary byte, so it takes some signs to tell: each CR with more text after it is one, and so
- * is the lack of an LF. */
+ * an ordinary byte, so it takes two signs to tell. Each CR with more text after it is a sign, and
+ * so is an input that ends without any LF. */
 
 static int count_inner_crs(const char *text, size_t size, int enough)
 {
@@ -107,41 +107,45 @@ static bool take_in(struct cutter *cutter, struct lines *lines, size_t got)
     return lines_find_ends(lines, lines->size - 1);
 }
 
-/* False after a fault. If that was not a lack of memory, `error` has the cause. */
-static bool read_lines(struct cutter *cutter, struct lines *lines, struct note *error)
+/* False after a fault. If that was not a lack of memory, the cutter's `error` has the cause. */
+static bool read_once(struct cutter *cutter, struct lines *lines)
 {
     struct source *source = &cutter->source;
-    while (lines->count == 0 && !lines->last) {
-        size_t needed = lines->size + cutter->read_size + BLOCK_PADDING;
-        if (!make_room(&lines->text, &lines->capacity, needed, 1))
-            return false;
-        ssize_t got = source_read(source, lines->text + lines->size, cutter->read_size);
-        if (got < 0 && source->encoding)
-            note_add(error, "line %" PRIu64 ": ", lines->before + 1);
-        if (got < 0)
-            note_add(error, "%s", source->error.text);
-        if (got < 0 || !take_in(cutter, lines, got))
-            return false;
-        if (first_size(lines) > LINE_SIZE_MAX) {
-            note_add(error, "line %" PRIu64 " is longer than 64 MiB; %s", lines->before + 1,
-                     lines->before == 0 && *lines->text == '['
-                         ? "if this is one JSON array, pipe it through jq -c '.[]'"
-                         : "check the input's line ends and -z");
-            return false;
-        }
-    }
-    return true;
+    struct note *error = &cutter->error;
+    size_t needed = lines->size + cutter->read_size + BLOCK_PADDING;
+    if (!make_room(&lines->text, &lines->capacity, needed, 1))
+        return false;
+    ssize_t got = source_read(source, lines->text + lines->size, cutter->read_size);
+    if (got < 0 && source->encoding)
+        note_add(error, "line %" PRIu64 ": ", lines->before + 1);
+    if (got < 0)
+        note_add(error, "%s", source->error.text);
+    if (got < 0 || !take_in(cutter, lines, got))
+        return false;
+    if (first_size(lines) <= LINE_SIZE_MAX)
+        return true;
+    note_add(error, "line %" PRIu64 " is longer than 64 MiB; %s", lines->before + 1,
+             lines->before == 0 && *lines->text == '['
+                 ? "if this is one JSON array, pipe it through jq -c '.[]'"
+                 : "check the input's line ends and -z");
+    return false;
 }
 
-void cutter_next(struct cutter *cutter, struct lines *lines)
+bool cutter_read(struct cutter *cutter, struct lines *lines)
 {
-    lines->rules = &cutter->rules;
-    lines->name = cutter->name;
-    lines->size = 0;
-    lines->last = false;
-    lines->fault = NULL;
-    lines_rejoin(lines, &cutter->rest);
-    if (lines->fault || !read_lines(cutter, lines, &cutter->error) ||
-        !lines_split(lines, lines->count, &cutter->rest))
+    if (!cutter->in_first_line) {
+        lines->rules = &cutter->rules;
+        lines->name = cutter->name;
+        lines->size = 0;
+        lines->last = false;
+        lines->fault = NULL;
+        lines_rejoin(lines, &cutter->rest);
+    }
+    bool failed = lines->fault || !read_once(cutter, lines);
+    cutter->in_first_line = !failed && lines->count == 0 && !lines->last;
+    if (cutter->in_first_line)
+        return false;
+    if (failed || !lines_split(lines, lines->count, &cutter->rest))
         lines_fail(lines, cutter->error.size ? cutter->error.text : "out of memory");
+    return true;
 }

@@ -10,7 +10,8 @@ struct cutter {
     const char *name;
     size_t read_size;
     struct source source;
-    struct lines rest; /* the start of the next line */
+    struct lines rest;  /* the start of the next line */
+    bool in_first_line; /* cutter_read() last returned false */
     bool ends_with_cr;
     struct note error;
 };
@@ -21,5 +22,6 @@ void cutter_open(struct cutter *cutter, const struct key_rules *rules, int fd, c
                  size_t read_size);
 void cutter_close(struct cutter *cutter);
 
-/* Returns as soon as there is a whole line. Call it until it sets `lines->last`. */
-void cutter_next(struct cutter *cutter, struct lines *lines);
+/* Reads once, and returns true if `lines` then has a whole line or is the input's last piece. After
+ * false, pass the same `lines` again. Call it until it sets `lines->last`. */
+bool cutter_read(struct cutter *cutter, struct lines *lines);

@@ -52,8 +52,8 @@ void feed_set_filter(evb_filter *filter)
     pool_set_filter(filter);
 }
 
-/* False if the time passed. Endless blank lines count as a pause too, so that signals are obeyed.
- */
+/* False if the time passed, or if the block has no record: a tool must obey signals even while it
+ * reads endless blank lines. */
 static bool take_block(int wait_ms)
 {
     const struct block *block = feed.block = pool_next(wait_ms);

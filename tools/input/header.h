@@ -10,7 +10,7 @@ struct header {
     struct table table;
     uint32_t width;   /* in cells */
     size_t marker;    /* the size of a log's marker, such as "#Fields:"; else 0 */
-    bool rows_span;   /* a row below has had several lines, which could not be rows themselves */
+    bool rows_span;   /* a row has shown that cells in this table may hold line breaks */
     const char *end;  /* of the row, in the block that it was found in */
     uint64_t bytes;   /* a hash of the row; 0 in a table that has no header */
     uint64_t names;   /* a hash of the names, the same for any order */

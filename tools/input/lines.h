@@ -20,11 +20,11 @@ struct lines {
     size_t count, ends_capacity;
     uint64_t before;   /* lines of this input that came before these */
     bool last;         /* no more will come */
-    const char *fault; /* why not, unless the input simply ended; there are then no lines */
+    const char *fault; /* the error that ended the input, or NULL; with one, `count` is 0 */
 };
 
-/* Grows the array that `*array` points to, if it cannot hold `count` items. Like the next two
- * functions, it returns false if memory is short. */
+/* Grows the array that `*array` points to, if it cannot hold `count` items. This function and
+ * the next two return false if memory is short. */
 bool make_room(void *array, size_t *capacity, size_t count, size_t item_size);
 
 /* Adds the lines that end in the text from offset `from` on. */
@@ -59,7 +59,7 @@ static inline const char *line_start(const struct lines *lines, size_t i)
     return lines->text + (i ? lines->ends[i - 1] + 1 : 0);
 }
 
-/* Where the line starts for all that follows: after a byte order mark. */
+/* Where the line's text starts, which is after any byte order mark. */
 static inline const char *line_text(const struct lines *lines, size_t i)
 {
     const char *start = line_start(lines, i);

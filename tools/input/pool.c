@@ -5,7 +5,8 @@
  *                    ^------------------------'
  *
  * A file that is still to be read has one EMPTY block, behind its other blocks. So one thread reads
- * it at a time, while others may inflate the files after it.
+ * it at a time, while others may inflate the files after it. A job is one read, and a block stays
+ * EMPTY until it has a whole line. So even a long line grows only while the budget has room.
  *
  * How a block parses depends on the blocks before it, which may hold a header or leave a quote
  * open. That is rare, so a thread does not wait for them: it parses with a copy of the parser as it
@@ -50,18 +51,19 @@ enum {
 static const size_t file_costs[] = {
     [UNCOMPRESSED] = 1 << 20, [GZIP] = 1 << 20, [BZIP2] = 4 << 20, [ZSTD] = BUDGET, [XZ] = BUDGET};
 
-/* Lasts until the caller is done with its last block. */
+/* Freed when the caller is done with the file's last block. */
 struct file {
     const char *path;
     bool opened;
     bool is_stream; /* a pipe or a terminal, for which a thread may have to wait without end */
-    size_t cost;
+    size_t cost;    /* in the budget */
     struct cutter cutter;
 };
 
 enum stage { EMPTY, READ, PARSED, SETTLED, READY };
 
-/* While it is busy, its block, parsers and file belong to the thread that took its job. */
+/* A block's place in the queue. While the slot is busy, its block and parsers belong to the thread
+ * that took its job, and so does the file of an EMPTY slot. */
 struct slot {
     struct slot *next;
     enum stage stage;
@@ -81,28 +83,22 @@ static struct {
     pthread_mutex_t lock; /* guards all that follows */
     pthread_cond_t has_job;
     evb_filter *filter;
-    struct slot *queue, *taken, *spares;
+    struct slot *queue, *spares;
+    struct slot *taken;        /* has the block that the caller is working on */
     size_t bytes, spare_bytes; /* `bytes` are those of the queue and of `taken` */
     size_t files_queued, bytes_read, workers, idle_workers;
+    int start_error;      /* why the last worker could not be started */
     struct parser parser; /* as the last settled block left it */
-    struct lines unused;  /* by that block, if the parser is unfinished */
+    struct lines unused;  /* the lines that block left over, if the parser is unfinished */
     bool failed;          /* a settled block has an error, so no later block settles */
     bool caller_waits, ended;
 } pool = {.lock = PTHREAD_MUTEX_INITIALIZER, .has_job = PTHREAD_COND_INITIALIZER};
 
 /* ---- The queue ---- */
 
-static void *allocate(size_t size)
-{
-    void *memory = calloc(1, size);
-    if (!memory)
-        cli_fail("out of memory");
-    return memory;
-}
-
 static void insert_empty(struct slot **link, struct file *file)
 {
-    struct slot *slot = pool.spares ? pool.spares : allocate(sizeof *slot);
+    struct slot *slot = pool.spares ? pool.spares : cli_allocated(calloc(1, sizeof *slot));
     pool.spares = slot->next;
     pool.spare_bytes -= slot->bytes;
     pool.bytes += slot->bytes;
@@ -117,7 +113,7 @@ static void queue_next_file(struct slot **end)
     if (pool.files_queued == pool.input->file_count)
         return;
     struct stat status;
-    struct file *file = allocate(sizeof *file);
+    struct file *file = cli_allocated(calloc(1, sizeof *file));
     file->path = pool.input->files[pool.files_queued++];
     file->is_stream = is_stdin(file->path) || stat(file->path, &status) || !S_ISREG(status.st_mode);
     file->cost = file->is_stream ? BUDGET : file_costs[UNCOMPRESSED];
@@ -129,18 +125,18 @@ static void release(struct slot *slot)
 {
     if (slot->ends_file)
         free(slot->file);
-    if (pool.bytes + pool.spare_bytes > BUDGET + BUDGET / 4) {
-        pool.bytes -= slot->bytes;
+    pool.bytes -= slot->bytes;
+    if (pool.bytes + pool.spare_bytes + slot->bytes > BUDGET + BUDGET / 4) {
         block_free(&slot->block);
         free(slot);
         return;
     }
-    pool.bytes -= slot->bytes;
     pool.spare_bytes += slot->bytes;
     slot->next = pool.spares;
     pool.spares = slot;
 }
 
+/* Accepts the parsed blocks in order, up to the first that was parsed with a wrong guess. */
 static void settle(void)
 {
     for (struct slot *slot = pool.queue; slot && !pool.failed; slot = slot->next) {
@@ -191,9 +187,11 @@ static struct slot *find_job(enum role role)
         unparsed += slot->stage == READ && !slot->busy;
         if (slot->stage != EMPTY)
             continue;
-        bool its_turn = files_cost == 0;
+        bool its_turn = files_cost == 0; /* all earlier files have been read */
         files_cost += slot->file->cost;
-        bool fits = its_turn ? position == 0 || (position < queue_length() && pool.bytes < BUDGET)
+        /* Only the block that the caller is waiting for may outgrow the budget. */
+        bool awaited = position == 0 && !pool.taken;
+        bool fits = its_turn ? awaited || (position < queue_length() && pool.bytes < BUDGET)
                              : pool.bytes + files_cost < AHEAD_BUDGET;
         if (slot->busy || !fits || role == (slot->file->is_stream ? CALLER : LISTENER))
             continue;
@@ -227,7 +225,8 @@ static void open_file(struct file *file)
 static void read_block(struct file *file, struct block *block)
 {
     const struct lines *lines = &block->lines;
-    cutter_next(&file->cutter, &block->lines);
+    if (!cutter_read(&file->cutter, &block->lines))
+        return;
     block_reset(block); /* now, so that the budget knows of the memory */
     if (lines->last)
         cutter_close(&file->cutter);
@@ -244,6 +243,7 @@ static bool caller_is_behind(void)
     return pool.queue->stage == READY && pool.queue->next->stage == READY;
 }
 
+/* Books the job that has just been done on the slot. */
 static void advance(struct slot *slot)
 {
     struct file *file = slot->file;
@@ -258,6 +258,8 @@ static void advance(struct slot *slot)
     slot->bytes = sizeof *slot + slot->block.capacity + lines->capacity +
                   lines->ends_capacity * sizeof *lines->ends;
     pool.bytes += slot->bytes;
+    if (slot->stage == EMPTY && file->cutter.in_first_line)
+        return;
     if (slot->stage == EMPTY) {
         pool.bytes_read += lines->size;
         slot->ends_file = lines->last;
@@ -335,8 +337,9 @@ static void *work(void *unused)
     return unused;
 }
 
-/* Signals must interrupt the caller, but SIGTTIN stops a background job that reads. A tool may have
- * to exit while a worker waits for input, so workers are never joined. */
+/* Workers block signals, so that those interrupt the caller's waits. The exception is SIGTTIN: with
+ * it blocked, a background job that reads the terminal would fail, where it should stop. A tool may
+ * have to exit while a worker waits for input, so workers are never joined. */
 static void start_worker(void)
 {
     pthread_attr_t attributes;
@@ -347,13 +350,10 @@ static void start_worker(void)
     sigfillset(&blocked);
     sigdelset(&blocked, SIGTTIN);
     pthread_sigmask(SIG_BLOCK, &blocked, &before);
-    int error = pthread_create(&(pthread_t){0}, &attributes, work, NULL);
+    pool.start_error = pthread_create(&(pthread_t){0}, &attributes, work, NULL);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
-    /* The first is needed for streams. The pool can do without any of the others. */
-    if (error && pool.workers == 0)
-        cli_fail("cannot start the reading thread: %s", strerror(error));
-    pool.workers++;
+    pool.workers += pool.start_error == 0;
 }
 
 /* Wakes or starts a worker if there is a job for it. That worker does the same in its turn. */
@@ -371,7 +371,8 @@ static void share_work(void)
 void pool_start(const struct input *input, evb_filter *filter)
 {
 #ifdef M_ARENA_MAX
-    mallopt(M_ARENA_MAX, 1); /* or what a thread has once allocated stays counted by ulimit -d */
+    /* A thread's own arena would count against ulimit -d even after its memory was freed. */
+    mallopt(M_ARENA_MAX, 1);
 #endif
     pool.input = input;
     pool.threads = MIN(input->threads, THREADS_MAX);
@@ -394,6 +395,9 @@ void pool_set_filter(evb_filter *filter)
 static bool await_bell(int wait_ms)
 {
     share_work();
+    /* The caller can do every job itself, except to read a stream. */
+    if (pool.workers == 0)
+        cli_fail("cannot start the reading thread: %s", strerror(pool.start_error));
     pool.caller_waits = true;
     pthread_mutex_unlock(&pool.lock);
     bool rang = poll(&(struct pollfd){.fd = pool.bell, .events = POLLIN}, 1, wait_ms) > 0;
@@ -404,7 +408,7 @@ static bool await_bell(int wait_ms)
     return rang;
 }
 
-/* Waking a worker is dear, so the caller lets half of the queue drain first. */
+/* Waking a worker costs a system call, so the caller lets half of the queue drain first. */
 static bool is_half_empty(void)
 {
     size_t ready = 0;
@@ -418,6 +422,7 @@ const struct block *pool_next(int wait_ms)
     pthread_mutex_lock(&pool.lock);
     if (pool.taken)
         release(pool.taken);
+    pool.taken = NULL;
     while (!has_block() && (do_job(CALLER) || await_bell(wait_ms)))
         continue;
     struct slot *slot = pool.taken = has_block() ? pool.queue : NULL;

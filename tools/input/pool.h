@@ -34,7 +34,7 @@ void pool_set_filter(evb_filter *filter);
  * pool_ended() is true. */
 const struct block *pool_next(int wait_ms);
 
-/* Whether that block ended the last file, or had an error. No thread then uses the filter. */
+/* Whether the latest block ended the last file, or had an error. No thread then uses the filter. */
 bool pool_ended(void);
 
 /* Whether the last file is a table with a header. */

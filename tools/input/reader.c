@@ -4,7 +4,8 @@ int reader_next(struct reader *reader)
 {
     struct block *block = &reader->block;
     while (!block->lines.last && !block->error.size) {
-        cutter_next(&reader->cutter, &block->lines);
+        while (!cutter_read(&reader->cutter, &block->lines))
+            continue;
         if (reader->parser.unfinished)
             lines_rejoin(&block->lines, &reader->unused);
         parser_parse(&reader->parser, block);
