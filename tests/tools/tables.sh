@@ -230,7 +230,7 @@ test_output_with_a_title_as_wide_as_the_header_can_be_read_again() {
 }
 
 test_the_header_s_names_in_another_order_stop_the_input() {
-    for row in to,from '"to", from'; do
+    for row in to,from '"to", from' To,FROM; do
         refuses "line 3 has the header's names in another order" \
             bloom-dedup -f from <<<$'from,to\nann,x\n'"$row"$'\nbo,y\ncy,y'
         equal "$(cat out)" $'from,to\nann,x'
@@ -239,7 +239,7 @@ test_the_header_s_names_in_another_order_stop_the_input() {
 
 test_every_other_row_is_data() {
     dedups 'word\nWord\nWord\n' 'word\nWord\n' -f word
-    has_keys 'from,to\nTo,From\nto,to\n"from",to\nx,from\n' 'To\nto\nfrom\nx\n' -f from
+    has_keys 'from,to\nFrom,To\nto,to\n"from",to\nx,from\n' 'From\nto\nfrom\nx\n' -f from
 }
 
 test_the_first_URL_of_a_single_column_is_no_header() {

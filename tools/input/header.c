@@ -114,7 +114,7 @@ static void add_name(const struct key_rules *rules, const char *name, struct sur
     }
     if (*name) {
         survey->filled++;
-        header->names += hash_text(name, strlen(name), false);
+        header->names += hash_text(name, strlen(name), true);
         header->columns += hash_text(name, strlen(name), true) * header->width;
     }
 }

@@ -4,7 +4,7 @@
 #include "tools/input/note.h"
 #include "tools/input/table.h"
 
-enum { NAME_BITS = 1024 };
+enum { NAME_BITS = 1024, ANY_CASE = 'a' - 'A' };
 
 struct header {
     struct table table;
@@ -13,7 +13,7 @@ struct header {
     bool rows_span;   /* a row has shown that cells in this table may hold line breaks */
     const char *end;  /* of the row, in the block that it was found in */
     uint64_t bytes;   /* a hash of the row; 0 in a table that has no header */
-    uint64_t names;   /* a hash of the names, the same for any order */
+    uint64_t names;   /* a hash of the names, the same for any order and letter case */
     uint64_t columns; /* a hash of the separator, and of the names in order and in any case */
     uint64_t name_bits[NAME_BITS / 64];
 };
@@ -24,7 +24,9 @@ static inline size_t name_bit(const struct value *cell)
     size_t size = trimmed(cell->text, cell->size);
     while (size > 0 && *text == ' ')
         text++, size--;
-    return size ? (size * 131 + (size_t)text[0] * 31 + text[size - 1]) % NAME_BITS : 0;
+    return size ? (size * 131 + (size_t)(text[0] | ANY_CASE) * 31 + (text[size - 1] | ANY_CASE)) %
+                      NAME_BITS
+                : 0;
 }
 
 /* False for nearly every cell that is not one of the names, and quick enough to ask of each row. */
