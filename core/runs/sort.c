@@ -87,7 +87,7 @@ void evb_merge_sorted(const uint64_t *one, size_t one_count, const uint64_t *oth
     const uint64_t *one_last = one + one_count - 1, *other_last = other + other_count - 1;
     for (size_t i = 0, low = 0, high = 0; i < (count + 1) / 2; i++) {
         uint64_t a = one[low], b = other[i - low];
-        uint64_t y = one_last[-high], z = other_last[high - i];
+        uint64_t y = *(one_last - high), z = *(other_last - (i - high));
         merged[count - 1 - i] = MAX(y, z);
         merged[i] = MIN(a, b);
         low += a < b;

@@ -265,10 +265,11 @@ START_TEST(absurd_attachment)
         struct sketch_runs runs;
         struct evb_attachment manifest;
         struct evb_record commit;
-    } exact = {.sketch.header = {EVB_MAGIC, 3,
-                                 .config = {EVB_QUOTIENT, EVB_LINES, .shards = 1, .target = 0.01}},
-               .manifest = {{.kind = EVB_RECORD_MANIFEST, .size = 32}, _i ? TIB : UINT64_MAX - 47},
-               .commit.kind = EVB_RECORD_COMMIT};
+    } exact = {
+        .sketch.header = {EVB_MAGIC, 3,
+                          .config = {EVB_QUOTIENT, EVB_LINES, .shards = 1, .target = 0.01}},
+        .manifest = {{.kind = EVB_RECORD_MANIFEST, .size = 32}, .size = _i ? TIB : UINT64_MAX - 47},
+        .commit.kind = EVB_RECORD_COMMIT};
     for (int synced = 0; synced <= 1; synced++) {
         size_t size;
         exact.sketch.synced[0] = synced ? sizeof exact.manifest + sizeof exact.commit : 0;
