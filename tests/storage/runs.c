@@ -212,11 +212,12 @@ START_TEST(a_kill_at_any_moment_leaves_whole_commits)
         OK(evb_verify(filter, NULL, NULL));
         OK(evb_close(filter));
         pid_t victim = start_child();
-        for (filter = victim ? NULL : reopen(location, NULL); filter; commits++) {
+        filter = victim ? NULL : reopen(location, NULL);
+        while (!victim) {
             add_range(filter, commits * STRETCH, (commits + 1) * STRETCH);
             for (uint64_t i = 0; commits && i < STRETCH / 2; i++)
                 remove_key(filter, (commits - 1) * STRETCH + i);
-            OK(commits % 16 ? evb_commit(filter) : evb_tidy(filter));
+            OK(commits++ % 16 ? evb_commit(filter) : evb_tidy(filter));
         }
         usleep(1000 + below(15000));
         REQUIRE(kill(victim, SIGKILL) == 0 && was_killed(victim));
