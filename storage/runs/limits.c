@@ -3,7 +3,8 @@
 struct evb_limits evb_limits = {
     /* The table then takes 27 MB, or 38 MB with a TTL, and the records of its changes 25 MB. */
     .table_changes = 3 << 20,
-    .bulk_bytes = 4 << 20,
+    /* A busy tool's shortest turn is more than this, so each of its commits is one small flush. */
+    .bulk_bytes = 2 << 20,
     /* A reader replays a busy journal in about 40 ms, however small its commits, and an idle
      * journal in 2 ms. */
     .busy_journal = 12 << 20,

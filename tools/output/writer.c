@@ -16,7 +16,7 @@ enum {
      * to its keys. So each turn has as many lines as the last commit would have stored in
      * COMMIT_MS. The most still fit the filter's table, and the fewest still skip its journal. */
     COMMIT_MS = 60,
-    TURN_LINES_MIN = 600 << 10,
+    TURN_LINES_MIN = 400 << 10,
     TURN_LINES_MAX = 2900 << 10,
     AWAITED_TURN_PAUSES = 5, /* see is_in_the_way() */
     QUEUE_SHARE = 4,
