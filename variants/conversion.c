@@ -121,6 +121,7 @@ static int convert_and_merge(struct conversion *job, struct evb_output *output)
 /* The new filters are like the first Bloom input, or if there is none what the caller asks for. */
 static evb_options options_for(const struct conversion *job)
 {
+    assert(job->exact.inputs[0]); /* Bloom filters alone are merged without a conversion */
     const struct evb_config *exact = &job->exact.inputs[0]->config;
     evb_options options = *job->exact.options;
     if (job->blooms.count) {

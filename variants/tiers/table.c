@@ -91,6 +91,7 @@ int evb_tiers_verify(const struct evb_contents *contents, bool whole, evb_check_
     int result = buffer ? 0 : evb_no_memory();
     for (size_t i = 0; stack->table && i < contents->stored->header.tiers; i++) {
         struct evb_place place = evb_stack_place(stack, stack->table[i].ledger.id);
+        assert(place.entry); /* the id came from the table */
         for (uint64_t chunk = 0; result == 0 && chunk < evb_shape_chunks(&place.entry->shape);
              chunk++) {
             uint64_t offset = place.offset + chunk * EVB_CHUNK_BYTES;
