@@ -11,15 +11,3 @@ run_stages() {
         ("stage_$stage")
     done
 }
-
-# Runs every test but those named, under AddressSanitizer and UndefinedBehaviorSanitizer.
-check_sanitized_except() {
-    local tests
-    mkdir -p build/sanitize
-    cd build/sanitize
-    "$root/configure" --quiet --enable-werror --enable-assertions --disable-shared \
-        CFLAGS='-g1 -O1 -fsanitize=address,undefined -fno-sanitize-recover=all'
-    make -s Makefile # or what it prints on remaking itself would land in the list
-    tests=$(make -s --eval="list: ; @echo \$(filter-out $*,\$(TESTS))" list)
-    make -s -j"$jobs" check VERBOSE=1 TESTS="${tests:?}"
-}
