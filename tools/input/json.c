@@ -45,6 +45,8 @@ static char *put_utf8(char *to, int32_t code)
  * strings one key. */
 static size_t unescape(const char *text, size_t size, char *start)
 {
+    if (!size) /* a missing value has no text to point into */
+        return 0;
     char *to = start;
     for (const char *end = text + size; text < end;) {
         if (*text != '\\') {
