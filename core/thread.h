@@ -1,4 +1,5 @@
-/* Threads of the library's own. None outlives the call that starts it. */
+/* Threads of the library's own. None outlives the call that starts it, except the thread that
+ * unmaps a large file (storage/stores/mapping.h). */
 #pragma once
 
 #include <pthread.h>
