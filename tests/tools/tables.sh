@@ -77,15 +77,26 @@ test_lines_that_quotes_join_are_passed_if_each_may_be_a_whole_row() {
     for s in '\t' '|'; do
         table="url${s}title\n/a${s}x\n/a$s\"Heroes\n/b${s}y\n\n/c${s}12\"\n"
         dedups "$table/a${s}z\n" "$table" -f url
-        has err 'line 3 has no key: its quotes join lines that each look like a whole row.*--plain-split'
+        has err 'line 3 has no key: its quotes join lines that may be rows.*--plain-split'
         has_keys "$table" '/a\n/a\n/b\n/c\n' -f url --plain-split
     done
     keeps 'url,text\n/a,"one\ntwo, three"\n' -f url
 }
 
+test_rows_of_uneven_width_are_not_lost_between_stray_quotes() {
+    local rows table
+    for rows in '/a\t"Heroes\n/b\ty\t2\n/c\t12"\t3\n' '/a\t"Heroes\n/b\n/c\t12"\n' \
+        '/a\tx\t"Heroes\n/b\n/c"\ty\n'; do
+        table="url\ttitle\tn\n/a\tx\t1\n$rows/d\tz\n$rows"
+        dedups "$table" "$table" -f url
+        has err 'line 3 has no key: .*--plain-split'
+    done
+}
+
 # As Python's csv module writes them.
 test_quotes_between_tabs_are_otherwise_as_between_commas() {
     has_keys 'url\ttext\n/a\t"one\ntwo"\n/b\t"one\n\ttwo"\n' '/a\n/b\n' -f url
+    has_keys '"url"\t"text"\n"/a"\t"one\n\ttwo"\n' '/a\n' -f url
     has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"one\n\ttwo\nend"\t2\n' '/a\n/b\n' -f url
     has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n\t""two""\nend"\r\n' '/a\n/b\n' -f url
 }

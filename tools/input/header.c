@@ -152,6 +152,7 @@ struct survey survey_row(const struct lines *lines, size_t i, size_t skip, char 
 
     header->end = row.end;
     header->bytes = hash_text(start, trimmed(start, row.end - start), false);
+    header->doubts_quotes = (separator == '\t' || separator == '|') && *start != '"';
     /* Whoever writes "id, url" also writes "1, /a". */
     dialect->padded = spaced > 0 && unspaced == 0 && !rules->raw;
     while (survey.missing < rules->field_count && survey.likeness[survey.missing] != UNLIKE)

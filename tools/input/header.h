@@ -8,13 +8,13 @@ enum { NAME_BITS = 1024, ANY_CASE = 'a' - 'A' };
 
 struct header {
     struct table table;
-    uint32_t width;   /* in cells */
-    size_t marker;    /* the size of a log's marker, such as "#Fields:"; else 0 */
-    bool rows_span;   /* a row has shown that cells in this table may hold line breaks */
-    const char *end;  /* of the row, in the block that it was found in */
-    uint64_t bytes;   /* a hash of the row; 0 in a table that has no header */
-    uint64_t names;   /* a hash of the names, the same for any order and letter case */
-    uint64_t columns; /* a hash of the separator, and of the names in order and in any case */
+    uint32_t width;     /* in cells */
+    size_t marker;      /* the size of a log's marker, such as "#Fields:"; else 0 */
+    bool doubts_quotes; /* it has tabs or bars, and no row has shown that its writer quotes */
+    const char *end;    /* of the row, in the block that it was found in */
+    uint64_t bytes;     /* a hash of the row; 0 in a table that has no header */
+    uint64_t names;     /* a hash of the names, the same for any order and letter case */
+    uint64_t columns;   /* a hash of the separator, and of the names in order and in any case */
     uint64_t name_bits[NAME_BITS / 64];
 };
 

@@ -206,10 +206,9 @@ ALWAYS_INLINE void add_row(struct block *block, size_t i, const char *start, con
         return;
     else if (status != ROW_ENDED)
         note_add(&block->flaw, "%s; if quotes mean nothing in this file, use --plain-split",
-                 status == ROW_UNCLOSED ? "a quote is not closed"
-                 : status == ROW_BAD_QUOTE
-                     ? "text follows a closing quote"
-                     : "its quotes join lines that each look like a whole row");
+                 status == ROW_UNCLOSED    ? "a quote is not closed"
+                 : status == ROW_BAD_QUOTE ? "text follows a closing quote"
+                                           : "its quotes join lines that may be rows");
     else
         note_add(&block->flaw, "field %s is missing or empty",
                  rules->fields[blamed_field(values, rules->field_count)].name);
@@ -224,21 +223,23 @@ static size_t next_quoted(const struct dialect *dialect, const struct lines *lin
 }
 
 /* Many files with tabs or bars never quote. There, a title that begins with a quote and a later
- * one that ends in 12" look like one cell of several lines. Nothing tells the two readings apart if
- * each of the lines from i to `last` has just the header's cells, and no earlier row has shown that
- * the file quotes. */
-static bool may_be_several_rows(const struct header *header, const struct lines *lines, size_t i,
-                                size_t last)
+ * one that ends in 12" look like one cell of several lines. Such a cell swallows the separators of
+ * the rows between, or leaves the row with another width than the header's. A row with neither
+ * sign, or with a doubled quote, shows that the file does quote, and ends the doubt. */
+static enum row_status judge_quotes(struct header *header, struct row row)
 {
-    char separator = header->table.dialect.separator;
-    for (; i <= last && (separator == '\t' || separator == '|'); i++) {
-        size_t width = 1;
-        for (const char *at = line_start(lines, i); at < line_end(lines, i); at++)
-            width += *at == separator;
-        if (width != header->width && !is_blank(lines, i))
-            return false;
+    const struct dialect *dialect = &header->table.dialect;
+    bool swallows = false, doubled = false;
+    size_t width = 0;
+    for (enum row_status status = ROW_GOES_ON; status == ROW_GOES_ON; width++) {
+        struct value cell = {.text = ""};
+        status = row_next_cell(dialect, &row, &cell);
+        doubled |= cell.decode != NULL;
+        swallows |= memchr(cell.text, dialect->separator, cell.size) &&
+                    memchr(cell.text, dialect->terminator, cell.size);
     }
-    return i > last && header->width > 1;
+    header->doubts_quotes = !doubled && (swallows || width != header->width);
+    return header->doubts_quotes ? ROW_AMBIGUOUS : ROW_ENDED;
 }
 
 static size_t take_table(struct parser *parser, struct block *block, size_t i)
@@ -288,10 +289,8 @@ static size_t take_table(struct parser *parser, struct block *block, size_t i)
             row.end = line_end(lines, i);
         }
         size_t last = line_of(lines, i, row.end);
-        if (last > i && !header->rows_span && may_be_several_rows(header, lines, i, last))
-            status = ROW_AMBIGUOUS;
-        else if (last > i)
-            header->rows_span = true;
+        if (last > i && header->doubts_quotes)
+            status = judge_quotes(header, row_at(dialect, lines, i, ROW_SIZE_MAX));
         if (!header->bytes || status != ROW_ENDED || !header_may_have_name(header, values) ||
             !repeats_header(header, block, i))
             add_row(block, i, start, row.end, values, status);
@@ -346,7 +345,7 @@ bool parser_equal(const struct parser *a, const struct parser *b)
 {
     return a->layout == b->layout && a->unfinished == b->unfinished &&
            a->header.bytes == b->header.bytes && a->header.marker == b->header.marker &&
-           a->header.rows_span == b->header.rows_span &&
+           a->header.doubts_quotes == b->header.doubts_quotes &&
            !memcmp(&a->header.table.dialect, &b->header.table.dialect, sizeof(struct dialect)) &&
            a->shown.name == b->shown.name && a->shown.columns == b->shown.columns &&
            a->shown.marker == b->shown.marker;
