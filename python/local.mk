@@ -20,8 +20,8 @@ EXTRA_DIST += docs/scrapy.md bench/scrapy_crawl.py \
 	python/src/everbloom/scrapy/_engine.py python/src/everbloom/scrapy/_marks.py \
 	python/src/everbloom/scrapy/_queue.py python/src/everbloom/scrapy/_scheduler.py \
 	python/src/everbloom/scrapy/_takeover.py python/src/everbloom/scrapy/_recrawl.py \
-	python/src/everbloom/scrapy/redis.py python/tests/test_scrapy_redis.py \
-	python/tests/test_scrapy_commands.py \
+	python/src/everbloom/scrapy/redis.py python/src/everbloom/scrapy/_failures.py \
+	python/tests/test_scrapy_redis.py python/tests/test_scrapy_commands.py \
 	python/tests/crawling.py python/tests/test_scrapy.py python/tests/test_scrapy_jobs.py \
 	python/tests/test_scrapy_scheduler.py python/tests/test_scrapy_stops.py
 

@@ -67,6 +67,8 @@ class Page(BaseHTTPRequestHandler):
         if site.obstacles and page % 11 == 5 and page not in site.refused:
             site.refused.add(page)
             return self.answer(503)
+        if self.path in site.broken:
+            return site.broken[self.path] and self.answer(site.broken[self.path])
         site.served.append(page)
         links = [0, page, page // 2, *range(3 * page + 1, min(3 * page + 4, site.size))]
         self.answer(200, "".join(f'<a href="/{link}">link</a>' for link in links).encode())
@@ -91,6 +93,7 @@ class Site(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.size = 40
         self.obstacles = False  # redirects, and errors that a retry overcomes
+        self.broken = {}  # the status that a path always gives, or None to hang up
         self.on_request = lambda path: None
         self.paths, self.served, self.refused, self.crawls = [], [], set(), []
         threading.Thread(target=self.serve_forever, args=[0.01]).start()

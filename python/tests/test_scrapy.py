@@ -7,6 +7,7 @@ import pytest
 from scrapy import Request
 from scrapy.core.scheduler import BaseScheduler
 from scrapy.settings import Settings
+from scrapy.signalmanager import SignalManager
 from scrapy.spiders import CrawlSpider
 from scrapy.utils.request import fingerprint
 
@@ -37,6 +38,19 @@ def test_a_removed_page_is_crawled_again(site):
     with everbloom.open("lmdb:env#site", "w") as seen:
         assert seen.remove(fingerprint(Request(f"{site.url}/0")).hex())
     assert site.crawl(**settings).pages == [0]
+
+
+class FromTheTop(Spider):
+    def first_requests(self):
+        yield Request(f"{self.url}/0", dont_filter=True)
+
+
+def test_a_page_that_failed_passes_again_in_the_next_crawl(site):
+    settings = {**OURS, "EVERBLOOM_LOCATION": "seen.bloom"}
+    site.size, site.obstacles, site.broken = 4, True, {"/1": None, "/2": 404, "/moved/3": 503}
+    assert site.crawl(FromTheTop, **settings, errors=True).paths.count("/1") == 3
+    site.broken = {}
+    assert site.crawl(FromTheTop, **settings).pages == [0, 1, 3]
 
 
 def test_a_filter_that_fails_stops_the_crawl_and_loses_no_request(site):
@@ -132,6 +146,7 @@ def test_a_recrawl_needs_urls_and_a_callback(site):
 
 def dupefilter(kind=DupeFilter):
     return kind.from_crawler(SimpleNamespace(
+        signals=SignalManager(),
         settings=Settings({"JOBDIR": "."}),
         request_fingerprinter=SimpleNamespace(fingerprint=fingerprint)))
 

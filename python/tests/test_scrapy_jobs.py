@@ -55,6 +55,35 @@ def test_a_request_whose_callback_is_gone_waits_for_it(site):
     assert site.crawl(WithOtherCallback, **JOB).pages == [1]
 
 
+class RaisingOnPage2(Spider):
+    def parse(self, response):
+        if response.url.endswith("/2"):
+            raise ValueError("a bug")
+        return super().parse(response)
+
+
+def test_a_request_that_failed_waits_for_the_next_run(site):
+    site.size, site.broken = 13, {"/1": 503, "/3": None, "/4": 404}
+    assert site.crawl(RaisingOnPage2, **JOB, errors=True).pages == [0, 2]
+    site.broken = {"/4": 404}
+    assert site.crawl(**JOB).pages == [1, 2, 3, *range(5, 13)]
+    assert site.crawl(**JOB).paths == []
+
+
+class Unfiltered(Spider):
+    def first_requests(self):
+        for name in "ab":
+            yield scrapy.Request(f"{self.url}/0", dont_filter=True, meta={"name": name})
+
+
+def test_copies_of_a_request_that_always_fails_do_not_pile_up(site):
+    site.broken = {"/0": 503}
+    for _ in range(2):
+        assert "will try again: 2\n" in site.crawl(Unfiltered, **JOB, errors=True).log
+    site.size, site.broken = 1, {}
+    assert site.crawl(**JOB).pages == [0, 0, 0]
+
+
 @pytest.mark.parametrize("dupefilter", [{"DUPEFILTER_CLASS": "everbloom.scrapy.DupeFilter"}, {}],
                          ids=["ours", "scrapys"])
 def test_a_job_begun_with_scrapys_scheduler_goes_on(site, dupefilter):

@@ -84,3 +84,10 @@ def test_a_filter_that_fails_stops_the_crawl_and_loses_no_page(site, server, set
     server("DEL", KEY)
     site.crawl(**settings)
     assert set(site.served) == set(site.every_page)
+
+
+def test_a_page_that_failed_passes_again_in_the_next_crawl(site, settings):
+    site.broken = {"/0": 503}
+    assert site.crawl(errors=True, **settings).paths == ["/0"] * 3
+    site.broken = {}
+    assert site.crawl(**settings).pages == site.every_page

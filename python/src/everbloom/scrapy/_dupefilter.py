@@ -1,5 +1,6 @@
 """The dupefilter, which keeps the fingerprints of requests in a filter."""
 
+import contextlib
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, Callable
@@ -13,6 +14,7 @@ from scrapy.utils.misc import load_object  # type: ignore[import]
 
 import everbloom
 from ._engine import Stopper, is_trial, logging_failure
+from ._failures import Failures, with_redirects
 from ._recrawl import Recrawl
 from ._takeover import take_over_seen
 
@@ -29,6 +31,10 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
         self.seen = seen
         # Says whether a key is new, and makes it old. Our scheduler puts its own function here.
         self.claim: Callable[[str], bool] = seen.add_new
+        # Is told of each request that fails. Our scheduler replaces this function too.
+        self.on_failure: Callable[[Request], None] = self._unmark_at_close
+        self._failures: Failures | None = None
+        self._failed_keys: set[str] = set()
         self._stopper = Stopper()
         self._recrawl: Recrawl | None = None
 
@@ -39,6 +45,7 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
             recrawl = Recrawl(crawler, str(path)) if path and not is_trial() else None
             made = cls._open(crawler.settings, crawler.request_fingerprinter)
         made._stopper, made._recrawl = Stopper(crawler), recrawl
+        made._failures = Failures(crawler, lambda request: made.on_failure(request))
         return made
 
     @classmethod
@@ -75,12 +82,19 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # Scrapy 2.8 ships no ty
             self._stopper.stop(error)
             return False
 
+    def _unmark_at_close(self, request: Request) -> None:
+        """Not sooner, or this crawl would try the page again for each link to it."""
+        self._failed_keys.update(map(self.request_fingerprint, with_redirects(request)))
+
     def clear(self) -> None:
         """scrapy-redis calls this when it drops its queue, whose pages must then pass again."""
         self.seen.clear()
 
     def close(self, reason: str) -> None:
-        self.seen.close()
+        # A Bloom filter refuses to forget a key.
+        with contextlib.closing(self.seen), contextlib.suppress(everbloom.MisuseError):
+            while self._failed_keys:
+                self.seen.discard(self._failed_keys.pop())
 
 
 def _open_filter(settings: BaseSettings) -> everbloom.Filter:

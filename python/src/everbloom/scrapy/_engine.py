@@ -34,8 +34,8 @@ def is_trial() -> bool:
                for kind in type(owner).__mro__)
 
 
-def on_request_ended(crawler: Crawler, call: Callable[[Request, bool], None]) -> None:
-    """Calls call(request, whether the crawl is stopping) when the engine lets go of a request.
+def on_request_ended(crawler: Crawler, call: Callable[[Request], None]) -> None:
+    """Calls call(request) when the engine lets go of a request.
 
     By then its retry or redirect has been scheduled, or its callback or errback has ended and all
     the items have been through the pipelines. No signal marks that moment.
@@ -46,7 +46,7 @@ def on_request_ended(crawler: Crawler, call: Callable[[Request, bool], None]) ->
 
     def call_and_remove(request: Request) -> None:
         try:
-            call(request, slot.closing is not None)
+            call(request)
         finally:
             remove_request(request)  # last, since it may close the scheduler
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Iterator
 from urllib.parse import quote
 
-from scrapy import Request, Spider, signals  # type: ignore[import]
+from scrapy import Request, Spider  # type: ignore[import]
 from scrapy.core import scheduler as scrapys  # type: ignore[import]
 from scrapy.crawler import Crawler  # type: ignore[import]
 from scrapy.dupefilters import RFPDupeFilter  # type: ignore[import]
@@ -45,13 +45,14 @@ class _Task:
     keys: list[Key] = field(default_factory=list)
     parents: list["_Task"] = field(default_factory=list)
     unfinished: int = 1  # itself, and the tasks that have it as a parent
-    answered: bool = False
+    failed: bool = False
 
 
 class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ships no types
     """Keeps the queue and the filter in step: in JOBDIR, beside EVERBLOOM_LOCATION, or in memory.
 
-    Stopped or killed and run again, a crawl repeats only the requests that were in flight.
+    Stopped or killed and run again, a crawl repeats only the requests that were in flight, and
+    those that failed.
     """
 
     def __init__(self, crawler: Crawler) -> None:
@@ -61,6 +62,7 @@ class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ship
         self._in_flight: dict[Request, tuple[Row, _Task]] = {}
         self._new_keys: list[Key] = []
         self._failed = False
+        self._for_next_run: set[int] = set()  # a hash of each failed request that stays queued
         self._log_unserializable = settings.getbool("SCHEDULER_DEBUG")
         self._shared = bool(settings.get("EVERBLOOM_LOCATION"))
         self._feeds = Feeds(crawler)
@@ -71,7 +73,7 @@ class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ship
         self._starts_last = bool(settings[f"SCHEDULER_START_{kind}_QUEUE"])
 
         self.df = _dupefilter_class(crawler).from_crawler(crawler)
-        self.df.claim = self._claim
+        self.df.claim, self.df.on_failure = self._claim, self._on_failure
         with logging_failure(), contextlib.ExitStack() as stack:
             stack.callback(self.df.seen.close)
             self._path = _queue_path(crawler, self.df.seen.location)
@@ -88,8 +90,6 @@ class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ship
 
     def open(self, spider: Spider) -> object:
         on_request_ended(self.crawler, self._ended)
-        self.crawler.signals.connect(self._answered, signals.response_downloaded)
-        self.crawler.signals.connect(self._answered, signals.response_received)  # from a cache
         if len(self):
             logger.info("Resuming crawl (%d requests scheduled)", len(self),
                         extra={"spider": spider})
@@ -103,6 +103,9 @@ class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ship
                 self._mark()
                 self._queue.commit()
                 self._queue.shrink()
+        if self._for_next_run:
+            logger.info("Failed requests that the next run will try again: %d",
+                        len(self._for_next_run), extra={"spider": self.spider})
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -206,21 +209,30 @@ class Scheduler(scrapys.BaseScheduler):  # type: ignore[misc]  # Scrapy 2.8 ship
 
     # ---- Done ----
 
-    def _answered(self, request: Request) -> None:
-        if request in self._in_flight:
-            self._in_flight[request][1].answered = True
+    def _on_failure(self, request: Request) -> None:
+        if self._path is not None and request in self._in_flight:
+            self._in_flight[request][1].failed = True
 
-    def _ended(self, request: Request, stopping: bool) -> None:
+    def _ended(self, request: Request) -> None:
         if request not in self._in_flight or self._failed:
             return  # robots.txt and media files bypass the scheduler
         row, task = self._in_flight.pop(request)
         self._queue.release(row)
         with self._stopping_on_failure():
-            # The stop itself may have cut the download short, so the next run tries it again.
-            if task.answered or not stopping:
+            if not (task.failed and self._keep_for_next_run(request)):
                 self._finish(task)
             self._feeds.flush()
             self._queue.commit()
+
+    def _keep_for_next_run(self, request: Request) -> bool:
+        """False if a copy is kept already. Each run makes a request with dont_filter anew, as for
+        start_urls, so the copies of one that always fails would pile up."""
+        meta = {**request.meta, "download_latency": None}
+        identity = hash((self.df.request_fingerprint(request),
+                         repr((request.callback, request.cb_kwargs, meta))))
+        new = identity not in self._for_next_run
+        self._for_next_run.add(identity)
+        return new
 
     def _finish(self, task: _Task) -> None:
         tasks = [task]

@@ -1,13 +1,15 @@
 """For scrapy-redis's scheduler: DUPEFILTER_CLASS = "everbloom.scrapy.redis.DupeFilter"."""
 
+import contextlib
 from datetime import timedelta
 from typing import Any
 
 from redis import RedisError, ResponseError
-from scrapy import Request, Spider  # type: ignore[import]
+from scrapy import Request, Spider, signals  # type: ignore[import]
 from scrapy_redis.dupefilter import RFPDupeFilter  # type: ignore[import]
 
 from ._engine import Stopper, logging_failure
+from ._failures import Failures, with_redirects
 
 
 class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no types
@@ -21,12 +23,16 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no 
         self._options: dict[str, Any] = {}
         self._stopper = Stopper()
         self._created = False
+        self._failures: Failures | None = None
+        self._failed_keys: set[str] = set()
 
     @classmethod
     def from_spider(cls, spider: Spider) -> "DupeFilter":
         made: DupeFilter = super().from_spider(spider)
         made._stopper = Stopper(spider.crawler)
         made._options = spider.settings.getdict("EVERBLOOM_OPTIONS")
+        made._failures = Failures(spider.crawler, made._unmark_at_close)
+        spider.crawler.signals.connect(made._unmark, signals.spider_closed)
         # A set that is about to be flushed is no obstacle.
         if not spider.settings.getbool("SCHEDULER_FLUSH_ON_START"):
             with logging_failure():
@@ -58,6 +64,14 @@ class DupeFilter(RFPDupeFilter):  # type: ignore[misc]  # scrapy-redis ships no 
         except RedisError as error:
             self._stopper.stop(error)
             return False
+
+    def _unmark_at_close(self, request: Request) -> None:
+        self._failed_keys.update(map(self.request_fingerprint, with_redirects(request)))
+
+    def _unmark(self) -> None:
+        if self._failed_keys:
+            with contextlib.suppress(ResponseError):  # a Bloom filter refuses to forget a key
+                self.server.execute_command("EVB.REMOVE", self.key, *self._failed_keys)
 
     def clear(self) -> None:
         super().clear()
