@@ -9,11 +9,13 @@ static int commit(evb_filter *filter, bool idle)
         return 0;
     TRY(evb_check_writable(filter));
     TRY(evb_publish_leases(filter));
-    bool changed = evb_has_changes(filter);
+    if (!idle)
+        evb_step_upkeep(filter);
+    bool changed = evb_has_changes(filter), stepped = filter->contents->changes.stepped;
     if (changed || idle)
         TRY(evb_store_changes(filter, idle));
     evb_unlock(filter, changed);
-    return changed || idle ? evb_rewrite_step(filter) : 0;
+    return (changed && !stepped) || idle ? evb_rewrite_step(filter) : 0;
 }
 
 int evb_commit(evb_filter *filter)

@@ -25,8 +25,8 @@
  * Two conditions can hold in any of those states:
  *   failed     Following stopped part way. Every query returns position.failure, until a later
  *              evb_follow() has read the store afresh.
- *   rewriting  The handle is writing a new image to a draft, one step after each commit. The draft
- *              is published under the lock, or discarded if another writer's image comes first.
+ *   rewriting  The handle is writing a new image to a draft, in steps. The draft is published
+ *              under the lock, or discarded if another writer's image comes first.
  *
  * Invariants, which writing.c asserts whenever the lock is taken or released:
  *   1. Changes and staged keys exist only under the lock, so no other commit can come between the
@@ -40,6 +40,7 @@
 #pragma once
 
 #include "filter/lease_file.h"
+#include "storage/runs/limits.h"
 #include "variants/variant.h"
 
 #include <pthread.h>
@@ -193,6 +194,8 @@ void evb_load_again(evb_filter *filter);
  * replaced. The pairs nest. */
 void evb_shut_out(evb_filter *filter);
 void evb_let_in(evb_filter *filter);
+/* evb_look_ahead(), for digests that the caller will never see. Returns whether any has a hint. */
+bool evb_give_hints(evb_filter *filter, evb_digest *digests, size_t count);
 
 /* ---- follow.c ---- */
 
@@ -200,7 +203,9 @@ void evb_let_in(evb_filter *filter);
 int evb_follow(evb_filter *filter);
 /* Drops the contents, changes and all, and reads the store afresh. */
 int evb_reload(evb_filter *filter);
-/* Moves past a commit that this handle has just appended. */
+/* Moves past a commit that this handle has just appended, and that the contents reflect. */
+void evb_follow_append(evb_filter *filter, struct evb_commit_point point);
+/* The same for a commit that has stored the handle's changes, which may be as a run. */
 void evb_follow_commit(evb_filter *filter, struct evb_commit_point point);
 /* Moves to an image that this handle has just published. */
 void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced);
@@ -216,19 +221,27 @@ int evb_check_readable(const evb_filter *filter);
 bool evb_upkeep_due(const evb_filter *filter, bool idle);
 bool evb_checkpoint_overdue(const evb_filter *filter);
 
-/* The next four need the lock. */
+static inline bool evb_step_is_owed(const evb_filter *filter)
+{
+    return filter->contents->changes.owed >= evb_limits.step_entries;
+}
 
+/* The next five need the lock. */
+
+/* Takes a step of a compaction and of a rewrite, once the changes owe that much. A bulk load so
+ * waits often and briefly, between its calls, and its commit has only the flush left to do. */
+void evb_step_upkeep(evb_filter *filter);
 /* Stores the changes, and does the upkeep that is due. */
 int evb_store_changes(evb_filter *filter, bool idle);
 /* Appends one commit: a flush, a compaction or, if `work` is 0, the changes as records. Give *end
- * to evb_follow_commit() afterwards. */
+ * to evb_follow_commit() afterwards, or after a compaction to evb_follow_append(). */
 int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_commit_point *end);
 /* Replaces the image and the journal by an image of the contents, changes and all. */
 int evb_make_checkpoint(evb_filter *filter);
 /* Makes a checkpoint if the store is in a format that is no longer written. */
 int evb_convert_format(evb_filter *filter);
 
-/* Writes the next step of a rewrite, without the lock. Returns 1, or 0 if none is under way. */
+/* Writes the next step of a rewrite, which needs no lock. Returns 1, or 0 if none is under way. */
 int evb_rewrite_step(evb_filter *filter);
 void evb_abandon_rewrite(evb_filter *filter);
 /* Another image has taken the place of the one that the handle was working on. */

@@ -184,22 +184,29 @@ int evb_reload(evb_filter *filter)
     return result;
 }
 
-void evb_follow_commit(evb_filter *filter, struct evb_commit_point point)
+void evb_follow_append(evb_filter *filter, struct evb_commit_point point)
 {
     struct evb_stored *stored = &filter->position.stored;
     filter->upkeep.written += point.offset - stored->point.offset;
+    stored->point = point;
+    stored->size = point.offset;
+}
+
+void evb_follow_commit(evb_filter *filter, struct evb_commit_point point)
+{
+    struct evb_stored *stored = &filter->position.stored;
     filter->position.checked = true;
     evb_changes_clear(&filter->contents->changes, EVB_UNCHANGED);
-    /* A writer learns of its own runs as any reader does, by following the store. If that runs out
-     * of memory, a second try first frees the table. If that fails too the commit still stands, and
-     * the handle reports the failure when it is next used. */
-    if (point.manifest != stored->point.manifest) {
-        if (evb_follow(filter) < 0)
-            evb_follow(filter);
-    } else {
-        stored->point = point;
-        stored->size = point.offset;
+    if (point.manifest == stored->point.manifest) {
+        evb_follow_append(filter, point);
+        return;
     }
+    /* A writer learns of its flush as any reader does, by following the store. If that runs out of
+     * memory, a second try first frees the table. If that fails too the commit still stands, and
+     * the handle reports the failure when it is next used. */
+    filter->upkeep.written += point.offset - stored->point.offset;
+    if (evb_follow(filter) < 0)
+        evb_reload(filter);
 }
 
 void evb_follow_image(evb_filter *filter, const struct evb_header *header, bool synced)

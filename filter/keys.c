@@ -144,15 +144,12 @@ static int finish_query(void *context, size_t step, const void *slot)
     return run_range(batch, &batch->done, step_start(batch, step + 1), NULL);
 }
 
-/* The handle holds the lock and does not commit, so its contents and their runs stay the same. */
 static void prepare_change(const void *context, size_t step, void *slot)
 {
     const struct batch *batch = context;
-    struct evb_contents *contents = batch->filter->contents;
     size_t first = step_start(batch, step), count = step_start(batch, step + 1) - first;
     digests_of(batch, first, count, slot);
-    for (size_t i = 0; i < count; i += EVB_BLOCK)
-        contents->variant->look_ahead(contents, (evb_digest *)slot + i, MIN(count - i, EVB_BLOCK));
+    evb_give_hints(batch->filter, slot, count);
 }
 
 static int finish_change(void *context, size_t step, const void *slot)
@@ -310,7 +307,7 @@ int evb_contains(evb_filter *filter, const void *key, size_t size)
 }
 
 /* In a run of changes, the first has taken the lock and loaded the cells. The others go straight
- * to the variant, unless there is a clock to read, or staged keys or leases to see to. */
+ * to the variant, unless there is a clock to read, or staged keys, leases or upkeep to see to. */
 EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const void *key,
                       size_t size)
 {
@@ -319,7 +316,7 @@ EVB_INLINE int change(evb_filter *filter, enum evb_operation operation, const vo
     const struct evb_writing *writing = &filter->writing;
     if (writing->state != EVB_LOCKED || !evb_is_loaded(filter) ||
         contents->config.ttl | writing->staged | filter->leases.pending || evb_has_leases(filter) ||
-        (operation == EVB_OP_REMOVE && !contents->variant->removes))
+        evb_step_is_owed(filter) || (operation == EVB_OP_REMOVE && !contents->variant->removes))
         return run_one(filter, operation, digest);
     return evb_from(filter,
                     contents->variant->apply_one(contents, operation, digest, EVB_TIMELESS));

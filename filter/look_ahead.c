@@ -19,15 +19,24 @@ void evb_let_in(evb_filter *filter)
     filter->looking.shut--;
 }
 
-void evb_look_ahead(evb_filter *filter, evb_digest *digests, size_t count)
+bool evb_give_hints(evb_filter *filter, evb_digest *digests, size_t count)
 {
     struct evb_looking *looking = &filter->looking;
+    bool hinted = false;
     for (size_t done = 0; done < count; done += EVB_BLOCK) {
         looking->threads++;
-        if (!looking->shut && !filter->position.failure &&
-            filter->contents->variant->look_ahead(filter->contents, digests + done,
-                                                  MIN(count - done, EVB_BLOCK)))
-            looking->has_hinted = true;
+        if (!looking->shut && !filter->position.failure)
+            hinted |= filter->contents->variant->look_ahead(filter->contents, digests + done,
+                                                            MIN(count - done, EVB_BLOCK));
         looking->threads--;
     }
+    return hinted;
+}
+
+void evb_look_ahead(evb_filter *filter, evb_digest *digests, size_t count)
+{
+    filter->looking.threads++;
+    if (evb_give_hints(filter, digests, count))
+        filter->looking.has_hinted = true;
+    filter->looking.threads--;
 }

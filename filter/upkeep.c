@@ -1,6 +1,6 @@
 /* Storing a handle's changes, with whatever upkeep the variant says is due (enum evb_upkeep).
  *
- * Upkeep never stands between a change and its commit: where it fails, the changes go to the
+ * Upkeep that fails does not fail a commit: the changes go to the
  * journal, the writer says why once, and it is tried again later. */
 #include "filter/filter.h"
 #include "storage/stores/posix.h"
@@ -11,8 +11,8 @@
 enum {
     RETRY_BYTES = 64 << 10,
     /* A reader must check every byte after the synced length, so a writer that appends runs keeps
-     * those few. It syncs before a flush, when the last one has long reached the disk. */
-    UNSYNCED_BYTES = 16 << 20
+     * those few. That also keeps each sync short. */
+    UNSYNCED_BYTES = 32 << 20
 };
 
 static bool is_rewriting(const evb_filter *filter)
@@ -227,20 +227,53 @@ int evb_write_commit(evb_filter *filter, enum evb_upkeep work, struct evb_commit
     return result;
 }
 
-static int append(evb_filter *filter, enum evb_upkeep work)
+/* A failure is reported by the next evb_sync(). */
+static void sync_before_run(evb_filter *filter)
 {
     const struct evb_position *position = &filter->position;
-    struct evb_commit_point end;
-    /* A failure is reported by the next evb_sync(). */
-    if (work == EVB_FLUSH && position->durable && !position->stored.store->atomic &&
+    if (position->durable && !position->stored.store->atomic &&
         position->stored.point.offset - position->durable > UNSYNCED_BYTES)
         evb_sync_store(filter);
+}
+
+static int append(evb_filter *filter, enum evb_upkeep work)
+{
+    struct evb_commit_point end;
+    if (work == EVB_FLUSH)
+        sync_before_run(filter);
     TRY(evb_write_commit(filter, work, &end));
     evb_follow_commit(filter, end);
     return 0;
 }
 
+/* The handle keeps its changes, since a compaction changes no answer. */
+static int compact(evb_filter *filter)
+{
+    struct evb_commit_point end;
+    sync_before_run(filter);
+    evb_shut_out(filter);
+    int result = evb_write_commit(filter, EVB_COMPACT, &end);
+    evb_let_in(filter);
+    TRY(result);
+    evb_follow_append(filter, end);
+    return 0;
+}
+
 /* ---- All of it ---- */
+
+void evb_step_upkeep(evb_filter *filter)
+{
+    struct evb_changes *changes = &filter->contents->changes;
+    if (!evb_step_is_owed(filter) || evb_check_owner(filter) < 0)
+        return;
+    if (upkeep_due(filter, false) & EVB_REWRITE && begin_rewrite(filter) < 0)
+        put_off(filter, EVB_REWRITE, evb_last_cause());
+    evb_rewrite_step(filter);
+    if (upkeep_due(filter, false) & EVB_COMPACT && compact(filter) < 0)
+        put_off(filter, EVB_COMPACT, evb_last_cause());
+    changes->owed = 0;
+    changes->stepped = true;
+}
 
 struct attempts {
     unsigned failed;
@@ -263,7 +296,7 @@ static bool succeeds(struct attempts *attempts, enum evb_upkeep work, int result
 int evb_store_changes(evb_filter *filter, bool idle)
 {
     const struct evb_contents *contents = filter->contents;
-    bool too_many = contents->changes.state == EVB_TOO_MANY;
+    bool too_many = contents->changes.state == EVB_TOO_MANY, stepped = contents->changes.stepped;
     unsigned due = upkeep_due(filter, idle);
     struct attempts attempts;
     attempts.failed = 0;
@@ -285,8 +318,11 @@ int evb_store_changes(evb_filter *filter, bool idle)
     if (flushed && due & EVB_CHECKPOINT &&
         succeeds(&attempts, EVB_CHECKPOINT, evb_make_checkpoint(filter)))
         return 0;
-    if (flushed && due & EVB_COMPACT)
-        succeeds(&attempts, EVB_COMPACT, append(filter, EVB_COMPACT));
+    if (flushed && due & EVB_COMPACT && (idle || !stepped))
+        succeeds(&attempts, EVB_COMPACT, compact(filter));
+    /* A rewrite that has had its steps has not fallen behind by what this commit has written. */
+    if (stepped && is_rewriting(filter))
+        filter->upkeep.rewrite.old_size = filter->position.stored.point.offset;
     if (due & EVB_REWRITE && !filter->position.failure)
         succeeds(&attempts, EVB_REWRITE, begin_rewrite(filter));
     if (attempts.failed)

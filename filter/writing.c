@@ -104,6 +104,7 @@ int evb_start_leasing(evb_filter *filter, int64_t *now)
                                      "change the filter, and before mdb_txn_begin()");
     if (filter->writing.state != EVB_LOCKED)
         TRY(evb_lock(filter, true));
+    evb_step_upkeep(filter);
     *now = evb_now(filter);
     /* Pending keys are taken to be absent, but a clock that goes back can revive an expired one. */
     if (filter->contents->config.ttl && *now < filter->leases.clock)

@@ -391,7 +391,8 @@ int evb_begin(evb_filter *filter);
 int evb_is_awaited(evb_filter *filter);
 
 /* Stores the changes and releases the lock. On failure the handle keeps both: try again or abort.
- * Now and then a commit also makes a checkpoint, or for a large quotient filter a step of one. */
+ * Now and then a commit also makes a checkpoint. A large quotient filter does such upkeep in short
+ * steps, at commits and between the calls of a large commit, which no reader sees any sooner. */
 int evb_commit(evb_filter *filter);
 
 /* Commits, then waits until all that the handle has seen is on the disk. */

@@ -85,6 +85,7 @@ int main(int argc, char **argv)
         if (ack && !acks.settled)
             match_leases(filter, &batch);
         writer_check(evb_apply(filter, EVB_OP_ADD, batch.digests, batch.key_count, NULL));
+        writer_count(batch.key_count);
     }
     writer_close();
     report_unmatched(1);

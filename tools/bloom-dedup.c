@@ -93,6 +93,7 @@ static void take_keys(const struct batch *lines, const uint8_t *outcomes)
                      ? evb_lease_staged(dedup.filter, passed, dedup.ack_timeout)
                      : evb_add_staged(dedup.filter, passed));
     feed_count_passed(passed);
+    writer_count(passed);
     if (dedup.counts_leased) {
         evb_lease_counts leases = EVB_INIT(evb_lease_counts);
         writer_check(evb_count_leases(dedup.filter, lines->digests, lines->key_count, &leases));

@@ -43,6 +43,7 @@ static void clear(struct evb_contents *contents)
     if (quotient->format_2_loaded)
         store->ops->close(store, false);
     free(quotient->format_2);
+    free(quotient->counts.bytes);
     free(quotient->census.cohorts);
 }
 

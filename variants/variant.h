@@ -44,14 +44,14 @@ enum evb_figures { EVB_NO_FIGURES, EVB_MEASURED, EVB_EXPECTED };
 /* What a writer may have to do besides appending its changes. */
 enum evb_upkeep {
     EVB_CHECKPOINT = 1 << 0, /* replace the store by a new image, changes and all, under the lock */
-    EVB_REWRITE = 1 << 1,    /* the same for a large filter: write a step of it without the lock */
+    EVB_REWRITE = 1 << 1,    /* the same for a large filter: write the image in steps */
     EVB_FLUSH = 1 << 2,      /* append the journal and the changes as a run */
-    EVB_COMPACT = 1 << 3,    /* after a flush, append some runs merged */
+    EVB_COMPACT = 1 << 3,    /* append some runs merged; the journal must be empty */
     EVB_OVERDUE = 1 << 4,    /* the store is larger than even a busy writer lets it get */
     EVB_CONVERT_FORMAT = 1 << 5 /* no change can be stored until a checkpoint has been made */
 };
 
-/* A new image that is being written in steps. The variant keeps all but `output`. */
+/* A new image that is being written in steps. The variant keeps most of this. */
 struct evb_rewrite {
     struct evb_output output;
     uint64_t offset;             /* where the draft ends */
@@ -124,7 +124,8 @@ struct evb_variant_ops {
     /* Loads everything for good: the filter has no store, or is about to have none. */
     int (*detach)(struct evb_contents *contents, int64_t now);
     /* Appends a commit at *end, and moves *end past it. For `work` 0 the commit is the changes, as
-     * records. A flush or a compaction leaves the contents as they are until it is replayed. */
+     * records. A flush leaves the contents as they are until it is replayed. A compaction moves
+     * them to its runs, and leaves out the changes. */
     int (*append)(struct evb_contents *contents, enum evb_upkeep work,
                   struct evb_commit_point *end);
     /* Writes and publishes an image, changes and all. If the output is the contents' own store,

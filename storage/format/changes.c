@@ -40,4 +40,6 @@ void evb_changes_clear(struct evb_changes *changes, enum evb_change_state state)
     }
     changes->size = changes->last = 0;
     changes->state = state;
+    if (state == EVB_UNCHANGED)
+        changes->owed = changes->stepped = 0;
 }

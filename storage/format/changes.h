@@ -45,6 +45,9 @@ struct evb_changes {
     char *bytes;
     size_t size, capacity;
     size_t last; /* where the last record starts, if size is not 0 */
+    /* Many changes pay for their upkeep as they go: see evb_step_upkeep(). */
+    uint64_t owed; /* entries that steps have yet to merge for these changes */
+    bool stepped;  /* a step has been taken for them */
 };
 
 /* Notes that something has changed, and says whether records are kept. */

@@ -6,7 +6,13 @@
 #include "storage/runs/writer.h"
 
 /* So many runs of about one size become one. */
-enum { FAN_IN = 4 };
+enum { FAN_IN = 6 };
+
+/* Whether there is such a run, and no rewrite is merging it. */
+static bool is_open(const struct evb_runs *runs, size_t index)
+{
+    return index < runs->count && runs->runs[index].entry.commit >= runs->rewritten_before;
+}
 
 /* How many runs from number `first` to merge, or 0. An older run joins the newer ones unless it is
  * over twice the size of the largest of them. */
@@ -14,8 +20,7 @@ static size_t group_at(const struct evb_runs *runs, size_t first)
 {
     size_t end = first;
     for (uint64_t largest = runs->runs[first].entries;
-         end < runs->count && !runs->runs[end].entry.inputs &&
-         runs->runs[end].entry.commit >= runs->rewritten_before &&
+         is_open(runs, end) && !runs->runs[end].entry.inputs &&
          runs->runs[end].entries <= 2 * largest;
          end++)
         largest = MAX(largest, runs->runs[end].entries);
@@ -24,7 +29,7 @@ static size_t group_at(const struct evb_runs *runs, size_t first)
 
 bool evb_compaction_due(const struct evb_runs *runs)
 {
-    for (size_t i = 0; i < runs->count; i++)
+    for (size_t i = 0; is_open(runs, i); i++)
         if (runs->runs[i].entry.inputs || group_at(runs, i))
             return true;
     return false;
@@ -54,8 +59,9 @@ int evb_compact(struct evb_runs *runs, struct evb_run_writer *writer, uint64_t e
         size_t first = i + (unfinished != NULL);
         size_t count = unfinished ? unfinished->entry.inputs : group_at(runs, i);
         size_t end = first + MAX(count, 1);
-        TRY(count && entries ? merge(runs, first, count, unfinished, writer, &entries)
-                             : evb_list_runs(&writer->list, runs, i, end - i));
+        TRY(count && entries && is_open(runs, i)
+                ? merge(runs, first, count, unfinished, writer, &entries)
+                : evb_list_runs(&writer->list, runs, i, end - i));
         i = end;
     }
     return 0;

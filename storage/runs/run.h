@@ -11,12 +11,12 @@
  * time, and the manifest after each step records how far it has come, so any writer can go on
  * where a dead one stopped. These are four manifests in a row, with the newest run on the left:
  *
- *   after a flush        D C B A  old
- *   after one step       m D C B A  old      m is unfinished, and has the digests below m.next
- *   after another flush  E  m D C B A  old
- *   after the last step  E  M  old           M has taken the place of its four inputs
+ *   after a flush        F E D C B A  old
+ *   after one step       m F E D C B A  old      m is unfinished, and has the digests below m.next
+ *   after another flush  G  m F E D C B A  old
+ *   after the last step  G  M  old               M has taken the place of its six inputs
  *
- * The bytes of A to D stay in the store, dead, until a rewrite merges all runs into a new one.
+ * The bytes of A to F stay in the store, dead, until a rewrite merges all runs into a new one.
  *
  * Invariants. run.c reports a list that breaks 2 or 3 as damage; the others are asserted.
  *   1. A run's digests rise strictly, so each has at most one entry in it.
@@ -75,7 +75,7 @@ struct evb_runs {
     uint64_t nonce;
     struct evb_run *runs;
     size_t count;
-    /* A rewrite is merging the runs from before this commit, so no compaction starts on them. If
+    /* A rewrite is merging the runs from before this commit, so no compaction works on them. If
      * they were merged with newer runs, its next round would have to read them all again. */
     uint64_t rewritten_before;
     struct evb_mapping mapping;

@@ -63,10 +63,9 @@ static void change_some(evb_filter *filter, int64_t *expires, bool timed)
                              : timed                    ? (now / SLICE + 9) * SLICE
                                                         : INT64_MAX;
     }
-    OK(evb_commit(filter));
 }
 
-static void require_model(evb_filter *filter, const int64_t *expires)
+static uint64_t require_keys(evb_filter *filter, const int64_t *expires)
 {
     static evb_digest digests[KEYS];
     static uint8_t results[KEYS];
@@ -78,7 +77,12 @@ static void require_model(evb_filter *filter, const int64_t *expires)
         EXPECT(results[key] == (expires[key] > now), "key %zu", key);
         keys += results[key];
     }
-    REQUIRE(stats_of(filter).keys == keys);
+    return keys;
+}
+
+static void require_model(evb_filter *filter, const int64_t *expires)
+{
+    REQUIRE(stats_of(filter).keys == require_keys(filter, expires));
     OK(evb_verify(filter, NULL, NULL));
 }
 
@@ -109,7 +113,9 @@ START_TEST(writers_take_turns_at_upkeep_and_lose_nothing)
             OK(more);
             steps += more;
         } else {
-            change_some(writers[below(WRITERS)], expires, timed);
+            evb_filter *other = writers[below(WRITERS)];
+            change_some(other, expires, timed);
+            OK(evb_commit(other));
             OK(evb_refresh(*writer));
         }
         compactions += is_compacting(*writer);
@@ -124,6 +130,42 @@ START_TEST(writers_take_turns_at_upkeep_and_lose_nothing)
     for (size_t i = 0; i < WRITERS; i++)
         OK(evb_close(writers[i]));
     REQUIRE(access(DRAFT, F_OK) != 0);
+}
+
+/* The many calls of one commit take steps of upkeep between them. Those steps must store nothing of
+ * the commit, which may yet be aborted. */
+START_TEST(upkeep_within_a_commit_shows_none_of_its_changes)
+{
+    static int64_t committed[KEYS], expires[KEYS];
+    const char *location = location_in(_i % STORES, SEEN);
+    bool timed = _i / STORES;
+    unsigned compacted = 0, rewrites = 0;
+    seed = _i + setting("EVB_TEST_SEED", 0) * UINT64_C(100);
+    use_small_runs();
+    evb_limits.step_entries = 2000;
+    evb_filter *writer = create(location, CLOCKED(.ttl = timed ? TTL / 1000 : 0));
+    evb_filter *reader = reopen(location, CLOCKED(.flags = EVB_READ_ONLY));
+    for (int commit = 0; commit < 150; commit++, now += SLICE / 3) {
+        uint64_t before = stored_bytes(reader);
+        for (int call = 0; call < 6; call++)
+            change_some(writer, expires, timed);
+        OK(evb_refresh(reader));
+        if (stored_bytes(reader) > before && compacted++ % 4 == 0) {
+            require_model(reader, committed);
+            require_keys(writer, expires);
+        }
+        bool aborts = below(4) == 0;
+        OK(aborts ? evb_abort(writer) : evb_commit(writer));
+        memcpy(aborts ? expires : committed, aborts ? committed : expires, sizeof expires);
+        OK(evb_refresh(reader));
+        if (stored_bytes(reader) < before && ++rewrites)
+            require_model(reader, committed);
+    }
+    note("%u commits had compactions within them; %u rewrites", compacted, rewrites);
+    ck_assert(compacted > 10 && rewrites > 1);
+    require_model(writer, committed);
+    OK(evb_close(writer));
+    OK(evb_close(reader));
 }
 
 /* Returns a writer that has begun a rewrite, of a filter that has the keys from 4000 to 8000. */
@@ -154,6 +196,67 @@ START_TEST(a_rewrite_that_has_stalled_holds_up_nobody)
     ck_assert(stats_of(other).keys == 16001);
     OK(evb_close(other));
     REQUIRE(access(DRAFT, F_OK) != 0);
+}
+
+/* A change erases the keys that expired long ago, and a rewrite leaves erased keys out. After an
+ * abort they are not erased any more, so the count of keys includes them. */
+START_TEST(a_rewrite_keeps_the_keys_that_an_aborted_change_erased)
+{
+    const char *location = location_in(_i, SEEN);
+    use_small_runs();
+    evb_filter *writer = create(location, CLOCKED(.ttl = TTL / 1000));
+    for (uint64_t key = 0; key < 12000; key += 1000, now += SLICE) {
+        add_range(writer, key, key + 1000);
+        OK(evb_checkpoint(writer));
+    }
+    now -= SLICE;
+    for (uint64_t key = 20000; key < 26000; key += 200) {
+        add_range(writer, key, key + 200);
+        OK(evb_commit(writer));
+    }
+    ck_assert_int_eq(evb_tidy_step(writer), 1);
+    now += SLICE;
+    add_range(writer, 12000, 13000);
+    add_key(writer, 13000);
+    OK(evb_abort(writer));
+    OK(evb_tidy(writer));
+    OK(evb_verify(writer, NULL, NULL));
+    OK(evb_close(writer));
+}
+
+START_TEST(a_close_gives_back_the_space_of_keys_that_were_just_erased)
+{
+    const char *location = location_in(_i, SEEN);
+    use_small_runs();
+    evb_filter *writer = create(location, CLOCKED(.ttl = TTL / 1000));
+    add_range(writer, 0, 20000);
+    for (uint64_t key = 20000; now < START + TTL; key++) {
+        now += SLICE;
+        add_key(writer, key);
+    }
+    OK(evb_checkpoint(writer));
+    uint64_t before = stored_bytes(writer);
+    now += SLICE;
+    ck_assert(remove_key(writer, NEVER_ADDED) == EVB_ABSENT);
+    OK(evb_close(writer));
+    writer = reopen(location, CLOCKED());
+    ck_assert_uint_lt(stored_bytes(writer), before / 5);
+    OK(evb_close(writer));
+}
+
+START_TEST(a_forked_child_takes_no_step_of_upkeep)
+{
+    evb_filter *writer = begin_rewrite("seen");
+    add_key(writer, 8000);
+    uint64_t before = file_size(DRAFT);
+    pid_t child = start_child();
+    if (!child) {
+        add_range(writer, 10000, 20000);
+        _exit(evb_commit(writer) != EVB_EMISUSE);
+    }
+    REQUIRE(!was_killed(child));
+    ck_assert_uint_eq(file_size(DRAFT), before);
+    OK(evb_close(writer));
 }
 
 START_TEST(a_forked_child_leaves_its_parents_rewrite_alone)
@@ -435,7 +538,11 @@ START_TEST(a_large_file_is_unmapped_whole)
 void add_tests(TCase *tests)
 {
     tcase_add_loop_test(tests, writers_take_turns_at_upkeep_and_lose_nothing, 0, 2 * STORES);
+    tcase_add_loop_test(tests, upkeep_within_a_commit_shows_none_of_its_changes, 0, 2 * STORES);
     ON_BOTH_STORES(tests, a_rewrite_that_has_stalled_holds_up_nobody);
+    ON_BOTH_STORES(tests, a_rewrite_keeps_the_keys_that_an_aborted_change_erased);
+    ON_BOTH_STORES(tests, a_close_gives_back_the_space_of_keys_that_were_just_erased);
+    tcase_add_test(tests, a_forked_child_takes_no_step_of_upkeep);
     ON_BOTH_STORES(tests, a_forked_child_leaves_its_parents_rewrite_alone);
     ON_BOTH_STORES(tests, a_kill_at_any_moment_leaves_whole_commits);
     ON_BOTH_STORES(tests, looking_ahead_and_scanning_ahead_change_no_result);

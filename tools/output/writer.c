@@ -12,17 +12,15 @@
 enum {
     PAUSE_MS = 2,  /* input that takes longer than this has paused */
     TURN_MS = 200, /* how long a busy writer goes without a commit */
-    /* The output stands still during a commit, whose flush and compaction take time in proportion
-     * to its keys. So each turn has as many lines as the last commit would have stored in
-     * COMMIT_MS. The most still fit the filter's table, and the fewest still skip its journal. */
-    COMMIT_MS = 60,
-    TURN_LINES_MIN = 400 << 10,
-    TURN_LINES_MAX = 2900 << 10,
+    /* A bulk load lasts until the input or the output pauses, and begins again with a turn that
+     * reaches TURN_KEYS. Each of its commits makes a run, so it has long turns, and sits out short
+     * pauses. So does a writer whose commits wait for the output to reach a disk. */
+    TURN_KEYS = 300 << 10,
+    BULK_TURN_KEYS = 2900 << 10, /* so many still fit the filter's table */
+    LONG_PAUSE_MS = 20,
+    LONG_TURN_MS = 1000,
     AWAITED_TURN_PAUSES = 5, /* see is_in_the_way() */
     QUEUE_SHARE = 4,
-    /* Where each commit waits for the output to reach a disk, commits are fewer. */
-    SYNCED_OUTPUT_PAUSE_MS = 20,
-    SYNCED_OUTPUT_TURN_MS = 1000,
     /* A filter that has grown by less than a few thousand keys in this time is idle. Its upkeep
      * is then in nobody's way, and at that pace is not needed again for hours. */
     IDLE_MS = 4000,
@@ -42,13 +40,13 @@ static struct {
     const struct settings *settings;
     enum writer_role role;
     evb_filter *filter;
-    bool commits_wait, locked;
+    bool commits_wait, locked, bulk;
     int64_t queued; /* how long it waited for the lock */
     int64_t locked_at, committed_at;
-    size_t turn_lines, turn_limit;
+    size_t turn_keys;
     int64_t upkeep_due, busy_at;
     uint64_t busy_size; /* the filter's, at `busy_at` */
-} writer = {.turn_limit = TURN_LINES_MAX};
+} writer = {.bulk = true};
 
 static void record_signal(int signal)
 {
@@ -114,7 +112,7 @@ static int begin(void)
     writer.locked = result == 0;
     writer.locked_at = cli_now();
     writer.queued = writer.locked_at - asked_at;
-    writer.turn_lines = 0;
+    writer.turn_keys = 0;
     return result;
 }
 
@@ -123,21 +121,17 @@ static int commit(void)
 {
     channel_settle();
     pace_look();
-    int64_t start = cli_now();
     int sync_in = writer.filter ? cli_check(evb_sync_when_due(writer.filter)) : 0;
     pace_start_clock();
-    if (writer.locked) {
+    if (writer.locked)
         writer.committed_at = cli_now();
-        size_t lines = writer.turn_lines * COMMIT_MS / (size_t)MAX(writer.committed_at - start, 1);
-        writer.turn_limit = MIN(MAX(lines, TURN_LINES_MIN), TURN_LINES_MAX);
-    }
     writer.locked = false;
     return sync_in;
 }
 
 static int pause_ms(void)
 {
-    return channel.syncs ? SYNCED_OUTPUT_PAUSE_MS : PAUSE_MS;
+    return channel.syncs || writer.bulk ? LONG_PAUSE_MS : PAUSE_MS;
 }
 
 /* Whether the turn has lasted so long, and should end for another writer's sake. That writer may be
@@ -151,9 +145,10 @@ static bool is_in_the_way(int64_t least_ms)
 
 static bool turn_is_over(void)
 {
-    return writer.turn_lines >= writer.turn_limit ||
-           cli_now() - writer.locked_at >= (channel.syncs ? SYNCED_OUTPUT_TURN_MS : TURN_MS) ||
-           is_in_the_way(AWAITED_TURN_PAUSES * (int64_t)pause_ms());
+    return writer.turn_keys >= (writer.bulk ? BULK_TURN_KEYS : TURN_KEYS) ||
+           cli_now() - writer.locked_at >=
+               (channel.syncs || writer.bulk ? LONG_TURN_MS : TURN_MS) ||
+           is_in_the_way(AWAITED_TURN_PAUSES * (int64_t)(channel.syncs ? LONG_PAUSE_MS : PAUSE_MS));
 }
 
 /* Adds the keys of the lines that have been read. One stop may bring two signals at once, as
@@ -288,18 +283,20 @@ bool writer_next(struct batch *batch)
     /* Under --ack, the writer that waits for the lock may be the source of this one's input. */
     if (status == FEED_PAUSED && !(writer.locked && is_in_the_way(0)))
         status = feed_next(batch, pause_ms());
+    writer.bulk &= status != FEED_PAUSED;
     while (status == FEED_PAUSED)
         status = feed_next(batch, may_linger() ? pause_ms() : yield());
-    writer.turn_lines += status == FEED_BATCH ? batch->count : 0;
     return status == FEED_BATCH;
 }
 
 static void await_consumer(bool (*ready)(int wait_ms))
 {
     obey_signal();
+    int wait_ms = writer.locked && writer.bulk ? LONG_PAUSE_MS : 0;
     /* Under --ack the consumer may be waiting for the lock, and there is nothing to commit. */
-    int wait_ms = writer.role == WRITER_AWAITS_ACKS ? yield() : 0;
-    while (!ready(wait_ms))
+    if (writer.role == WRITER_AWAITS_ACKS)
+        wait_ms = yield();
+    for (; !ready(wait_ms); writer.bulk = false)
         wait_ms = may_linger() ? PAUSE_MS : yield();
 }
 
@@ -328,14 +325,21 @@ evb_filter *writer_lock(void)
         open_filter();
         feed_set_filter(writer.filter);
     }
-    if (writer.locked && turn_is_over())
+    if (writer.locked && turn_is_over()) {
+        writer.bulk = writer.turn_keys >= TURN_KEYS;
         yield();
+    }
     int result = 0;
     while (!writer.locked && (result = begin()) == -EINTR)
         obey_signal();
     writer_check(result);
     writer_check(add_read());
     return writer.filter;
+}
+
+void writer_count(size_t keys)
+{
+    writer.turn_keys += keys;
 }
 
 /* ---- Ending ---- */

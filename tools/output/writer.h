@@ -26,6 +26,9 @@ bool writer_next(struct batch *batch);
  * and returns the filter. */
 evb_filter *writer_lock(void);
 
+/* Call it after a change, with the most keys that it can have added or leased. */
+void writer_count(size_t keys);
+
 /* Writes the lines that are waiting in the output. It holds no lock while it blocks. */
 void writer_flush(void);
 

@@ -13,6 +13,7 @@
  *
  * Whatever writes runs to the store ends with a manifest. Every handle, the writer included, learns
  * of the runs by reading that manifest, and then empties its table and drops what it has spilled.
+ * Only the writer of a compaction keeps both, as they may hold changes that it has yet to commit.
  *
  * An entry is written only if it changes the answer, so the count of keys is always exact.
  *
@@ -81,9 +82,11 @@ struct evb_quotient {
     struct evb_spill spilled;
     struct evb_runs runs;
     struct evb_notices notices;
+    struct evb_list counts; /* what the last manifest has before its list of runs */
+    int64_t runs_erased;    /* times.erased as that manifest has it, which no abort can take back */
     uint32_t
         runs_id; /* new for each manifest that is read; it tells a fresh hint from a stale one */
-    uint64_t flushed; /* entries that the handle's latest commit flushed, until a rewrite's step */
+    uint64_t flushed; /* entries of the handle's latest flush for which no step has been taken */
     /* Of an image in format 2, whose digests become `runs` in a temporary file when first needed.
      */
     struct evb_part_table *format_2;
@@ -234,6 +237,10 @@ uint64_t evb_census_bytes(const struct evb_census *census);
 EVB_OP(read_table, evb_quotient_read_table);
 EVB_OP(replay, evb_quotient_replay);
 
+/* Takes a manifest's list of runs, whose pieces must end by byte `end` of the store. */
+int evb_manifest_read_runs(struct evb_quotient *quotient, const char *list, size_t size,
+                           uint64_t end);
+
 /* Adds the records that a commit needs besides the changes. */
 int evb_quotient_seal(struct evb_contents *contents);
 
@@ -246,6 +253,8 @@ int evb_manifest_make(const struct evb_times *times, const struct evb_census *ce
 EVB_OP(upkeep, evb_quotient_upkeep);
 EVB_OP(append, evb_quotient_append);
 
+/* Notes the merging that so many new changes owe, if it can be done before their commit. */
+void evb_quotient_owe(struct evb_quotient *quotient, size_t count);
 /* How many entries a step of a rewrite merges, at least. */
 uint64_t evb_rewrite_step_entries(const struct evb_quotient *quotient);
 

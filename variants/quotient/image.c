@@ -152,7 +152,7 @@ static int write_step(struct evb_quotient *quotient, struct evb_rewrite *rewrite
 {
     struct evb_runs *runs = &quotient->runs;
     struct evb_scan scan =
-        evb_scan_for(quotient, rewrite->commit ? EVB_KEEP_ALL : quotient->times.erased);
+        evb_scan_for(quotient, rewrite->commit ? EVB_KEEP_ALL : quotient->runs_erased);
     scan.at.next = rewrite->next;
     size_t newer = 0;
     while (newer < runs->count && runs->runs[newer].entry.commit >= rewrite->commit)
@@ -184,9 +184,6 @@ int evb_quotient_rewrite(struct evb_contents *contents, struct evb_rewrite *rewr
 {
     struct evb_quotient *quotient = evb_quotient_of(contents);
     if (phase == EVB_REWRITE_BEGIN) {
-        /* The first step is a short one, so that a tool can shorten its turns before a long one. */
-        if (quotient->flushed <= evb_limits.table_changes)
-            quotient->flushed = 0;
         rewrite->offset = EVB_TABLE_OFFSET;
         return begin(&rewrite->output, &contents->config, evb_census_bytes(&quotient->census));
     }

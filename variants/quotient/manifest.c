@@ -34,7 +34,15 @@ static uint32_t new_runs_id(void)
     return ++manifests + (uint32_t)evb_draw((uintptr_t)&manifests, (unsigned)getpid());
 }
 
-/* The manifest's pieces must end by byte `end` of the store. */
+int evb_manifest_read_runs(struct evb_quotient *quotient, const char *list, size_t size,
+                           uint64_t end)
+{
+    size_t keys = evb_list_division(list, size);
+    size_t notices = MIN(keys + sizeof(struct evb_run_entry), size);
+    TRY(evb_runs_read(&quotient->runs, list, keys, end));
+    return evb_runs_read(&quotient->notices.runs, list + notices, size - notices, end);
+}
+
 static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_t size,
                          uint64_t end)
 {
@@ -52,11 +60,10 @@ static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_
         evb_census_add(census, cohorts[i].expires, possible ? cohorts[i].keys : 0);
     }
     if (possible) {
-        const char *list = (const char *)(cohorts + head->cohorts);
-        size_t length = (size_t)(bytes + size - list), keys = evb_list_division(list, length);
-        size_t notices = MIN(keys + sizeof(struct evb_run_entry), length);
-        TRY(evb_runs_read(&quotient->runs, list, keys, end));
-        TRY(evb_runs_read(&quotient->notices.runs, list + notices, length - notices, end));
+        size_t counts = sizeof *head + head->cohorts * sizeof *cohorts;
+        quotient->counts.size = 0;
+        TRY(evb_list_add(&quotient->counts, bytes, counts));
+        TRY(evb_manifest_read_runs(quotient, bytes + counts, size - counts, end));
     }
     if (!possible || (timed && census->keys != head->keys) ||
         head->keys > evb_runs_entries(&quotient->runs, 0))
@@ -64,6 +71,7 @@ static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_
     quotient->runs_id = new_runs_id();
     census->keys = head->keys;
     quotient->times = head->times;
+    quotient->runs_erased = head->times.erased;
     quotient->clock_slice = quotient->record_expiry = 0;
     evb_table_reset(quotient);
     evb_notices_reset(&quotient->notices);

@@ -224,6 +224,7 @@ static void record_digests(struct evb_quotient *quotient, const uint64_t *digest
         count * sizeof *packed);
     if (packed)
         memcpy(packed, digests, count * sizeof *packed);
+    evb_quotient_owe(quotient, count);
 }
 
 /* Only keys whose present time is after `after` and at most `until` change. For an add, those are

@@ -9,12 +9,25 @@
 
 #include <stdlib.h>
 
-/* Each flushed entry is merged about this many times before a filter has a billion keys. */
-enum { MERGES = 4 };
+enum {
+    MERGES = 4,       /* each flushed entry is merged about so often, up to a billion keys */
+    OWED = 2 * MERGES /* for each change; at this pace compactions end before more are due */
+};
+
+/* A compaction's manifest would make readers skip the journal before it, so there must be none. In
+ * the caller's LMDB environment, nothing is written outside the caller's transaction. */
+void evb_quotient_owe(struct evb_quotient *quotient, size_t count)
+{
+    const struct evb_stored *stored = quotient->base.stored;
+    quotient->flushed = 0;
+    if (!quotient->in_memory && stored->point.offset == stored->point.start &&
+        !stored->store->borrowed)
+        quotient->base.changes.owed += OWED * count;
+}
 
 /* Compares the store's size with what its keys need.
  *
- * A busy writer rewrites at 4.5 times that, since a bulk load writes each key four or five times,
+ * A busy writer rewrites at 4.5 times that, since a bulk load writes each key about four times,
  * and is best rewritten once, at its end. LMDB never shrinks, so there it rewrites at 3 times.
  *
  * An idle writer that has itself written a quarter of the store rewrites for a gain of 3%. Any
@@ -46,13 +59,14 @@ static uint64_t entries_left(const struct evb_quotient *quotient, const struct e
     return evb_runs_entries(&quotient->runs, rewrite ? rewrite->commit : 0);
 }
 
-/* A rewrite takes one step for each commit, so it ends only if a step merges more than a commit
- * adds. A commit that outgrew the table has made its caller wait already, so its step is longer
- * still, which keeps the store smaller. */
+/* A rewrite may get only one step for each commit, so it ends only if a step merges more than a
+ * commit adds. A commit that outgrew the table has made its caller wait already, so its step is
+ * longer still, which keeps the store smaller. */
 uint64_t evb_rewrite_step_entries(const struct evb_quotient *quotient)
 {
     uint64_t times = quotient->flushed > evb_limits.table_changes ? 8 : 2;
-    return MAX(evb_limits.step_entries, times * quotient->flushed);
+    return MAX(MAX(evb_limits.step_entries, quotient->base.changes.owed),
+               times * quotient->flushed);
 }
 
 unsigned evb_quotient_upkeep(const struct evb_contents *contents,
@@ -78,36 +92,46 @@ unsigned evb_quotient_upkeep(const struct evb_contents *contents,
         entries_left(quotient, activity->rewrite) <=
             (activity->rewrite ? evb_rewrite_step_entries(quotient) : evb_limits.step_entries))
         return (due & ~EVB_REWRITE) | EVB_CHECKPOINT;
+    /* A rewrite leaves out only what the last manifest says is erased, so it waits for the next. */
+    if (!activity->rewrite && quotient->times.erased > quotient->runs_erased)
+        return (due & ~EVB_REWRITE) | EVB_FLUSH;
     /* A rewrite that starts with the table flushed can end in one run. */
     return due | (!activity->rewrite && quotient->table.changes ? EVB_FLUSH : 0);
 }
 
-static int flush(struct evb_quotient *quotient, struct evb_run_writer *writer)
+static int flush(struct evb_quotient *quotient, struct evb_run_writer *writer,
+                 struct evb_list *manifest)
 {
     struct evb_scan scan = evb_scan_for(quotient, EVB_KEEP_ALL);
     TRY(evb_writer_begin_run(writer, writer->point.commit + 1, NULL));
     evb_scan_layers(&scan, 0, quotient, 0);
-    quotient->flushed = scan.entries;
+    quotient->flushed = quotient->base.changes.stepped ? 0 : scan.entries;
     TRY(evb_writer_end_with_scan(writer, &scan, UINT64_MAX, 0));
     TRY(evb_list_runs(&writer->list, &quotient->runs, 0, quotient->runs.count));
-    return evb_notices_write(quotient, writer, false);
+    TRY(evb_notices_write(quotient, writer, false));
+    return evb_manifest_make(&quotient->times, &quotient->census, &writer->list, manifest);
 }
 
-/* A compaction comes straight after a flush, so the table is empty. One step is enough unless an
- * earlier commit left a compaction unfinished. Then the work must grow with the size of the flush,
- * or the runs would pile up. */
-static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer)
+/* What is owed is enough, unless this has to make up for a whole flush while an earlier compaction
+ * is unfinished. Then the work must grow with the size of the flush, or the runs would pile up.
+ *
+ * The table may hold changes that are not committed, so the counts are those of the last manifest.
+ */
+static int compact(struct evb_quotient *quotient, struct evb_run_writer *writer,
+                   struct evb_list *manifest)
 {
     const struct evb_runs *runs = &quotient->runs;
-    uint64_t entries = evb_limits.step_entries;
-    assert(!quotient->table.changes && !quotient->spilled.runs.count);
+    uint64_t entries = MAX(evb_limits.step_entries, quotient->base.changes.owed);
+    assert(quotient->base.stored->point.offset == quotient->base.stored->point.start);
     for (size_t i = 0; i < runs->count; i++)
         if (runs->runs[i].entry.inputs)
             entries = MAX(entries, MERGES * quotient->flushed);
     TRY(evb_compact(&quotient->runs, writer, entries));
     if (quotient->notices.runs.count)
         TRY(evb_list_divide(&writer->list));
-    return evb_compact(&quotient->notices.runs, writer, evb_limits.step_entries);
+    TRY(evb_compact(&quotient->notices.runs, writer, evb_limits.step_entries));
+    TRY(evb_list_add(manifest, quotient->counts.bytes, quotient->counts.size));
+    return evb_list_add(manifest, writer->list.bytes, writer->list.size);
 }
 
 int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work,
@@ -118,11 +142,13 @@ int evb_quotient_append(struct evb_contents *contents, enum evb_upkeep work,
     struct evb_run_writer writer = {stored->store, EVB_TO_JOURNAL, stored->header.nonce,
                                     .point = stored->point, .threads = stored->options->threads};
     struct evb_list manifest = {0};
-    int result = (work == EVB_FLUSH ? flush : compact)(quotient, &writer);
-    if (result == 0)
-        result = evb_manifest_make(&quotient->times, &quotient->census, &writer.list, &manifest);
+    int result = (work == EVB_FLUSH ? flush : compact)(quotient, &writer, &manifest);
+    uint64_t pieces_end = writer.point.offset;
     if (result == 0)
         result = evb_writer_commit(&writer, &manifest);
+    /* If this fails, the runs that the handle has still hold the same keys. */
+    if (result == 0 && work == EVB_COMPACT)
+        evb_manifest_read_runs(quotient, writer.list.bytes, writer.list.size, pieces_end);
     free(manifest.bytes);
     *end = writer.point;
     return evb_writer_end(&writer, result);
