@@ -86,7 +86,12 @@ static int tidy_step(evb_filter *filter, bool wait)
             result != EVB_EREPLACED)
             return evb_from(filter, result);
     }
-    return evb_from(filter, commit(filter, wrote || evb_has_changes(filter)));
+    uint64_t image = filter->position.stored.header.nonce;
+    int more = evb_from(filter, commit(filter, wrote || evb_has_changes(filter)));
+    if (more || filter->position.stored.header.nonce == image || filter->position.failure)
+        return more;
+    /* A rewrite keeps the keys that were removed while it ran, so another may be due. */
+    return evb_describe(filter->contents).runs > 1 && evb_upkeep_due(filter, true);
 }
 
 int evb_tidy_step(evb_filter *filter)
@@ -95,7 +100,7 @@ int evb_tidy_step(evb_filter *filter)
 }
 
 /* The first step does not wait for the lock, since this thread may hold it through another handle.
- * If that step leaves a rewrite under way it has had the lock, so the later steps can safely
+ * If that step leaves more to do it has had the lock, so the later steps can safely
  * wait. */
 int evb_tidy(evb_filter *filter)
 {
