@@ -77,7 +77,7 @@ test_lines_that_quotes_join_are_passed_if_each_may_be_a_whole_row() {
     for s in '\t' '|'; do
         table="url${s}title\n/a${s}x\n/a$s\"Heroes\n/b${s}y\n\n/c${s}12\"\n"
         dedups "$table/a${s}z\n" "$table" -f url
-        has err 'line 3 has no key: its quotes join lines that may be rows.*--plain-split'
+        has err 'line 3 has no key: its quotes may join cells or rows by chance.*--plain-split'
         has_keys "$table" '/a\n/a\n/b\n/c\n' -f url --plain-split
     done
     keeps 'url,text\n/a,"one\ntwo, three"\n' -f url
@@ -93,12 +93,22 @@ test_rows_of_uneven_width_are_not_lost_between_stray_quotes() {
     done
 }
 
+test_no_other_row_ends_the_doubt_about_stray_quotes() {
+    local table
+    for table in 'url\ttitle\n/a\tx\n/a\t"Heroes\n/b\t""\n/c\t12"\n' \
+        'url\ttitle\n/a\t"roses\nviolets"\n/a\t"Heroes\n/b\ty\n/c\t12"\n' \
+        'a\tb\turl\tn\nx\ty\t/0\t5\n"x\t12"\t/1\t5\n"y\t7"\t/2\t5\n'; do
+        dedups "$table" "$table" -f url
+        has err 'has no key: .*--plain-split'
+    done
+}
+
 # As Python's csv module writes them.
 test_quotes_between_tabs_are_otherwise_as_between_commas() {
-    has_keys 'url\ttext\n/a\t"one\ntwo"\n/b\t"one\n\ttwo"\n' '/a\n/b\n' -f url
+    has_keys 'url\ttext\n/a\t"one\ntwo"\n/b\t"one\ttwo"\n' '/a\n/b\n' -f url
     has_keys '"url"\t"text"\n"/a"\t"one\n\ttwo"\n' '/a\n' -f url
-    has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"one\n\ttwo\nend"\t2\n' '/a\n/b\n' -f url
-    has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n\t""two""\nend"\r\n' '/a\n/b\n' -f url
+    has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"x\ty"\t"one\ntwo"\n/c\t"short"\n' '/a\n/b\n/c\n' -f url
+    has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n""two""\nend"\r\n' '/a\n/b\n' -f url
 }
 
 test_raw_gives_an_empty_row_a_key_as_it_does_an_empty_line() {

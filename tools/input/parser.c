@@ -208,7 +208,7 @@ ALWAYS_INLINE void add_row(struct block *block, size_t i, const char *start, con
         note_add(&block->flaw, "%s; if quotes mean nothing in this file, use --plain-split",
                  status == ROW_UNCLOSED    ? "a quote is not closed"
                  : status == ROW_BAD_QUOTE ? "text follows a closing quote"
-                                           : "its quotes join lines that may be rows");
+                                           : "its quotes may join cells or rows by chance");
     else
         note_add(&block->flaw, "field %s is missing or empty",
                  rules->fields[blamed_field(values, rules->field_count)].name);
@@ -223,23 +223,22 @@ static size_t next_quoted(const struct dialect *dialect, const struct lines *lin
 }
 
 /* Many files with tabs or bars never quote. There, a title that begins with a quote and a later
- * one that ends in 12" look like one cell of several lines. Such a cell swallows the separators of
- * the rows between, or leaves the row with another width than the header's. A row with neither
- * sign, or with a doubled quote, shows that the file does quote, and ends the doubt. */
-static enum row_status judge_quotes(struct header *header, struct row row)
+ * one that ends in 12" look like one quoted cell. Such a cell swallows both a separator and a line
+ * break, or swallows either and leaves the row with another width than the header's. */
+static enum row_status judge_quotes(const struct header *header, struct row row)
 {
     const struct dialect *dialect = &header->table.dialect;
-    bool swallows = false, doubled = false;
+    bool either = false, both = false;
     size_t width = 0;
     for (enum row_status status = ROW_GOES_ON; status == ROW_GOES_ON; width++) {
         struct value cell = {.text = ""};
         status = row_next_cell(dialect, &row, &cell);
-        doubled |= cell.decode != NULL;
-        swallows |= memchr(cell.text, dialect->separator, cell.size) &&
-                    memchr(cell.text, dialect->terminator, cell.size);
+        bool separator = memchr(cell.text, dialect->separator, cell.size);
+        bool line_break = memchr(cell.text, dialect->terminator, cell.size);
+        either |= separator || line_break;
+        both |= separator && line_break;
     }
-    header->doubts_quotes = !doubled && (swallows || width != header->width);
-    return header->doubts_quotes ? ROW_AMBIGUOUS : ROW_ENDED;
+    return both || (either && width != header->width) ? ROW_AMBIGUOUS : ROW_ENDED;
 }
 
 static size_t take_table(struct parser *parser, struct block *block, size_t i)
@@ -289,7 +288,8 @@ static size_t take_table(struct parser *parser, struct block *block, size_t i)
             row.end = line_end(lines, i);
         }
         size_t last = line_of(lines, i, row.end);
-        if (last > i && header->doubts_quotes)
+        if (header->doubts_quotes && status == ROW_ENDED &&
+            find_byte(start, row.end, '"') < row.end)
             status = judge_quotes(header, row_at(dialect, lines, i, ROW_SIZE_MAX));
         if (!header->bytes || status != ROW_ENDED || !header_may_have_name(header, values) ||
             !repeats_header(header, block, i))
@@ -345,7 +345,6 @@ bool parser_equal(const struct parser *a, const struct parser *b)
 {
     return a->layout == b->layout && a->unfinished == b->unfinished &&
            a->header.bytes == b->header.bytes && a->header.marker == b->header.marker &&
-           a->header.doubts_quotes == b->header.doubts_quotes &&
            !memcmp(&a->header.table.dialect, &b->header.table.dialect, sizeof(struct dialect)) &&
            a->shown.name == b->shown.name && a->shown.columns == b->shown.columns &&
            a->shown.marker == b->shown.marker;

@@ -41,7 +41,7 @@ enum row_status {
     ROW_UNFINISHED, /* a quote is open, and lines that are still to come may close it */
     ROW_UNCLOSED,   /* a quote is still open at `at`, which is too late */
     ROW_BAD_QUOTE,  /* text follows a closing quote, at `at` */
-    ROW_AMBIGUOUS   /* its lines may as well be rows of a file that never quotes */
+    ROW_AMBIGUOUS   /* its quotes may as well be text, in a file that never quotes */
 };
 
 /* Sets `cell`, unless the quoting is at fault. */
