@@ -70,6 +70,20 @@ def test_a_request_that_failed_waits_for_the_next_run(site):
     assert site.crawl(**JOB).paths == []
 
 
+class FailingOnPage2:
+    def process_item(self, item, spider=None):
+        if item["page"] == 2:
+            raise OSError("the database is down")
+        return item
+
+
+def test_a_request_whose_item_or_server_failed_waits_for_the_next_run(site):
+    site.size, site.broken = 4, {"/1": 520}
+    assert site.crawl(**JOB, ITEM_PIPELINES={FailingOnPage2: 1}, errors=True).pages == [0, 2, 3]
+    site.broken = {}
+    assert site.crawl(**JOB).pages == [1, 2]
+
+
 class Unfiltered(Spider):
     def first_requests(self):
         for name in "ab":

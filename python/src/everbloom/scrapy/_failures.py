@@ -9,8 +9,11 @@ from twisted.python.failure import Failure
 
 
 class Failures:
-    """Calls call(request) if the last try at a download fails or gives one of RETRY_HTTP_CODES, or
-    if a callback raises. Scrapy's signals refer to this object weakly, so the caller must keep it.
+    """Calls call(request) if the last try at a download fails, or gives a server error or one of
+    RETRY_HTTP_CODES, or if a callback or an item pipeline raises. CloseSpider does not count: a
+    request that ends a crawl on purpose would end each later run too.
+
+    Scrapy's signals refer to this object weakly, so the caller must keep it.
     """
 
     def __init__(self, crawler: Crawler, call: Callable[[Request], None]) -> None:
@@ -18,6 +21,7 @@ class Failures:
         self._codes = {int(code) for code in crawler.settings.getlist("RETRY_HTTP_CODES")}
         crawler.signals.connect(self._watch_downloads, signals.spider_opened)
         crawler.signals.connect(self._raised, signals.spider_error)
+        crawler.signals.connect(self._raised, signals.item_error)
 
     def _watch_downloads(self) -> None:
         """No signal tells of a download that has failed for good. But the scraper is given each
@@ -30,14 +34,15 @@ class Failures:
                 # These two are on purpose, as when robots.txt forbids the page.
                 if not isinstance(result.value, (IgnoreRequest, StopDownload)):
                     self._call(request)
-            elif result.status in self._codes:
+            elif 500 <= result.status < 600 or result.status in self._codes:
                 self._call(request)
             return enqueue_scrape(result, request, *others)
 
         scraper.enqueue_scrape = note_and_enqueue
 
     def _raised(self, response: Any) -> None:
-        self._call(response.request)
+        if response is not None:  # an item that the spider's start method gave has none
+            self._call(response.request)
 
 
 def with_redirects(request: Request) -> list[Request]:
