@@ -14,7 +14,7 @@ printf '\n%s\n' "$1" >>links
 # links_of URL: prints the links of the HTML on standard input, as absolute URLs.
 links_of() {
     local path=${1%%[?#]*} href='<a\s([^>]*?\s)?href\s*=\s*("\K[^"]*|\x27\K[^\x27]*|\K[^\s>]+)'
-    tr '\r\n' '  ' | { LC_ALL=C grep -aoiP "$href" || true; } | sed 's/&amp;/\&/g; s/ /%20/g' |
+    tr '\r\n' '  ' | { LC_ALL=C grep -aoiP "$href" || true; } | sed -E 's/^\s+|\s+$//g; s/&amp;/\&/g; s/ /%20/g' |
         while read -r link; do
             if [[ $link =~ ^[[:alpha:]][[:alnum:]+.-]*: ]]; then echo "$link"
             elif [[ $link == //* ]]; then echo "${site%%//*}$link"

@@ -44,7 +44,7 @@ test_each_page_is_fetched_once_however_its_links_are_spelled() {
     cat >>site/a.html <<END
 <A class="x"
    HREF='c.html#top'> <a href=./deep/../c.html> <a href="${url^^}/%63.html?utm_source=a">
-<a href="#top"> <a href="$url"> <a href="${url#http:}/d e.html"> <a href="missing.html">
+<a href="#top"> <a href="$url"> <a href="${url#http:}/d e.html"> <a href=" missing.html ">
 <a data-href="no.html" href="/c.html?x=1&amp;y=2"> <a href="/c.html?y=2&x=1">
 END
     echo '<a href="?page=2">' >'site/d e.html'
