@@ -14,7 +14,7 @@ static int commit(evb_filter *filter, bool idle)
     bool changed = evb_has_changes(filter), stepped = filter->contents->changes.stepped;
     if (changed || idle)
         TRY(evb_store_changes(filter, idle));
-    evb_unlock(filter, changed);
+    evb_unlock(filter);
     return (changed && !stepped) || idle ? evb_rewrite_step(filter) : 0;
 }
 
@@ -52,7 +52,7 @@ static int sync_commits(evb_filter *filter)
     if ((!position->durable && !position->stored.store->atomic) || position->failure)
         TRY(evb_lock(filter, true));
     int result = evb_sync_store(filter);
-    evb_unlock(filter, false);
+    evb_unlock(filter);
     return result;
 }
 
@@ -72,14 +72,16 @@ int evb_checkpoint(evb_filter *filter)
     evb_abandon_rewrite(filter);
     int result = evb_make_checkpoint(filter);
     if (!evb_has_changes(filter))
-        evb_unlock(filter, result == 0);
+        evb_unlock(filter);
     return evb_from(filter, result);
 }
 
+/* A writer that has changed nothing tidies too, as it may be the rerun of one that was killed while
+ * it tidied. */
 static int tidy_step(evb_filter *filter, bool wait)
 {
-    bool wrote = filter->writing.past == EVB_HAS_COMMITTED;
-    if (wrote && !filter->position.failure && evb_upkeep_due(filter, true)) {
+    if (evb_store_of(filter) && filter->writing.has_locked && !filter->position.failure &&
+        evb_upkeep_due(filter, true)) {
         /* Another writer has the lock, or has dropped or replaced the filter: leave it to them. */
         int result = evb_lock(filter, wait);
         if (result < 0 && result != -EAGAIN && result != -EINTR && result != -ENOENT &&
@@ -87,7 +89,7 @@ static int tidy_step(evb_filter *filter, bool wait)
             return evb_from(filter, result);
     }
     uint64_t image = filter->position.stored.header.nonce;
-    int more = evb_from(filter, commit(filter, wrote || evb_has_changes(filter)));
+    int more = evb_from(filter, commit(filter, true));
     if (more || filter->position.stored.header.nonce == image || filter->position.failure)
         return more;
     /* A rewrite keeps the keys that were removed while it ran, so another may be due. */
@@ -100,8 +102,7 @@ int evb_tidy_step(evb_filter *filter)
 }
 
 /* The first step does not wait for the lock, since this thread may hold it through another handle.
- * If that step leaves more to do it has had the lock, so the later steps can safely
- * wait. */
+ * If that step leaves more to do it has had the lock, so the later steps can safely wait. */
 int evb_tidy(evb_filter *filter)
 {
     int more = tidy_step(filter, false);
@@ -115,13 +116,13 @@ int evb_tidy(evb_filter *filter)
 int evb_finish(evb_filter *filter)
 {
     TRY(evb_tidy(filter));
-    return filter->writing.past == EVB_NEVER_LOCKED ? 0 : evb_from(filter, sync_commits(filter));
+    return filter->writing.has_locked ? evb_from(filter, sync_commits(filter)) : 0;
 }
 
 int evb_undo(evb_filter *filter)
 {
     int result = evb_has_changes(filter) ? evb_reload(filter) : 0;
-    evb_unlock(filter, false);
+    evb_unlock(filter);
     return evb_from(filter, result);
 }
 

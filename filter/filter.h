@@ -78,7 +78,7 @@ struct evb_writing {
         EVB_LOCKED,     /* it has the writer lock, or is in memory alone and needs none */
         EVB_HANDED_OVER /* it has the lock, and its changes are in the caller's LMDB transaction */
     } state;
-    enum { EVB_NEVER_LOCKED, EVB_HAS_LOCKED, EVB_HAS_COMMITTED } past;
+    bool has_locked;                /* ever; it then shares the duty to sync and to tidy */
     struct evb_commit_point handed; /* where the journal will end if that transaction commits */
     size_t staged;                  /* keys that evb_stage() found new under this lock */
 };
@@ -251,8 +251,7 @@ void evb_forget_image(evb_filter *filter);
 
 int evb_check_writable(const evb_filter *filter);
 int evb_lock(evb_filter *filter, bool wait);
-/* `committed` says that the handle has committed changes under this lock. */
-void evb_unlock(evb_filter *filter, bool committed);
+void evb_unlock(evb_filter *filter);
 /* Before each change: forgets staged keys, takes the lock unless it is held, and publishes leases.
  */
 int evb_start_change(evb_filter *filter, int64_t *now);

@@ -37,6 +37,6 @@ int evb_lmdb_end(evb_filter *filter)
     evb_follow_commit(filter, filter->writing.handed);
     if (!filter->position.failure)
         evb_store_changes(filter, false); /* upkeep alone, which only warns if it fails */
-    evb_unlock(filter, true);
+    evb_unlock(filter);
     return 0;
 }

@@ -46,7 +46,7 @@ int evb_lock(evb_filter *filter, bool wait)
         TRY(result);
         evb_leases_begin_turn(filter);
     }
-    *writing = (struct evb_writing){EVB_LOCKED, .past = MAX(writing->past, EVB_HAS_LOCKED)};
+    *writing = (struct evb_writing){EVB_LOCKED, .has_locked = true};
     assert_invariants(filter);
     return 0;
 }
@@ -62,7 +62,7 @@ int evb_is_awaited(evb_filter *filter)
     return store ? evb_from(filter, evb_lock_is_awaited(store->lock)) : 0;
 }
 
-void evb_unlock(evb_filter *filter, bool committed)
+void evb_unlock(evb_filter *filter)
 {
     struct evb_store *store = evb_store_of(filter);
     if (evb_publish_leases(filter) < 0) /* after an abort; the keys will pass again */
@@ -72,8 +72,7 @@ void evb_unlock(evb_filter *filter, bool committed)
     if (filter->writing.state != EVB_UNLOCKED)
         filter->leases.commit = filter->position.stored.point.commit;
     evb_let_go(filter);
-    filter->writing =
-        (struct evb_writing){.past = committed ? EVB_HAS_COMMITTED : filter->writing.past};
+    filter->writing = (struct evb_writing){.has_locked = filter->writing.has_locked};
     assert_invariants(filter);
 }
 
@@ -127,5 +126,5 @@ void evb_set_staged(evb_filter *filter, size_t count)
 
 void evb_hand_over(evb_filter *filter, struct evb_commit_point end)
 {
-    filter->writing = (struct evb_writing){EVB_HANDED_OVER, filter->writing.past, .handed = end};
+    filter->writing = (struct evb_writing){EVB_HANDED_OVER, .has_locked = true, .handed = end};
 }

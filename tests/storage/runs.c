@@ -244,6 +244,22 @@ START_TEST(a_close_gives_back_the_space_of_keys_that_were_just_erased)
     OK(evb_close(writer));
 }
 
+START_TEST(a_writer_that_changes_nothing_does_the_rewrite_that_a_kill_stopped)
+{
+    const char *location = location_in(_i, SEEN);
+    pid_t victim = start_child();
+    if (!victim && begin_rewrite(location))
+        raise(SIGKILL);
+    REQUIRE(was_killed(victim));
+    use_small_runs();
+    evb_filter *writer = reopen(location, NULL);
+    uint64_t before = stored_bytes(writer);
+    ck_assert(remove_key(writer, 0) == EVB_ABSENT);
+    OK(evb_tidy(writer));
+    ck_assert_uint_lt(stored_bytes(writer), before / 2);
+    OK(evb_close(writer));
+}
+
 START_TEST(a_forked_child_takes_no_step_of_upkeep)
 {
     evb_filter *writer = begin_rewrite("seen");
@@ -542,6 +558,7 @@ void add_tests(TCase *tests)
     ON_BOTH_STORES(tests, a_rewrite_that_has_stalled_holds_up_nobody);
     ON_BOTH_STORES(tests, a_rewrite_keeps_the_keys_that_an_aborted_change_erased);
     ON_BOTH_STORES(tests, a_close_gives_back_the_space_of_keys_that_were_just_erased);
+    ON_BOTH_STORES(tests, a_writer_that_changes_nothing_does_the_rewrite_that_a_kill_stopped);
     tcase_add_test(tests, a_forked_child_takes_no_step_of_upkeep);
     ON_BOTH_STORES(tests, a_forked_child_leaves_its_parents_rewrite_alone);
     ON_BOTH_STORES(tests, a_kill_at_any_moment_leaves_whole_commits);

@@ -259,7 +259,7 @@ static void flush(evb_filter *filter)
     must(evb_begin(filter));
     must(evb_write_commit(filter, EVB_FLUSH, &end));
     evb_follow_commit(filter, end);
-    evb_unlock(filter, true);
+    evb_unlock(filter);
 }
 
 static void compact(evb_filter *filter, uint64_t entries)
@@ -275,7 +275,7 @@ static void compact(evb_filter *filter, uint64_t entries)
     must(evb_writer_end(&writer, evb_writer_commit(&writer, &manifest)));
     free(manifest.bytes);
     evb_follow_commit(filter, writer.point);
-    evb_unlock(filter, true);
+    evb_unlock(filter);
 }
 
 static void merge(const char *location, const evb_options *options, const struct step *step)
