@@ -5,6 +5,7 @@
  * room for them all: one for each time at which some expire. Those filters then merge with any
  * Bloom inputs, like inputs themselves. */
 #include "core/pages.h"
+#include "variants/expiry.h"
 #include "variants/merge.h"
 
 #include <stdlib.h>
@@ -38,11 +39,12 @@ static int drop_known(const struct evb_merging *blooms, evb_digest *digests, siz
     return (int)count;
 }
 
-/* A time at which to add keys so that they get the expiry keys[place].expires. */
+/* A time at which to add keys so that they get the expiry keys[place].expires. No clock gives
+ * a time past EVB_TIME_MAX, but a forged file may, and the result would then not open. */
 static int64_t time_of_add(const struct conversion *job, size_t place)
 {
     int64_t expires = job->keys[place].expires, ttl = (int64_t)job->options.ttl * 1000;
-    return !ttl ? EVB_TIMELESS : expires ? expires - ttl - 1 : job->exact.now;
+    return !ttl ? EVB_TIMELESS : expires ? MIN(expires - ttl - 1, EVB_TIME_MAX) : job->exact.now;
 }
 
 /* Counts at most EVB_BLOCK digests in the first scan, and adds them in the second. */
