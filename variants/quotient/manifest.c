@@ -55,7 +55,7 @@ static int read_manifest(struct evb_quotient *quotient, const char *bytes, size_
     census->count = census->keys = 0;
     for (size_t i = 0; possible && i < head->cohorts; i++) {
         possible = cohorts[i].expires > (i ? cohorts[i - 1].expires : head->times.erased) &&
-                   cohorts[i].keys <= head->keys;
+                   evb_time_possible(cohorts[i].expires) && cohorts[i].keys <= head->keys;
         TRY(evb_census_reserve(census));
         evb_census_add(census, cohorts[i].expires, possible ? cohorts[i].keys : 0);
     }
