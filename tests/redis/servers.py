@@ -44,10 +44,12 @@ class Server:
         self.start()
 
     def start(self, *more):
+        # With the default appendfsync, a slow disk delays writes to the AOF, and a kill loses them.
         self.process = subprocess.Popen(
             [SERVER, "--bind", "127.0.0.1", "--port", str(self.port), "--save", "", "--logfile",
              "log", "--enable-debug-command", "yes", "--repl-diskless-sync-delay", "0",
-             *map(str, self.arguments), *more, "--loadmodule", os.environ["REDIS_MODULE"]],
+             "--appendfsync", "no", *map(str, self.arguments), *more,
+             "--loadmodule", os.environ["REDIS_MODULE"]],
             cwd=self.folder)
         wait_for(lambda: self.process.poll() is not None or self.client.ping())
         assert self.process.poll() is None, self.log
