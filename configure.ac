@@ -26,9 +26,14 @@ LT_INIT
 AM_CONDITIONAL([SHARED], [test "x$enable_shared" = xyes])
 
 AC_COMPILE_IFELSE(
+  [AC_LANG_PROGRAM([[#if __GNUC__ < 16 && __clang_major__ < 22
+                     #error too old
+                     #endif]])],
+  [], [AC_MSG_ERROR([everbloom needs GCC 16 or clang 22, and $CC is older; name another with CC=])])
+AC_COMPILE_IFELSE(
   [AC_LANG_PROGRAM([[_Static_assert(sizeof(void *) == 8 &&
                                     __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "host");]])],
-  [], [AC_MSG_ERROR([everbloom needs a C11 compiler and a 64-bit little-endian host])])
+  [], [AC_MSG_ERROR([everbloom needs a 64-bit little-endian host])])
 
 PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8.0])
 PKG_CHECK_MODULES([LMDB], [lmdb >= 0.9.22])

@@ -9,7 +9,6 @@
 #include <err.h>
 #include <everbloom.h>
 #include <math.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -25,7 +25,7 @@ bench_filters_LDADD = libinternal.la -lbloom -lm
 
 PYTHON = /usr/bin/python3
 BENCH_CXX = g++
-BENCH_COMPILE = $(BENCH_CXX) -std=c++17 -O3 -march=native -DNDEBUG $(XXHASH_CFLAGS) \
+BENCH_COMPILE = $(BENCH_CXX) -std=c++23 -O3 -march=native -DNDEBUG $(XXHASH_CFLAGS) \
 	-I$(srcdir)/include -isystem bench/peers/include -c
 BENCH_LINK = $(BENCH_CXX) $(CFLAGS) $(LDFLAGS) bench/measure.o bench/keys.o
 
@@ -38,7 +38,7 @@ bench/boost: bench/boost.o bench/measure.o bench/keys.o
 bench/sets: bench/sets.o bench/measure.o bench/keys.o
 	$(AM_V_GEN)$(BENCH_LINK) -o $@ bench/sets.o $$(pkg-config --libs absl_flat_hash_set)
 bench/rocks: bench/rocks.cpp bench/$(am__dirstamp)
-	$(AM_V_GEN)$(BENCH_CXX) -std=c++17 -O3 -march=native -DNDEBUG $(XXHASH_CFLAGS) -pthread \
+	$(AM_V_GEN)$(BENCH_CXX) -std=c++23 -O3 -march=native -DNDEBUG $(XXHASH_CFLAGS) -pthread \
 		-o $@ $(srcdir)/bench/rocks.cpp $$(pkg-config --libs rocksdb)
 
 .PHONY: bench bench-clean

@@ -5,7 +5,6 @@
 #include "keys.h"
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 /* Keys lie end to end in `bytes`, so integers and digests can be read there as an array. */
 struct key_set {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 #include <sys/param.h>
 
 #define EVB_INLINE static inline __attribute__((always_inline))
@@ -53,8 +52,8 @@ EVB_INLINE uint32_t evb_shard_of(uint64_t digest, uint32_t shards)
     return (uint64_t)(uint32_t)digest * shards >> 32;
 }
 
-#define EVB_DRAW_STEP UINT64_C(0x9e3779b97f4a7c15)
-#define EVB_DRAW_MASK UINT64_C(0xb7e151628aed2a6b)
+constexpr uint64_t EVB_DRAW_STEP = 0x9e3779b97f4a7c15;
+constexpr uint64_t EVB_DRAW_MASK = 0xb7e151628aed2a6b;
 
 /* The nth of a sequence of well-mixed numbers. */
 EVB_INLINE uint64_t evb_draw(uint64_t start, unsigned nth)

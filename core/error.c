@@ -6,14 +6,13 @@
 
 enum { CAUSE_MAX = 1024, LOCATION_MAX = 1024 };
 
-static _Thread_local char message[LOCATION_MAX + 2 + CAUSE_MAX];
-static _Thread_local size_t located; /* bytes of the message that name the location */
+static thread_local char message[LOCATION_MAX + 2 + CAUSE_MAX];
+static thread_local size_t located; /* bytes of the message that name the location */
 
 void evb_explain(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong when run on several files */
     vsnprintf(message, CAUSE_MAX, format, arguments);
     va_end(arguments);
     located = 0;

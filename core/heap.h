@@ -3,7 +3,6 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 /* In place of calloc(), realloc() and free(). The caller's memory is aligned to a cache line. */
 void *evb_heap_allocate(const evb_options *heap, size_t bytes, bool zeroed);

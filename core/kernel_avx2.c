@@ -12,6 +12,6 @@
 #define SPAN 32
 #define SPREAD(word, picks)                                                                        \
     (byte_vector) _mm256_shuffle_epi8(_mm256_set1_epi64x(word), (__m256i)(picks))
-#define SAME_BYTES(a, b) (uint32_t) _mm256_movemask_epi8((__m256i)((a) == (b)))
+#define SAME_BYTES(a, b) (uint32_t)_mm256_movemask_epi8((__m256i)((a) == (b)))
 #include "core/kernel_template.h"
 #endif

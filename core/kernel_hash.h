@@ -15,15 +15,14 @@ EVB_INLINE evb_digest digest_of(uint64_t seed, bool wide, const void *key, size_
 }
 
 /* Out of line, so that the common case needs no stack frame. */
-__attribute__((noinline)) static evb_digest digest_of_any(uint64_t seed, bool wide, const void *key,
-                                                          size_t size)
+[[gnu::noinline]] static evb_digest digest_of_any(uint64_t seed, bool wide, const void *key,
+                                                  size_t size)
 {
     return digest_of(seed, wide, key, size);
 }
 
 /* Out of line too, for the sake of its large buffer. */
-FLATTEN __attribute__((noinline)) static evb_digest digest_of_url(struct evb_hashing hashing,
-                                                                  evb_key key)
+[[gnu::noinline]] FLATTEN static evb_digest digest_of_url(struct evb_hashing hashing, evb_key key)
 {
     char buffer[EVB_NORMAL_URL_MAX];
     key = normalize_url(key, buffer);

@@ -26,7 +26,7 @@ PRAGMA(GCC target(TARGET))
 #endif
 
 #if defined __OPTIMIZE__ && !defined __clang__
-#pragma GCC optimize("O2") /* gcc 12 cannot inline XXH3 at -Og, and fails */
+#pragma GCC optimize("O2") /* GCC cannot inline XXH3 at -Og, and fails */
 #endif
 
 #define XXH_INLINE_ALL

@@ -78,8 +78,8 @@ EVB_INLINE bool stays(uint64_t name, uint64_t *least)
 }
 
 /* Goes on from byte `at`, near which is the URL's first escape, query or other such thing. */
-__attribute__((noinline)) static evb_key normalize_rest(evb_key key, const char *url, size_t size,
-                                                        size_t at, char *buffer)
+[[gnu::noinline]] static evb_key normalize_rest(evb_key key, const char *url, size_t size,
+                                                size_t at, char *buffer)
 {
     uint32_t unsure = (url[size - 1] == '%') | (url[size - 2] == '%'), tail_changes = 0;
     size_t tail = size; /* where the query or else the fragment begins */

@@ -3,7 +3,6 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
 
 /* Returns false if there can be no other thread, and the caller then does the work itself. */
 bool evb_thread_start(pthread_t *thread, void *(*run)(void *context), void *context);

@@ -1,7 +1,6 @@
 /* The rule for URLs: see url.h. */
 #include "core/url.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 

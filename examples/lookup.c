@@ -4,7 +4,6 @@
  *   cc lookup.c $(pkg-config --cflags --libs everbloom) -o lookup
  *   ./lookup blocked-domains.txt < domains.txt */
 #include <everbloom.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -23,6 +22,7 @@ static bool read_line(FILE *file, struct line *line)
         _Exit(EXIT_FAILURE);
     }
     line->size = strcspn(line->text, "\r\n");
+    /* NOLINTNEXTLINE(*.ArrayBound): strcspn() stays within the text */
     line->text[line->size] = '\0';
     return true;
 }
@@ -41,7 +41,10 @@ static bool slow_lookup(FILE *list, const char *wanted)
 {
     struct line entry = {0};
     bool found = false;
-    rewind(list);
+    if (fseek(list, 0, SEEK_SET) != 0) {
+        perror("lookup: cannot read");
+        _Exit(EXIT_FAILURE);
+    }
     while (!found && read_line(list, &entry))
         found = strcmp(entry.text, wanted) == 0;
     free(entry.text);

@@ -281,8 +281,8 @@ int evb_take_back(evb_filter *filter, const evb_digest *digests, size_t count, i
 /* ---- One key ---- */
 
 /* Out of line, so that the common cases below need no stack frame for it. */
-__attribute__((noinline)) static int run_one(evb_filter *filter, enum evb_operation operation,
-                                             evb_digest digest)
+[[gnu::noinline]] static int run_one(evb_filter *filter, enum evb_operation operation,
+                                     evb_digest digest)
 {
     int64_t now;
     TRY(evb_from(filter, start(filter, operation, &now)));

@@ -11,7 +11,7 @@
 
 #define SUFFIX ".evb-leases"
 #define THE_FILE "the " SUFFIX " file beside it"
-#define MAGIC UINT64_C(0x31657361656c7665) /* "evlease1" */
+constexpr uint64_t MAGIC = 0x31657361656c7665; /* "evlease1" */
 
 enum { USERS_BYTE = 0, BITS_MIN = 5, BITS_MAX = 32 };
 

@@ -37,9 +37,9 @@ struct evb_lease_table {
     bool wide; /* the high half of a digest is part of it, and no hint from evb_look_ahead() */
 };
 
-#define EVB_TAG_ONES UINT64_C(0x0001010101010101)
-#define EVB_TAG_TOPS UINT64_C(0x0080808080808080)
-#define EVB_PASSED_ONE (UINT64_C(1) << 56)
+constexpr uint64_t EVB_TAG_ONES = 0x0001010101010101;
+constexpr uint64_t EVB_TAG_TOPS = 0x0080808080808080;
+constexpr uint64_t EVB_PASSED_ONE = UINT64_C(1) << 56;
 
 EVB_INLINE size_t evb_lease_mask(const struct evb_lease_table *table)
 {

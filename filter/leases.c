@@ -20,7 +20,7 @@ enum {
     PREFETCH = 16   /* keys; about as many as a core can fetch from memory at once */
 };
 
-#define TIMEOUT_MAX (UINT64_C(1) << 46)
+constexpr uint64_t TIMEOUT_MAX = UINT64_C(1) << 46;
 
 /* What one call knows. It asks the kernel about each owner only once. */
 struct view {

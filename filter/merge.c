@@ -104,6 +104,7 @@ static int check_clock(const evb_filter *input, const evb_options *options)
 static int merge_latest(struct job *job, struct evb_output *output)
 {
     for (size_t i = 0; i < job->count; i++) {
+        /* NOLINTNEXTLINE(*.ArrayBound): the count has not changed */
         TRY(evb_refresh(job->filters[i]));
         TRY(evb_from(job->filters[i], check_clock(job->filters[i], &job->options)));
     }
@@ -135,6 +136,7 @@ static int merge_to(struct job *job, const char *location, struct evb_output *ou
 {
     const evb_filter *total = NULL; /* the input that is also the output */
     for (size_t i = 0; i < job->count; i++)
+        /* NOLINTNEXTLINE(*.ArrayBound): the count has not changed */
         if (evb_same_store(evb_store_of(job->filters[i]), output->store))
             total = job->filters[i];
     int may_absorb = total ? evb_merge_in_place(gather(job, NULL), total->contents) : 0;

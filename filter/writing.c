@@ -7,8 +7,8 @@ enum { SYNC_MS = 1000 };
 /* filter.h states these. */
 static void assert_invariants(const evb_filter *filter)
 {
-    __attribute__((unused)) const struct evb_position *position = &filter->position;
-    __attribute__((unused)) bool locked = filter->writing.state != EVB_UNLOCKED;
+    [[maybe_unused]] const struct evb_position *position = &filter->position;
+    [[maybe_unused]] bool locked = filter->writing.state != EVB_UNLOCKED;
     if (!evb_store_of(filter))
         return;
     assert(locked || (!evb_has_changes(filter) && !filter->writing.staged));

@@ -55,10 +55,7 @@ extern "C" {
         return evb_;                                                                               \
     }())
 #else
-#define EVB_INIT(type)                                                                             \
-    {                                                                                              \
-        .size = sizeof(type)                                                                       \
-    }
+#define EVB_INIT(type) {.size = sizeof(type)}
 #endif
 
 /* ---- Errors ---- */

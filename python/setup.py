@@ -1,5 +1,6 @@
 """Builds the extension module with the library's sources compiled in."""
 
+import os
 import re
 import shutil
 import sys
@@ -19,6 +20,8 @@ LIBRARY += sorted(path for path in (ROOT / "tools" / "input").glob("*.[ch]")
                   if path.stem not in ("batch", "feed", "options", "pool"))
 LIBRARY += sorted((ROOT / "tools" / "common").glob("quantities.[ch]"))
 HEADER = (ROOT / "include" / "everbloom.h").read_text()
+# The compiler that Python itself was built with, which setuptools would call, may predate C23.
+os.environ.setdefault("CC", "cc")
 
 
 class BuildWithLibrary(build_ext):
@@ -61,7 +64,7 @@ setup(
         libraries=["lmdb", "m", "isal", "zstd", "lzma", "bz2"],
         # In a conda environment that has GNU libiconv, its header hides the C library's.
         extra_objects=[str(path) for path in Path(sys.base_prefix, "lib").glob("libiconv.so")],
-        extra_compile_args=["-std=c11", "-pthread", "-g0", "-fvisibility=hidden",
+        extra_compile_args=["-std=c23", "-pthread", "-g0", "-fvisibility=hidden",
                             "-fno-semantic-interposition"],
         # Calls into the library bind directly, even in a process that has loaded another copy.
         extra_link_args=["-pthread", "-Wl,-Bsymbolic"],

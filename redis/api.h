@@ -2,7 +2,6 @@
  * this file follows the API's reference, whose names begin with RedisModule_. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -64,7 +63,7 @@ struct redis_command_info {
     const struct redis_info_version {
         int version;
         size_t history_bytes, key_spec_bytes, argument_bytes;
-    } * version;
+    } *version;
     const char *summary, *complexity, *since;
     void *history;
     const char *tips;

@@ -133,6 +133,6 @@ tests_tools_reader_LDADD = tools/libcli.la $(LDADD)
 # The golden files, and the checks that make builds of their own.
 EXTRA_DIST += tests/storage/format/golden tests/storage/format/lib.sh \
 	tests/storage/format/cross.sh tests/storage/format/packages tests/storage/format/reader.py \
-	tests/storage/threads.sh tests/storage/packages \
+	tests/storage/threads.sh \
 	tests/fuzz/file.c tests/fuzz/file_seeds.c tests/fuzz/input.h tests/fuzz/lines.c \
 	tests/fuzz/records.c tests/fuzz/urls.c tests/fuzz/packages tests/fuzz/run.sh

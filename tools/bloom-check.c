@@ -23,8 +23,8 @@ static const struct cli_tool tool = {
     "  -v, --invert-match     select the lines whose keys are certainly absent,\n"
     "                           and those that have no key\n"
     "  -c, --count            print only how many lines were selected\n"
-    "  -q, --quiet            print nothing, and stop at the first selected line\n" HELP_KEYS
-        CLI_HELP_LAST_OPTIONS "\n"
+    "  -q, --quiet            print nothing, and stop at the first selected line\n"
+    "" HELP_KEYS CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 if a line was selected, 1 if none was, and 2 after an error.\n"
     "\n"
     "Examples:\n"

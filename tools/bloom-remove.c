@@ -33,8 +33,8 @@ static const struct cli_tool tool = {
     "      --everywhere       also leave a notice, so that for 90 days any union\n"
     "                           with FILTER lacks the key, until a filter that has\n"
     "                           the notice adds it again; for quotient filters\n"
-    "  -q, --quiet            do not report the counts\n" HELP_KEYS HELP_NO_SYNC
-        CLI_HELP_LAST_OPTIONS "\n"
+    "  -q, --quiet            do not report the counts\n" HELP_KEYS
+        HELP_NO_SYNC CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, 1 if a key was skipped, and 2 after an error.\n"
     "With --everywhere, a key that is absent gets its notice and is not skipped.\n"
     "\n"

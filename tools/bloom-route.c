@@ -38,8 +38,8 @@ static const struct cli_tool tool = {
     "Options:\n"
     "  -i, --input FILE       read FILE in place of standard input; may be repeated\n"
     "      --seed N           seed of the hash, as in the workers' filters\n"
-    "      --keys RULE        bytes (the default) or url, as in those filters\n" HELP_KEYS
-        CLI_HELP_LAST_OPTIONS "\n"
+    "      --keys RULE        bytes (the default) or url, as in those filters\n"
+    "" HELP_KEYS CLI_HELP_LAST_OPTIONS "\n"
     "Exit status is 0 when done, and 2 after an error, such as a consumer that\n"
     "leaves lines unread.\n"
     "\n"
@@ -74,7 +74,7 @@ static struct {
     char terminator;
 } route;
 
-static _Noreturn void fail(const struct output *output, int error)
+[[noreturn]] static void fail(const struct output *output, int error)
 {
     cli_fail("output %td (%s): %s", output - route.outputs + 1, output->name,
              error == EPIPE ? "its reader has gone, and left lines unread" : strerror(error));

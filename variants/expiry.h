@@ -13,12 +13,11 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 #include <stdint.h>
 
 enum { EVB_SLICES = 8 }; /* in a TTL: more would keep lives closer to it, and slow every lookup */
 
-#define EVB_TIME_MAX (INT64_C(1) << 60)
+constexpr int64_t EVB_TIME_MAX = INT64_C(1) << 60;
 
 /* The time by the options' clock. */
 int64_t evb_clock(const evb_options *options);

@@ -4,7 +4,7 @@
 #include "variants/tiers/stack.h"
 
 /* A slice is sized for this much more than the last one took. */
-#define SLICE_MARGIN 1.25
+constexpr double SLICE_MARGIN = 1.25;
 /* A tier smaller than this is followed by one 4x its size, not 2x. */
 enum { FAST_GROWTH = 8 << 20 };
 

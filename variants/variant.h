@@ -8,16 +8,16 @@
 #include "storage/format/output.h"
 #include "variants/expiry.h"
 
-#define EVB_RATE_MIN 1e-15
-#define EVB_RATE_MAX 0.5
-#define EVB_DEFAULT_RATE 1e-6
-#define EVB_CAPACITY_MAX UINT64_C(1000000000000000)
-#define EVB_TTL_MAX (UINT64_C(36525) * 86400)
+constexpr double EVB_RATE_MIN = 1e-15;
+constexpr double EVB_RATE_MAX = 0.5;
+constexpr double EVB_DEFAULT_RATE = 1e-6;
+constexpr uint64_t EVB_CAPACITY_MAX = 1'000'000'000'000'000;
+constexpr uint64_t EVB_TTL_MAX = UINT64_C(36525) * 86400;
 enum { EVB_SHARDS_MAX = 65536 };
 
 /* Operations take the time in milliseconds. A filter with no TTL is spared the clock, and gets
  * this. */
-#define EVB_TIMELESS INT64_C(-1)
+constexpr int64_t EVB_TIMELESS = -1;
 
 /* Each variant's own structure begins with this, and starts zeroed. */
 struct evb_contents {
@@ -159,7 +159,7 @@ struct evb_variant_ops {
 };
 
 /* Declares a function that fills one of those fields. */
-#define EVB_OP(field, name) __typeof__(*((struct evb_variant_ops *)0)->field) name
+#define EVB_OP(field, name) typeof(*((struct evb_variant_ops *)0)->field) name
 
 extern const struct evb_variant_ops evb_quotient, evb_classic, evb_counting, evb_scalable,
     evb_scalable_counting;

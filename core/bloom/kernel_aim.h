@@ -8,13 +8,13 @@ enum { GROUP = 16 };
 
 /* A group's digests, with each half in an array of its own. */
 struct gathered {
-    _Alignas(EVB_LINE_BYTES) uint64_t lows[GROUP];
+    alignas(EVB_LINE_BYTES) uint64_t lows[GROUP];
     uint64_t highs[GROUP];
 };
 
 /* One probe of each key of a group. */
 struct probes {
-    _Alignas(EVB_LINE_BYTES) uint64_t addresses[GROUP];
+    alignas(EVB_LINE_BYTES) uint64_t addresses[GROUP];
     uint64_t choices[GROUP];
 };
 

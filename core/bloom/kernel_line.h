@@ -7,7 +7,7 @@
 /* For each word of one part of a line, where the chosen cell starts. */
 EVB_INLINE vector cell_shifts(uint64_t choices, unsigned part, unsigned bits)
 {
-    static const _Alignas(EVB_LINE_BYTES) uint64_t bytes[] = {0, 8, 16, 24, 32, 40, 48, 56};
+    static const alignas(EVB_LINE_BYTES) uint64_t bytes[] = {0, 8, 16, 24, 32, 40, 48, 56};
     vector all = (vector){0} + choices;
     return (all >> ((const vector *)bytes)[part] & (64 / bits - 1)) << (bits == 4 ? 2 : 0);
 }

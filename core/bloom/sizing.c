@@ -3,16 +3,16 @@
 #include <math.h>
 
 /* More lines per key save space and cost time. Take the fewest within this of the least space. */
-#define SPACE_TOLERANCE 1.045
+constexpr double SPACE_TOLERANCE = 1.045;
 /* And for bits, within this of a textbook filter, which the margins then bring to 1.12. */
-#define TEXTBOOK_TOLERANCE 1.103
+constexpr double TEXTBOOK_TOLERANCE = 1.103;
 /* Expressed in keys, the rate that n keys leave has a deviation of about sqrt(n). A tier's room
  * stops this many deviations short of its budget. */
-#define DEVIATIONS 6
+constexpr int DEVIATIONS = 6;
 /* A tier is full when its room is under this share of it, so that measuring stays cheap per key. */
-#define LEAST_STEP (1.0 / 1024)
+constexpr double LEAST_STEP = 1.0 / 1024;
 /* exp(-load) underflows a little past this. */
-#define LOAD_MAX 700
+constexpr int LOAD_MAX = 700;
 
 /* The chance that a line claims an absent key, when the number of probes that fell on it is
  * Poisson with mean `load`. The closed form of this sum cancels badly at low loads. */

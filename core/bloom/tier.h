@@ -11,7 +11,7 @@ enum {
     EVB_LINE_PROBES_MAX = EVB_KEY_CELLS_MAX / EVB_LINE_WORDS
 };
 
-#define EVB_CELLS_MAX (UINT64_C(1) << 60)
+constexpr uint64_t EVB_CELLS_MAX = UINT64_C(1) << 60;
 
 /* Shapes and ledgers are stored as they stand here. */
 struct evb_shape {
@@ -64,6 +64,7 @@ EVB_INLINE uint64_t *evb_window_line(const struct evb_window *window, uint64_t l
     if (line - window->first >= window->lines ||
         (window->chunks && window->chunks[line / EVB_CHUNK_LINES] != window->state))
         return NULL;
+    /* NOLINTNEXTLINE(*.NullPointerArithm): a window that has lines has words */
     return window->words + (line - window->first) * EVB_LINE_WORDS;
 }
 

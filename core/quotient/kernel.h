@@ -197,7 +197,7 @@ EVB_INLINE void visit_all(struct evb_set *set, struct evb_set_call call, bool ti
 EVB_INLINE void apply_as(struct evb_set *set, struct evb_set_call call, enum evb_set_action action,
                          bool timed, uint8_t *outcomes)
 {
-    _Alignas(EVB_LINE_BYTES) uint8_t own[EVB_BLOCK + SPAN];
+    alignas(EVB_LINE_BYTES) uint8_t own[EVB_BLOCK + SPAN];
     uint16_t onward[EVB_BLOCK];
     size_t count = 0;
     call.action = action;
@@ -209,7 +209,7 @@ EVB_INLINE void apply_as(struct evb_set *set, struct evb_set_call call, enum evb
             onward[count++] = first + __builtin_ctzll(rest);
     for (uint64_t passed = 1; count; passed++) {
         if (!passed) /* lets the compiler drop the other case from this loop */
-            __builtin_unreachable();
+            unreachable();
         visit_all(set, call, timed, onward, count, passed, own);
         size_t left = 0;
         for (size_t i = 0; i < count; i++) {

@@ -9,7 +9,7 @@ static uint64_t least_lines(unsigned width)
     return UINT64_C(1) << 8 * (WIDEST - width);
 }
 
-__attribute__((constructor)) static void lay_out_slots(void)
+[[gnu::constructor]] static void lay_out_slots(void)
 {
     for (unsigned width = NARROWEST; width <= WIDEST; width++) {
         for (unsigned timed = 0; timed <= 1; timed++) {

@@ -56,7 +56,7 @@ EVB_INLINE uint8_t evb_item_hint(uint64_t item)
 /* How a line is divided into slots, in the terms that vector instructions need. */
 struct evb_slots {
     /* For each byte of the line: the byte of an item that it holds, and the slot that it is in. */
-    _Alignas(EVB_LINE_BYTES) uint8_t source[EVB_LINE_BYTES];
+    alignas(EVB_LINE_BYTES) uint8_t source[EVB_LINE_BYTES];
     uint8_t slot[EVB_LINE_BYTES];
     /* A bit for each byte of the line: the first of a slot, the last, and those that are labels. */
     uint64_t firsts, lasts, labels;

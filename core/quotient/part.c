@@ -6,18 +6,18 @@
 
 /* Each size of a part is this much more than the last. A key is moved 3.5 times on average, and
  * takes 69 bits; at 1.5 it would be moved 2.5 times, and take 74. */
-#define GROWTH (4.0 / 3)
+constexpr double GROWTH = 4.0 / 3;
 /* A rebuilt part has this many slots a key at least, or it could be due again at once. */
-#define HEADROOM 1.03
+constexpr double HEADROOM = 1.03;
 /* When a part holds 1.03 times its slots, this share of that number has overflowed, if the digests
  * are random. The overflow is sized for that share, and the part is rebuilt when the overflow is
  * full. Parts that fill further take no less space, and parts that fill less take more. */
-#define USUAL_OVERFLOW 0.14
+constexpr double USUAL_OVERFLOW = 0.14;
 /* Fuller than this, a digest passes too many lines of the overflow before it finds room. */
-#define OVERFLOW_LOAD 0.88
+constexpr double OVERFLOW_LOAD = 0.88;
 /* Where keys crowd a few lines, only the overflow grows. It does so by this much, which keeps both
  * the time and the space within twice what random keys take. */
-#define CROWDED_GROWTH 1.75
+constexpr double CROWDED_GROWTH = 1.75;
 
 /* Scratch memory holds the items, those of them that overflow, and then the lines that are being
  * built with a count for each. */

@@ -22,7 +22,7 @@ struct evb_set {
     struct evb_arena arena;
     /* Kept between rebuilds: fresh pages would cost as much as the rebuild does. */
     uint64_t *scratch, scratch_bytes;
-    _Alignas(EVB_LINE_BYTES) uint8_t empty_line[EVB_LINE_BYTES];
+    alignas(EVB_LINE_BYTES) uint8_t empty_line[EVB_LINE_BYTES];
     struct evb_label labels[][EVB_LABELS]; /* of each part, if timed */
 };
 

@@ -225,9 +225,8 @@ int evb_set_apply(struct evb_set *set, const struct evb_set_call *call, uint8_t 
 }
 
 /* Out of line, so that the usual key needs no stack frame. */
-__attribute__((noinline)) static int apply_and_resize(struct evb_set *set,
-                                                      enum evb_set_action action, uint64_t digest,
-                                                      int64_t now, int64_t expires)
+[[gnu::noinline]] static int apply_and_resize(struct evb_set *set, enum evb_set_action action,
+                                              uint64_t digest, int64_t now, int64_t expires)
 {
     unsigned index = evb_part_of(digest);
     if (evb_set_adds(action))

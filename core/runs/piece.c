@@ -2,7 +2,7 @@
 
 #include "core/kernel.h"
 
-_Static_assert(sizeof(struct evb_piece_entry) == 40, "the entry is stored as it stands");
+static_assert(sizeof(struct evb_piece_entry) == 40, "the entry is stored as it stands");
 
 /* Buckets average from half of this many entries up to this many. A lookup compares 32 tags at
  * once, and only one bucket in 200 has more. */

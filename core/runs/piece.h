@@ -28,8 +28,8 @@ enum {
 
 /* Times are milliseconds since 1970. A key is present until its time, so a removal is the earliest
  * time, and a key with no TTL has the latest. */
-#define EVB_REMOVAL INT64_C(0)
-#define EVB_NEVER INT64_MAX
+constexpr int64_t EVB_REMOVAL = 0;
+constexpr int64_t EVB_NEVER = INT64_MAX;
 
 /* What a manifest says of a piece. Stored as it stands here. */
 struct evb_piece_entry {

@@ -11,7 +11,7 @@ enum { EVB_BUCKET_MAX = 32 }; /* tags that are compared at once; a fuller bucket
 /* A fence pointer: the range of digests that a piece answers for, and what else a lookup needs to
  * know of the piece, in half a cache line. */
 struct evb_fence {
-    _Alignas(32) uint64_t limit; /* the piece answers for digests up to this one */
+    alignas(32) uint64_t limit; /* the piece answers for digests up to this one */
     uint64_t first;
     /* NULL until the directory and the tags, which follow it, have all been verified. */
     const uint8_t *_Atomic directory;

@@ -4,7 +4,6 @@
  */
 #include "core/runs/sort.h"
 
-#include <stdbool.h>
 #include <string.h>
 #include <sys/param.h>
 

@@ -28,8 +28,7 @@ static PyObject *hash_objects(Filter *self, PyObject *sequence)
         if (read_keys(objects, done, count, keys, room) < 0)
             Py_CLEAR(digests);
         else
-            evb_hash(self->handle, keys, count,
-                     (evb_digest *)(void *)PyBytes_AS_STRING(digests) + done);
+            evb_hash(self->handle, keys, count, (evb_digest *)PyBytes_AS_STRING(digests) + done);
     }
     filter_release(self);
     return digests;

@@ -42,7 +42,6 @@
 #include <Python.h>
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 typedef struct Filter {
     PyObject ob_base;

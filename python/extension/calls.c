@@ -5,11 +5,11 @@
 #include <time.h>
 
 /* Taking the GIL back can cost a thread switch, so long work looks for signals only this often. */
-#define SIGNAL_CHECK_SECONDS 0.1
+constexpr double SIGNAL_CHECK_SECONDS = 0.1;
 
-static _Thread_local PyThreadState *long_work;
-static _Thread_local double checked_at;
-static _Thread_local char *kept_error, *kept_warning;
+static thread_local PyThreadState *long_work;
+static thread_local double checked_at;
+static thread_local char *kept_error, *kept_warning;
 
 PyObject *make_exception;
 

@@ -1,7 +1,7 @@
 #include "columns.h"
 
 /* An Arrow view is a size and then the key, or else a size, a prefix, a buffer and an offset. */
-#define VIEW_INLINE_BYTES 12
+constexpr int VIEW_INLINE_BYTES = 12;
 
 struct chunk *column_extend(struct column *column, size_t count)
 {

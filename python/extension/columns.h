@@ -3,8 +3,8 @@
 
 #include "binding.h"
 
-#define BLOCK_KEYS 1024 /* few enough that they and their digests stay in the processor's cache */
-#define STEP_KEYS (256 << 10) /* rows in one call of the library: enough for eight threads */
+constexpr int BLOCK_KEYS = 1024;     /* they and their digests stay in the processor's cache */
+constexpr int STEP_KEYS = 256 << 10; /* rows in one call of the library: enough for eight threads */
 
 enum cell_kind {
     CELL_SIGNED,   /* an integer of `width` bytes */

@@ -1,7 +1,7 @@
 /* Python objects as keys, and the methods for one key. */
 #include "keys.h"
 
-#define PREFETCH_KEYS 48
+constexpr int PREFETCH_KEYS = 48;
 
 PyObject *answers;
 
@@ -76,8 +76,8 @@ static int call_one(evb_filter *handle, void *argument)
 }
 
 /* Out of line, so that the direct path needs no stack frame for it. */
-static __attribute__((noinline)) int run_claimed(PyObject *self, enum evb_operation operation,
-                                                 key_call *function, evb_key key)
+[[gnu::noinline]] static int run_claimed(PyObject *self, enum evb_operation operation,
+                                         key_call *function, evb_key key)
 {
     return filter_run((Filter *)self, access_for(operation), call_one,
                       &(struct call){function, key});

@@ -41,6 +41,4 @@ int read_keys(PyObject *const *objects, size_t first, size_t count, evb_key *key
 
 /* A public method's entry in a table, with the signature that help() shows. */
 #define KEY_METHOD(name, parameter, doc)                                                           \
-    {                                                                                              \
-#name, filter_##name, METH_O, #name "($self, " parameter ", /)\n--\n\n" doc                \
-    }
+    {#name, filter_##name, METH_O, #name "($self, " parameter ", /)\n--\n\n" doc}

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-_Static_assert(sizeof(struct evb_header) == 120, "the header is stored as it stands");
+static_assert(sizeof(struct evb_header) == 120, "the header is stored as it stands");
 
 struct slot {
     uint64_t durable, checksum;

@@ -13,7 +13,7 @@
 
 #define EVB_MAGIC "\211EVB\r\n\032\n"
 enum { EVB_FORMAT = 3 /* the latest */, EVB_PAGE = 4096, EVB_TABLE_OFFSET = 3 * EVB_PAGE };
-#define EVB_IMAGE_BYTES_MAX (UINT64_C(1) << 62)
+constexpr uint64_t EVB_IMAGE_BYTES_MAX = UINT64_C(1) << 62;
 
 /* A filter's fixed properties. */
 struct evb_config {

@@ -14,7 +14,7 @@ struct evb_items {
     const struct evb_owner {
         uint32_t input;
         bool notice;
-    } * owners;
+    } *owners;
     size_t labels;
 };
 

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-_Static_assert(sizeof(struct evb_run_entry) == 24, "the entry is stored as it stands");
-_Static_assert(EVB_PIECE_BYTES_MAX / EVB_CHECKED_BYTES + 2 <= EVB_PIECE_BLOCKS_MAX, "a bit each");
+static_assert(sizeof(struct evb_run_entry) == 24, "the entry is stored as it stands");
+static_assert(EVB_PIECE_BYTES_MAX / EVB_CHECKED_BYTES + 2 <= EVB_PIECE_BLOCKS_MAX, "a bit each");
 
 /* A run's last piece may be small. Reading it costs less than mapping it, and LMDB keeps a small
  * value among others, in a page that moves. */
@@ -35,7 +35,7 @@ static int make_index(struct evb_run *run)
     index->shift = (unsigned)__builtin_clzll(4 * pieces);
     size_t slots = (UINT64_MAX >> index->shift) + 1;
     index->slots = malloc((slots + 1) * sizeof *index->slots);
-    index->fences = aligned_alloc(_Alignof(struct evb_fence), pieces * sizeof *index->fences);
+    index->fences = aligned_alloc(alignof(struct evb_fence), pieces * sizeof *index->fences);
     if (!index->slots || !index->fences)
         return evb_no_memory();
     for (size_t i = 0; i < pieces; i++) {

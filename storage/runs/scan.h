@@ -83,7 +83,7 @@ struct evb_scan {
     struct evb_window_buffers window;
     struct evb_scan_buffer spare, sizes, owners;
 };
-#define EVB_KEEP_ALL INT64_C(-1)
+constexpr int64_t EVB_KEEP_ALL = -1;
 
 /* Add the sources an input at a time, and each input's from the newest. If memory runs out,
  * evb_scan_next() reports it. */

@@ -167,7 +167,7 @@ static void enter_child(void)
     depth++;
 }
 
-__attribute__((constructor)) static void watch_forks(void)
+[[gnu::constructor]] static void watch_forks(void)
 {
     pthread_atfork(NULL, count_fork, enter_child);
 }

@@ -28,7 +28,6 @@
 
 #include "core/error.h"
 
-#include <stdbool.h>
 #include <sys/types.h>
 
 struct evb_mapping;

@@ -5,7 +5,7 @@
 #include "tests/support/system.h"
 
 #define XXH_INLINE_ALL
-#define XXH_NO_INLINE_HINTS 1 /* or gcc 12 fails at -Og */
+#define XXH_NO_INLINE_HINTS 1 /* or GCC fails at -Og */
 #include <xxhash.h>
 
 /* ---- The reference ---- */
@@ -404,7 +404,7 @@ static void random_lines(uint64_t *words, uint64_t *random)
 
 START_TEST(measure_matches_the_reference)
 {
-    _Alignas(64) uint64_t words[SOME_WORDS];
+    alignas(64) uint64_t words[SOME_WORDS];
     uint64_t random = 4;
     random_lines(words, &random);
     for (unsigned bits = 1; bits <= 4; bits += 3) {
@@ -434,7 +434,7 @@ START_TEST(measure_matches_the_reference)
 
 START_TEST(fold_is_the_saturating_sum)
 {
-    _Alignas(64) uint64_t a[SOME_WORDS], b[SOME_WORDS], out[SOME_WORDS];
+    alignas(64) uint64_t a[SOME_WORDS], b[SOME_WORDS], out[SOME_WORDS];
     uint64_t random = 5;
     for (unsigned bits = 1; bits <= 4; bits += 3) {
         random_lines(a, &random);

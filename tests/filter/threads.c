@@ -20,9 +20,9 @@ static size_t started, running, threads_allowed = SIZE_MAX;
 static uint64_t random_state;
 static pthread_t caller;
 
-__typeof__(pthread_create) real_create __asm__("__real_pthread_create"), wrap_create
+typeof(pthread_create) real_create __asm__("__real_pthread_create"), wrap_create
     __asm__("__wrap_pthread_create");
-__typeof__(pthread_join) real_join __asm__("__real_pthread_join"), wrap_join
+typeof(pthread_join) real_join __asm__("__real_pthread_join"), wrap_join
     __asm__("__wrap_pthread_join");
 int wrap_random(uint64_t *number) __asm__("__wrap_evb_random");
 

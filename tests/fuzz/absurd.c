@@ -184,9 +184,7 @@ enum {
     RESTS = TAGS + 3
 };
 #define FIELD(start, type, field, value)                                                           \
-    {                                                                                              \
-        value, (start) + offsetof(struct type, field), false, sizeof((struct type){0}.field)       \
-    }
+    {value, (start) + offsetof(struct type, field), false, sizeof((struct type){0}.field)}
 #define OF_RUN(field, value) FIELD(RUN, evb_run_entry, field, value)
 #define OF_PIECE(field, value) FIELD(PIECE, evb_piece_entry, field, value)
 
@@ -314,7 +312,7 @@ END_TEST
 /* An export ends with its manifest, and that with the list of its one run. */
 START_TEST(one_run_listed_many_times)
 {
-    static _Alignas(8) char bytes[1 << 16];
+    static alignas(8) char bytes[1 << 16];
     struct evb_header *own = (void *)bytes;
     evb_filter *filter = create(NULL, OPTIONS());
     void *exported;

@@ -53,8 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* What comes before a fault depends on how far lines with CR alone were recognised. Compressed
      * bytes do not show whether the text has a CR. */
     if (result < 0 && (memchr(data, '\r', size) || has_signature(data, size))) {
-        rewind(a.file);
-        rewind(b.file);
+        EXPECT(fseek(a.file, 0, SEEK_SET) == 0 && fseek(b.file, 0, SEEK_SET) == 0);
     } else {
         EXPECT(strcmp(small.text, large.text) == 0);
     }

@@ -25,7 +25,7 @@ read -ra headers <<<"$(pkg-config --cflags libxxhash lmdb json-c libisal libzstd
 read -ra libraries <<<"$(pkg-config --libs lmdb) -lm"
 read -ra codecs <<<"$(pkg-config --libs libisal libzstd liblzma) -lbz2"
 compile() {
-    clang -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g1 -pthread \
+    clang-22 -std=c23 -D_GNU_SOURCE -I"$root" -I"$root/include" "${headers[@]}" -O1 -g1 -pthread \
         -fsanitize=address,undefined,fuzzer-no-link -fno-sanitize-recover=all "$@"
 }
 

@@ -6,7 +6,7 @@
 #include <string.h>
 #include <unistd.h>
 
-static _Alignas(uint64_t) char file[SKETCH_MEMORY + SKETCH_BYTES_MAX];
+static alignas(uint64_t) char file[SKETCH_MEMORY + SKETCH_BYTES_MAX];
 
 long sketch_sysconf(int name)
 {

@@ -33,6 +33,7 @@ dedup_resumes() {
     awk '!seen[$0]++' "$manual/docs/sample-urls.txt" | cmp - new
 }
 
+# Only building the library needs C23. Its header must go on serving older programs.
 readme_example_runs() {
     local flags
     awk '/^```/ { keep = $0 == "```c"; next } keep' "$manual/README.md" >example.c

@@ -8,6 +8,7 @@ root=$(git -C "$here" rev-parse --show-toplevel)
 mkdir -p "$root"/build/musl/borrowed/{include,lib}
 cd "$root/build/musl"
 borrowed=$PWD/borrowed
+export REALGCC=gcc # or musl-gcc would call the compiler that it was packaged with
 
 # Debian's headers and static libraries, without glibc's. libpng needs zlib, and check subunit.
 { grep -x 'lib.*-dev' "$root/packages" && echo check libsubunit-dev zlib1g-dev; } |

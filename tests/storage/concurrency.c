@@ -36,7 +36,7 @@ static struct board {
     enum store store;
     atomic_int next_worker, writers_done;
     atomic_int found_new[BATCHES]; /* keys, counted once they are committed */
-} * board;
+} *board;
 
 static void wait_for_all(void)
 {

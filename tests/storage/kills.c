@@ -77,6 +77,7 @@ static void do_job(enum job job, enum store store)
 static pid_t start_victim(enum job job, enum store store)
 {
     int out = open("out", O_WRONLY | O_CREAT | O_TRUNC, 0666);
+    REQUIRE(out >= 0);
     pid_t victim = start_child();
     if (!victim) {
         REQUIRE(dup2(out, STDOUT_FILENO) >= 0 && freopen("err", "w", stderr));

@@ -1,6 +1,6 @@
 #!/bin/bash
 # Runs the tests of threads that share a filter, a call or a tool's input under ThreadSanitizer.
-# Run ./autogen.sh first, and install what the file "packages" beside this one lists.
+# Run ./autogen.sh first.
 set -euo pipefail
 root=$(realpath "$(dirname "$0")/../..")
 

@@ -3,7 +3,6 @@
 #ifndef TESTS_SUPPORT_DISK_H
 #define TESTS_SUPPORT_DISK_H
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

@@ -12,7 +12,7 @@ evb_filter *open_filter(const char *location, uint32_t flags)
 static uint64_t numbers[ALL_KEYS];
 static evb_key keys[ALL_KEYS];
 
-__attribute__((constructor)) static void make_keys(void)
+[[gnu::constructor]] static void make_keys(void)
 {
     for (size_t i = 0; i < ALL_KEYS; i++) {
         numbers[i] = i;

@@ -50,8 +50,8 @@ typedef int batch_fn(evb_filter *, const evb_key *, size_t, uint8_t *);
 static uint64_t sum_over_range(batch_fn *batch, evb_filter *filter, uint64_t first, uint64_t end)
 {
     /* Not on the stack, of which musl gives a thread only 128 KiB. */
-    static _Thread_local uint64_t numbers[BATCH];
-    static _Thread_local evb_key keys[BATCH];
+    static thread_local uint64_t numbers[BATCH];
+    static thread_local evb_key keys[BATCH];
     uint64_t sum = 0;
     uint8_t results[BATCH];
     while (first < end) {

@@ -5,7 +5,7 @@ const char *const DATA[STORES] = {"seen", "env/data.mdb"};
 static char names[STORES][16][32] = {{"seen", "other"}, {"lmdb:env#seen", "lmdb:env#other"}};
 
 /* Before main(), so that a test's threads only read the names. */
-__attribute__((constructor)) static void name_the_rest(void)
+[[gnu::constructor]] static void name_the_rest(void)
 {
     for (int number = OTHER + 1; number < (int)COUNT(*names); number++) {
         snprintf(names[IN_FILE][number], sizeof **names, "filter-%d", number);

@@ -17,7 +17,6 @@ void note(const char *format, ...)
     va_list arguments;
     va_start(arguments, format);
     fputs("# ", stdout);
-    /* NOLINTNEXTLINE(clang-analyzer-valist.Uninitialized): wrong when run on several files */
     vprintf(format, arguments);
     va_end(arguments);
     putchar('\n');

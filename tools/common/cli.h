@@ -47,7 +47,7 @@ int cli_finish(int status);
 
 /* A pattern for mkstemp() or mkdtemp() in TMPDIR, and the way to end when that folder fails. */
 void cli_temporary_name(char path[PATH_MAX]);
-_Noreturn void cli_fail_temporary(void);
+[[noreturn]] void cli_fail_temporary(void);
 
 /* For a tool that keeps all its operands open at once. The usual soft limit is 1024. */
 void cli_raise_open_file_limit(void);

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 enum { EXIT_SOME_MISSING = 1, EXIT_TROUBLE = 2 };
 
@@ -22,12 +21,12 @@ void cli_note(const char *format, ...) CLI_PRINTF;
 bool cli_is_control(const char *text);
 
 /* These exit with EXIT_TROUBLE. cli_usage() points to --help. */
-_Noreturn void cli_fail(const char *format, ...) CLI_PRINTF;
-_Noreturn void cli_usage(const char *format, ...) CLI_PRINTF;
+[[noreturn]] void cli_fail(const char *format, ...) CLI_PRINTF;
+[[noreturn]] void cli_usage(const char *format, ...) CLI_PRINTF;
 
 /* Reports evb_last_error() and a way out: the one given or, for NULL, the usual one for `error`. */
 void cli_note_library(int error, const char *way_out);
-_Noreturn void cli_fail_library(int error, const char *way_out);
+[[noreturn]] void cli_fail_library(int error, const char *way_out);
 
 /* cli_note_library() for a call on the filter at `location`. `if_other` is the way out when
  * something else is there. */

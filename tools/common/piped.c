@@ -20,8 +20,10 @@ static char chunk[1 << 16]; /* what a pipe holds */
  * handler, where readdir() is not allowed. One call has room for the few names. */
 static void remove_folder(void)
 {
-    _Alignas(struct dirent) char names[1024];
+    alignas(struct dirent) char names[1024];
     int fd = open(folder, O_RDONLY | O_DIRECTORY);
+    if (fd < 0)
+        return;
     /* NOLINTNEXTLINE(bugprone-signal-handler): a bare system call takes no lock */
     long size = syscall(SYS_getdents64, fd, names, sizeof names);
     for (long at = 0; at < size; at += ((struct dirent *)(names + at))->d_reclen)

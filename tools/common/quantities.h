@@ -2,7 +2,6 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 /* Each returns false if the text is no such number, or is out of range. */
 bool parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *count); /* 5e6, 5M */

@@ -5,7 +5,6 @@
 #include <isa-l/igzip_lib.h>
 #include <lzma.h>
 #include <poll.h>
-#include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>

@@ -206,8 +206,8 @@ ALWAYS_INLINE struct match match(struct search *search, struct path path, const 
 
 /* For a name that has escapes or is to be listed. Not inlined, so that its buffer is not in each
  * frame of object(). */
-__attribute__((noinline)) static struct match match_slowly(struct search *search, struct path path,
-                                                           const char *name, size_t size)
+[[gnu::noinline]] static struct match match_slowly(struct search *search, struct path path,
+                                                   const char *name, size_t size)
 {
     if (search->names)
         note_add(search->names, "%s '%.*s%.*s'", search->names->size ? "," : "", (int)path.offset,
@@ -262,7 +262,7 @@ static inline struct value value_of(const char *start, const char *end, bool esc
 }
 
 /* An array of one value is that value, and an array of none is like null. */
-__attribute__((noinline)) static struct value array_value(struct search *search, const char *start)
+[[gnu::noinline]] static struct value array_value(struct search *search, const char *start)
 {
     const char *end = start;
     bool escaped = false;

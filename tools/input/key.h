@@ -2,7 +2,6 @@
 #pragma once
 
 #include <everbloom.h>
-#include <stdbool.h>
 
 enum { DECODE_SLACK = 16 }; /* bytes past a decoded value that may be overwritten */
 

@@ -12,9 +12,10 @@ bool make_room(void *array, size_t *capacity, size_t count, size_t item_size)
     void *items;
     memcpy(&items, array, sizeof items);
     count += count / 8;
-    if (!(items = realloc(items, count * item_size)))
+    void *grown = realloc(items, count * item_size);
+    if (!grown)
         return false;
-    memcpy(array, &items, sizeof items);
+    memcpy(array, &grown, sizeof grown);
     *capacity = count;
     return true;
 }

@@ -54,10 +54,7 @@ struct settings {
     const char *location; /* NULL if FILTER is missing or "-" */
 };
 
-#define SETTINGS_INIT                                                                              \
-    {                                                                                              \
-        .options = EVB_INIT(evb_options), .input.rules.terminator = '\n'                           \
-    }
+#define SETTINGS_INIT {.options = EVB_INIT(evb_options), .input.rules.terminator = '\n'}
 
 /* Takes in the options above and the creation options, and returns the next of the tool's own, or
  * -1 when there are no more. By then it has also taken in the operands, FILTER [FILE...]. */

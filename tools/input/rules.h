@@ -1,7 +1,6 @@
 /* What the user has said about records and their keys. docs/records.md has the meaning. */
 #pragma once
 
-#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 

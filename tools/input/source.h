@@ -5,7 +5,6 @@
 #include "tools/input/decoder.h"
 
 #include <iconv.h>
-#include <stdbool.h>
 
 enum { SOURCE_READ_MIN = 4 }; /* room for any one character */
 

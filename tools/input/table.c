@@ -140,8 +140,8 @@ ALWAYS_INLINE enum row_status skip_rest(const struct dialect *dialect, struct ro
     return status;
 }
 
-__attribute__((noinline)) static enum row_status any_values(const struct table *table,
-                                                            struct row *row, struct value *values)
+[[gnu::noinline]] static enum row_status any_values(const struct table *table, struct row *row,
+                                                    struct value *values)
 {
     /* Copies, which the compiler can keep in registers while `values` is written. */
     const struct dialect dialect = table->dialect;

@@ -59,7 +59,9 @@ void acks_await(evb_filter *filter, const volatile sig_atomic_t *stop)
 {
     int pipe = open_numbered("/proc/self/fd", STDOUT_FILENO, O_PATH);
     int reader = open_numbered("/proc/self/fd", STDOUT_FILENO, O_RDONLY);
-    dup2(open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
+    int null = open("/dev/null", O_WRONLY | O_CLOEXEC);
+    if (null >= 0)
+        dup2(null, STDOUT_FILENO);
     /* A wrapper such as timeout keeps the pipe open, so the consumer's input ends only at exit. */
     if (reader >= 0 && !is_hung_up(reader))
         return;

@@ -5,7 +5,6 @@
 
 #include <everbloom.h>
 #include <signal.h>
-#include <stdbool.h>
 
 /* Both tools call it first. */
 void acks_start(bool is_far_end);

@@ -2,7 +2,6 @@
  * consumer has read. "Pipe" here also covers a Unix socket that is paced. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -51,4 +50,4 @@ bool channel_is_deserted(void);
 /* Call it before committing the keys of the lines written. Exits if they cannot be synced. */
 void channel_settle(void);
 
-_Noreturn void channel_fail(int error);
+[[noreturn]] void channel_fail(int error);

@@ -1,6 +1,5 @@
 #include "tools/report/prometheus.h"
 
-#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
 

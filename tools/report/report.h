@@ -60,4 +60,4 @@ void report_rules(struct report report, const evb_info *info);
 void report_sizes(struct report report, const evb_info *info, uint64_t bytes);
 
 /* Past this, more keys hardly change the cells, so an estimate of the keys is a lower bound. */
-#define SATURATED_FILL 0.999
+constexpr double SATURATED_FILL = 0.999;

@@ -50,7 +50,7 @@ struct evb_census {
         int64_t expires;
         uint64_t keys;
         uint64_t left; /* keys renewed or removed since the last commit, for its leave record */
-    } * cohorts;       /* the soonest first */
+    } *cohorts;        /* the soonest first */
     size_t count, capacity;
 };
 

@@ -10,7 +10,7 @@
 
 #include <stdlib.h>
 
-_Static_assert(sizeof(struct evb_part_table) == 4872, "the table is stored as it stands");
+static_assert(sizeof(struct evb_part_table) == 4872, "the table is stored as it stands");
 
 enum {
     FIRST_PART = 17216,

@@ -55,6 +55,7 @@ static void start_search(struct evb_search *search, const uint64_t *digests, siz
     search->count = count;
     search->times = times;
     for (size_t i = 0; i < count; i++) {
+        /* NOLINTNEXTLINE(*.ArrayBound): the low halves lie in an array of digests */
         search->digests[i] = digests[i * stride];
         search->places[i] = i;
         times[i] = EVB_REMOVAL;
@@ -69,7 +70,7 @@ static void start_search(struct evb_search *search, const uint64_t *digests, siz
  * The hint is used only while the handle has the runs with that id. A slice of any TTL is a whole
  * number of ticks. A time too late to fit gets no hint. */
 enum { TICK = 1000 / EVB_SLICES, TICK_BITS = 36 };
-#define TICKS_MAX ((UINT64_C(1) << TICK_BITS) - 1)
+constexpr uint64_t TICKS_MAX = (UINT64_C(1) << TICK_BITS) - 1;
 
 EVB_INLINE uint64_t hint_id(const struct evb_quotient *quotient)
 {
@@ -123,6 +124,7 @@ int evb_quotient_find(struct evb_quotient *quotient, const uint64_t *digests, si
         find_in_set(table->removed, EVB_REMOVAL, &search);
     if (quotient->spilled.runs.count)
         TRY(evb_runs_find(&quotient->spilled.runs, &search));
+    /* NOLINTNEXTLINE(*.ArrayBound): that is the digest's high half */
     if (stride == STRIDE && digests[1])
         find_in_hints((const evb_digest *)digests, hint_id(quotient), &search);
     return evb_runs_find(&quotient->runs, &search);
@@ -317,9 +319,9 @@ EVB_INLINE int apply_one_as(struct evb_quotient *quotient, enum evb_operation op
 }
 
 /* Out of line, so that a filter in memory needs no stack frame for it. */
-__attribute__((noinline)) static int apply_one_stored(struct evb_contents *contents,
-                                                      enum evb_operation operation,
-                                                      evb_digest digest, int64_t now)
+[[gnu::noinline]] static int apply_one_stored(struct evb_contents *contents,
+                                              enum evb_operation operation, evb_digest digest,
+                                              int64_t now)
 {
     uint8_t result = 0;
     TRY(evb_quotient_apply(contents, operation, &digest, 1, &result, now));

@@ -93,8 +93,9 @@ int evb_notices_find(struct evb_notices *notices, const uint64_t *digests, size_
     search.count = 0;
     search.times = times;
     for (size_t i = 0; i < count; i++) {
-        times[i] = notices->count ? slot_for(notices, digests[i * stride])->time : 0;
-        search.digests[search.count] = digests[i * stride];
+        /* NOLINTNEXTLINE(*.ArrayBound): the low halves lie in an array of digests */
+        uint64_t digest = search.digests[search.count] = digests[i * stride];
+        times[i] = notices->count ? slot_for(notices, digest)->time : 0;
         search.places[search.count] = i;
         search.count += !times[i];
     }

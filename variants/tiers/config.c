@@ -1,7 +1,7 @@
 /* A Bloom filter's fixed properties, and how options become them. */
 #include "variants/tiers/stack.h"
 
-#define NARROW_RATE_MIN 1e-8 /* tighter targets take 128-bit digests */
+constexpr double NARROW_RATE_MIN = 1e-8; /* tighter targets take 128-bit digests */
 
 /* The part of the target that is kept for keys that share a digest. With 64-bit digests it is a
  * 64th, and at least enough for 3e10 keys. */

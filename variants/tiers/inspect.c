@@ -2,7 +2,7 @@
 #include "variants/tiers/table.h"
 
 /* Past this fill, too few cells are empty to tell how many keys there are. */
-#define READABLE_FILL 0.999
+constexpr double READABLE_FILL = 0.999;
 
 static bool is_live_with_shape(const struct evb_tier *tier, const struct evb_shape *shape,
                                int64_t now)

@@ -56,6 +56,7 @@ static int read_wanted(struct evb_stack *stack, struct evb_tier *tier)
     if (!tier->words)
         TRY(give_memory(stack, tier, place));
     for (uint64_t chunk = 0, usable = 0; chunk < chunks; chunk++) {
+        /* NOLINTNEXTLINE(*.NullPointerArithm): give_memory() has set them */
         uint64_t *words = tier->words + chunk * EVB_CHUNK_WORDS;
         if (backing->chunks[chunk] != EVB_WANTED)
             continue;

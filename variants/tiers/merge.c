@@ -14,9 +14,9 @@
 enum { CANDIDATES = 64 };
 
 /* A filter that grows must have this share of its rate left to grow with. */
-#define LEFT_TO_GROW 1e-4
+constexpr double LEFT_TO_GROW = 1e-4;
 /* A suggested target has this much to spare, as live inputs change before the next try. */
-#define SUGGESTION_MARGIN 1.01
+constexpr double SUGGESTION_MARGIN = 1.01;
 
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 
@@ -216,7 +216,7 @@ static int place(struct merge *merge, struct evb_source_tier *source, size_t fir
 {
     struct evb_stack *result = &merge->result;
     const struct evb_tier *tier = source->tier;
-    uint64_t(*samples)[EVB_CHUNK_WORDS] = (void *)merge->samples, *trial = samples[CANDIDATES];
+    uint64_t (*samples)[EVB_CHUNK_WORDS] = (void *)merge->samples, *trial = samples[CANDIDATES];
     const uint64_t *words;
     TRY(evb_read_chunks(source->stack, tier, 0, 1, samples[CANDIDATES + 1], &words));
     double own = fold_sample(tier, trial, words, NULL), least = INFINITY;

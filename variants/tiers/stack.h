@@ -31,7 +31,7 @@ enum { EVB_DEFAULT_SHARDS = 8, EVB_DEFAULT_CAPACITY = 1000000 };
 
 /* A new tier of a scalable filter takes this share of the rate that is left. A larger share makes
  * the first tier smaller and every later one larger; this suits growing some seven times. */
-#define EVB_TIER_SHARE 0.15
+constexpr double EVB_TIER_SHARE = 0.15;
 
 /* A tier in the image's table and in the journal. Stored as it stands here. */
 struct evb_entry {

@@ -1,6 +1,6 @@
 #include "variants/tiers/table.h"
 
-_Static_assert(sizeof(struct evb_entry) == 64, "an entry is stored as it stands");
+static_assert(sizeof(struct evb_entry) == 64, "an entry is stored as it stands");
 
 /* A large tier starts on a huge page, so that the kernel can map it with them. */
 static uint64_t tier_offset(uint64_t after, const struct evb_shape *shape)

@@ -1,8 +1,6 @@
 /* A file that replaces another must be open to the same people, and carry the same attributes. */
 #pragma once
 
-#include <stdbool.h>
-
 /* Whether this process owns the file, or has root's power over its owner. Root in a user namespace
  * has none over a user whom the namespace does not map. */
 bool evb_acts_as_owner(const char *path);

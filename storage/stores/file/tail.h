@@ -5,7 +5,6 @@
  * undone. Nothing is written through the mapping, so a full disk cannot make it raise SIGBUS. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 
 struct evb_tail {

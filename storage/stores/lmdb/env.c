@@ -22,7 +22,7 @@ static void unlock_envs(void)
     pthread_mutex_unlock(&envs_mutex);
 }
 
-__attribute__((constructor)) static void guard_fork(void)
+[[gnu::constructor]] static void guard_fork(void)
 {
     pthread_atfork(lock_envs, unlock_envs, unlock_envs);
 }

@@ -18,7 +18,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#define LMDB_MAGIC 0xBEEFC0DE
+constexpr uint32_t LMDB_MAGIC = 0xBEEFC0DE;
 enum {
     /* The magic number follows a page's header, which grew from 16 bytes to 24 in LMDB 1.0. */
     MAGIC_WORD = 16 / sizeof(uint32_t),

@@ -7,7 +7,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-#define PAGES_MAX (UINT64_C(1) << 44) /* more than can be mapped; a damaged count must not wrap */
+/* More than can be mapped; a damaged count must not wrap. */
+constexpr uint64_t PAGES_MAX = UINT64_C(1) << 44;
 enum {
     MAP_SLACK = 64 << 20,
     RESIDENT_BYTES = 4 << 20,

@@ -17,7 +17,7 @@ sources() {
 
 # build COMPILER NAME ARGUMENT...
 build() {
-    "$1" -o "$programs/$2" -std=c11 -D_GNU_SOURCE -I"$root" -I"$root/include" -pthread \
+    "$1" -o "$programs/$2" -std=c23 -D_GNU_SOURCE -I"$root" -I"$root/include" -pthread \
         "$format/recipes.c" "${@:3}" -lm
 }
 
@@ -25,7 +25,8 @@ build() {
 build_aarch64() {
     local files
     mapfile -t files < <(sources ':!*lmdb*')
-    build aarch64-linux-gnu-gcc aarch64 -O2 -static "${files[@]}" \
+    # Debian's cross gcc is too old to compile this, but brings the linker and the libraries.
+    build clang-22 aarch64 --target=aarch64-linux-gnu -O2 -static "${files[@]}" \
         -Wl,--defsym=evb_lmdb_store{,_borrow}=abort
 }
 

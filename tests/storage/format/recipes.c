@@ -13,7 +13,6 @@
 #include "variants/quotient/contents.h"
 
 #include <limits.h>
-#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -169,7 +168,7 @@ ssize_t getrandom(void *buffer, size_t length, unsigned flags)
     return (ssize_t)length;
 }
 
-static _Noreturn void fail(const char *subject, const char *what)
+[[noreturn]] static void fail(const char *subject, const char *what)
 {
     fprintf(stderr, "%s %s\n", subject, what);
     exit(EXIT_FAILURE);
