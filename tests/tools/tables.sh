@@ -93,7 +93,7 @@ test_rows_of_uneven_width_are_not_lost_between_stray_quotes() {
     done
 }
 
-test_no_other_row_ends_the_doubt_about_stray_quotes() {
+test_a_row_that_could_be_chance_does_not_end_the_doubt_about_quotes() {
     local table
     for table in 'url\ttitle\n/a\tx\n/a\t"Heroes\n/b\t""\n/c\t12"\n' \
         'url\ttitle\n/a\t"roses\nviolets"\n/a\t"Heroes\n/b\ty\n/c\t12"\n' \
@@ -109,6 +109,7 @@ test_quotes_between_tabs_are_otherwise_as_between_commas() {
     has_keys '"url"\t"text"\n"/a"\t"one\n\ttwo"\n' '/a\n' -f url
     has_keys 'url\ttext\tn\n/a\t"one\ntwo"\t1\n/b\t"x\ty"\t"one\ntwo"\n/c\t"short"\n' '/a\n/b\n/c\n' -f url
     has_keys 'url\ttext\r\n/a\t"x\ty"\r\n/b\t"one\n""two""\nend"\r\n' '/a\n/b\n' -f url
+    has_keys 'url\ttext\n/a\t"say ""hi"""\n/b\t"one\n\ttwo"\n' '/a\n/b\n' -f url
 }
 
 test_raw_gives_an_empty_row_a_key_as_it_does_an_empty_line() {

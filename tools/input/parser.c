@@ -224,11 +224,12 @@ static size_t next_quoted(const struct dialect *dialect, const struct lines *lin
 
 /* Many files with tabs or bars never quote. There, a title that begins with a quote and a later
  * one that ends in 12" look like one quoted cell. Such a cell swallows both a separator and a line
- * break, or swallows either and leaves the row with another width than the header's. */
-static enum row_status judge_quotes(const struct header *header, struct row row)
+ * break, or swallows either and leaves the row with another width than the header's. Any other row
+ * that has a doubled quote shows that the file does quote, and ends the doubt. */
+static enum row_status judge_quotes(struct header *header, struct row row)
 {
     const struct dialect *dialect = &header->table.dialect;
-    bool either = false, both = false;
+    bool either = false, both = false, doubled = false;
     size_t width = 0;
     for (enum row_status status = ROW_GOES_ON; status == ROW_GOES_ON; width++) {
         struct value cell = {.text = ""};
@@ -237,8 +238,12 @@ static enum row_status judge_quotes(const struct header *header, struct row row)
         bool line_break = memchr(cell.text, dialect->terminator, cell.size);
         either |= separator || line_break;
         both |= separator && line_break;
+        doubled |= cell.decode != NULL;
     }
-    return both || (either && width != header->width) ? ROW_AMBIGUOUS : ROW_ENDED;
+    if (both || (either && width != header->width))
+        return ROW_AMBIGUOUS;
+    header->doubts_quotes = !doubled;
+    return ROW_ENDED;
 }
 
 static size_t take_table(struct parser *parser, struct block *block, size_t i)
@@ -345,6 +350,7 @@ bool parser_equal(const struct parser *a, const struct parser *b)
 {
     return a->layout == b->layout && a->unfinished == b->unfinished &&
            a->header.bytes == b->header.bytes && a->header.marker == b->header.marker &&
+           a->header.doubts_quotes == b->header.doubts_quotes &&
            !memcmp(&a->header.table.dialect, &b->header.table.dialect, sizeof(struct dialect)) &&
            a->shown.name == b->shown.name && a->shown.columns == b->shown.columns &&
            a->shown.marker == b->shown.marker;
