@@ -26,17 +26,11 @@ EVB_INLINE bool evb_is_plain(struct evb_hashing hashing)
     return !hashing.seed && !hashing.wide && !hashing.urls;
 }
 
-/* The 128-bit product, as a digest's two halves. gcc 12 passes such a product through the stack,
- * which slows every probe. */
+/* The 128-bit product, as a digest's two halves. */
 EVB_INLINE evb_digest evb_multiply(uint64_t a, uint64_t b)
 {
-    evb_digest product;
-#ifdef __x86_64__
-    __asm__("mulq %3" : "=a"(product.low), "=d"(product.high) : "%0"(a), "r"(b) : "cc");
-#else
-    product = (evb_digest){a * b, (uint64_t)((evb_u128)a * b >> 64)};
-#endif
-    return product;
+    evb_u128 product = (evb_u128)a * b;
+    return (evb_digest){(uint64_t)product, (uint64_t)(product >> 64)};
 }
 
 /* Maps all 64-bit numbers evenly onto 0 .. range - 1. */
