@@ -103,6 +103,11 @@ test_a_row_that_could_be_chance_does_not_end_the_doubt_about_quotes() {
     done
 }
 
+test_a_joined_file_is_in_doubt_again() {
+    local first='url\ttitle\n/a\t"say ""hi"""\n' rows='/a\t"Heroes\n/b\ty\n/c\t12"\n'
+    dedups "${first}url\ttitle\n$rows" "$first$rows" -f url
+}
+
 # As Python's csv module writes them.
 test_quotes_between_tabs_are_otherwise_as_between_commas() {
     has_keys 'url\ttext\n/a\t"one\ntwo"\n/b\t"one\ttwo"\n' '/a\n/b\n' -f url

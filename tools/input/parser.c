@@ -181,7 +181,7 @@ static size_t take_log_line(struct parser *parser, struct block *block, size_t i
 }
 
 /* Whether the row at line i is no data: `cat` has brought the header again, or it is an error. */
-static bool repeats_header(const struct header *header, struct block *block, size_t i)
+static bool repeats_header(struct header *header, struct block *block, size_t i)
 {
     struct header row =
         survey_row(&block->lines, i, 0, header->table.dialect.separator, NULL).header;
@@ -190,6 +190,8 @@ static bool repeats_header(const struct header *header, struct block *block, siz
                  "line %" PRIu64 " has the header's names in another order, so it may be data or "
                  "a new header; give each file by its name, or number the fields without --header",
                  block->lines.before + i + 1);
+    if (row.bytes == header->bytes) /* another file begins, which may not quote */
+        header->doubts_quotes = row.doubts_quotes;
     return row.bytes == header->bytes || block->error.size;
 }
 
