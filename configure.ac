@@ -26,10 +26,8 @@ LT_INIT
 AM_CONDITIONAL([SHARED], [test "x$enable_shared" = xyes])
 
 AC_COMPILE_IFELSE(
-  [AC_LANG_PROGRAM([[#if __GNUC__ < 16 && __clang_major__ < 22
-                     #error too old
-                     #endif]])],
-  [], [AC_MSG_ERROR([everbloom needs GCC 16 or clang 22, and $CC is older; name another with CC=])])
+  [AC_LANG_PROGRAM([[#include "$srcdir/core/compiler.h"]])],
+  [], [AC_MSG_ERROR([everbloom needs GCC 16 or clang 22; name one in the environment variable CC])])
 AC_COMPILE_IFELSE(
   [AC_LANG_PROGRAM([[_Static_assert(sizeof(void *) == 8 &&
                                     __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "host");]])],

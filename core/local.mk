@@ -1,5 +1,5 @@
 libinternal_la_SOURCES += \
-	core/cgroup.c core/cgroup.h \
+	core/cgroup.c core/cgroup.h core/compiler.h \
 	core/digest.h \
 	core/error.c core/error.h \
 	core/kernel.c core/kernel.h \

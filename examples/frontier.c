@@ -16,7 +16,7 @@
 
 /* Leaving at any point is safe: what was not committed is gone from both the queue and the filter.
  */
-[[noreturn]] static void die(const char *why)
+static _Noreturn void die(const char *why)
 {
     fprintf(stderr, "frontier: %s\n", why);
     _Exit(EXIT_FAILURE);

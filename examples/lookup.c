@@ -4,6 +4,7 @@
  *   cc lookup.c $(pkg-config --cflags --libs everbloom) -o lookup
  *   ./lookup blocked-domains.txt < domains.txt */
 #include <everbloom.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

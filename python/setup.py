@@ -64,7 +64,9 @@ setup(
         libraries=["lmdb", "m", "isal", "zstd", "lzma", "bz2"],
         # In a conda environment that has GNU libiconv, its header hides the C library's.
         extra_objects=[str(path) for path in Path(sys.base_prefix, "lib").glob("libiconv.so")],
-        extra_compile_args=["-std=c23", "-pthread", "-g0", "-fvisibility=hidden",
+        # An old compiler knows C23 only as c2x, and so gets as far as the header that refuses it.
+        extra_compile_args=["-std=c2x", "-include", str(ROOT / "core" / "compiler.h"),
+                            "-pthread", "-g0", "-fvisibility=hidden",
                             "-fno-semantic-interposition"],
         # Calls into the library bind directly, even in a process that has loaded another copy.
         extra_link_args=["-pthread", "-Wl,-Bsymbolic"],
