@@ -109,9 +109,8 @@ static void *create_merged(const struct workload *workload)
     return merged;
 }
 
-static void add_nothing(void *filter, const struct key_set *set)
+static void add_nothing(void *, const struct key_set *)
 {
-    (void)filter, (void)set;
 }
 
 /* ---- libbloom ---- */

@@ -26,9 +26,8 @@ static void must(int result)
         errx(2, "%s", evb_last_error());
 }
 
-static int64_t read_clock(void *context)
+static int64_t read_clock(void *)
 {
-    (void)context;
     return now;
 }
 

@@ -240,9 +240,8 @@ static void aof_rewrite(redis_io *io, redis_string *name, void *value)
     free(saved.exported);
 }
 
-static void *copy(redis_string *from, redis_string *to, const void *value)
+static void *copy(redis_string *, redis_string *, const void *value)
 {
-    (void)from, (void)to;
     struct saved saved;
     struct value *made =
         save(value, &saved) < 0 ? NULL : restore(&saved, ((const struct value *)value)->expansion);
@@ -250,16 +249,14 @@ static void *copy(redis_string *from, redis_string *to, const void *value)
     return made;
 }
 
-static void unlinked(redis_string *name, const void *value)
+static void unlinked(redis_string *, const void *value)
 {
-    (void)name;
     snapshot_free(value);
 }
 
 /* If the effort is over 64, which here is 1 MiB, UNLINK frees the value on another thread. */
-static size_t free_effort(redis_string *name, const void *value)
+static size_t free_effort(redis_string *, const void *value)
 {
-    (void)name;
     return 1 + value_bytes(value) / 16384;
 }
 

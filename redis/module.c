@@ -229,23 +229,20 @@ static bool register_commands(redis_context *context)
     return redis.CreateCommand(context, "evb.at", at_handler, "write", 3, 3, 1) == REDIS_OK;
 }
 
-static long long get_limit(const char *name, void *data)
+static long long get_limit(const char *, void *)
 {
-    (void)name, (void)data;
     return max_filter_bytes;
 }
 
-static int set_limit(const char *name, long long bytes, void *data, redis_string **error)
+static int set_limit(const char *, long long bytes, void *, redis_string **)
 {
-    (void)name, (void)data, (void)error;
     max_filter_bytes = bytes;
     return REDIS_OK;
 }
 
 redis_handler RedisModule_OnLoad;
-int RedisModule_OnLoad(redis_context *context, redis_string **argv, int argc)
+int RedisModule_OnLoad(redis_context *context, redis_string **, int argc)
 {
-    (void)argv;
     if (!find_functions(context) || argc) {
         if (redis.Log)
             redis.Log(context, "warning", "everbloom %s",

@@ -34,9 +34,8 @@ static void release(void *context, void *memory, size_t size)
     redis.Free(memory);
 }
 
-static int64_t read_clock(void *context)
+static int64_t read_clock(void *)
 {
-    (void)context;
     if (!task.now)
         task.now = redis.Milliseconds();
     return task.now;

@@ -62,9 +62,8 @@ int evb_bits_apply_one(struct evb_contents *contents, enum evb_operation operati
 
 /* A fixed filter is one tier that has the whole allowance, or else the cells that were asked for.
  */
-int evb_fixed_create(struct evb_contents *contents, const evb_options *options, int64_t now)
+int evb_fixed_create(struct evb_contents *contents, const evb_options *options, int64_t)
 {
-    (void)now;
     struct evb_stack *stack = evb_stack_of(contents);
     TRY(evb_stack_configure(stack, options));
     if (!options->cells)
@@ -76,10 +75,9 @@ int evb_fixed_create(struct evb_contents *contents, const evb_options *options, 
         stack, (struct evb_entry){shape, {.capacity = options->capacity, .room = UINT64_MAX}});
 }
 
-int evb_fixed_make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
+int evb_fixed_make_room(struct evb_contents *contents, const evb_digest *, size_t count,
                         int64_t now)
 {
-    (void)digests;
     const struct evb_config *config = &contents->config;
     int room = evb_stack_find_room(evb_stack_of(contents), count, now);
     if (room || !count)

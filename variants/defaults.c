@@ -1,36 +1,28 @@
 /* Operations for a variant that has nothing to do in them, and parts that all variants share. */
 #include "variants/variant.h"
 
-int evb_no_take_back(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                     int64_t expiry)
+int evb_no_take_back(struct evb_contents *, const evb_digest *, size_t, int64_t)
 {
-    (void)contents, (void)digests, (void)count, (void)expiry;
     return evb_fail(EVB_EMISUSE, "only a quotient filter can take keys back");
 }
 
-bool evb_no_look_ahead(struct evb_contents *contents, evb_digest *digests, size_t count)
+bool evb_no_look_ahead(struct evb_contents *, evb_digest *, size_t)
 {
-    (void)contents, (void)digests, (void)count;
     return false;
 }
 
-int evb_no_rewrite(struct evb_contents *contents, struct evb_rewrite *rewrite,
-                   enum evb_rewrite_phase phase)
+int evb_no_rewrite(struct evb_contents *contents, struct evb_rewrite *, enum evb_rewrite_phase)
 {
-    (void)rewrite, (void)phase;
     return evb_fail(EVB_EMISUSE, "a %s filter is not written in steps", contents->variant->name);
 }
 
-int evb_no_key_cells(struct evb_contents *contents, size_t index, evb_digest digest,
-                     evb_cell *cells)
+int evb_no_key_cells(struct evb_contents *, size_t index, evb_digest, evb_cell *)
 {
-    (void)contents, (void)digest, (void)cells;
     return evb_check_index("tier", index, 0);
 }
 
-int evb_no_tier_cells(struct evb_contents *contents, size_t index, const uint8_t **cells)
+int evb_no_tier_cells(struct evb_contents *, size_t index, const uint8_t **)
 {
-    (void)contents, (void)cells;
     return evb_check_index("tier", index, 0);
 }
 
@@ -40,16 +32,13 @@ int evb_no_run(const struct evb_contents *contents, size_t index, evb_run_info *
     return evb_check_index("run", index, 0);
 }
 
-int evb_no_parts(struct evb_contents *contents, evb_part_fn *visit, void *context)
+int evb_no_parts(struct evb_contents *, evb_part_fn *, void *)
 {
-    (void)contents, (void)visit, (void)context;
     return 0;
 }
 
-int evb_no_key_place(struct evb_contents *contents, evb_digest digest, int64_t now,
-                     evb_key_info *place)
+int evb_no_key_place(struct evb_contents *contents, evb_digest, int64_t, evb_key_info *)
 {
-    (void)digest, (void)now, (void)place;
     return evb_fail(EVB_EMISUSE, "a %s filter has tiers, and no parts", contents->variant->name);
 }
 

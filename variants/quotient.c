@@ -6,9 +6,8 @@
 
 #include <stdlib.h>
 
-static int create(struct evb_contents *contents, const evb_options *options, int64_t now)
+static int create(struct evb_contents *contents, const evb_options *options, int64_t)
 {
-    (void)now;
     if (options->cells || options->hashes || options->layout == EVB_TEXTBOOK)
         return evb_fail(EVB_EOPTION,
                         "a quotient filter has no cells, so it takes no bits, hashes or "
@@ -59,9 +58,8 @@ static int apply(struct evb_contents *contents, enum evb_operation operation,
     return done;
 }
 
-static int64_t headroom(struct evb_contents *contents, uint64_t count, int64_t now)
+static int64_t headroom(struct evb_contents *contents, uint64_t count, int64_t)
 {
-    (void)now;
     uint64_t most = evb_most_keys(&contents->config);
     return (int64_t)MIN(count, most - MIN(most, evb_quotient_of(contents)->census.keys));
 }
@@ -77,9 +75,8 @@ static bool admits(const struct evb_contents *contents, const struct evb_header 
 }
 
 /* Runs are read in place, so there is nothing to load unless the format is older. */
-static int load(struct evb_contents *contents, const evb_digest *digests, size_t count)
+static int load(struct evb_contents *contents, const evb_digest *, size_t)
 {
-    (void)digests, (void)count;
     TRY(evb_format_2_load(evb_quotient_of(contents)));
     return EVB_READ_IN_PLACE;
 }
@@ -94,9 +91,8 @@ static int append(struct evb_contents *contents, enum evb_upkeep work, struct ev
 
 /* There are no tiers, but evb_plan() asks what a stored filter takes at the capacity. */
 static int expect(struct evb_contents *contents, size_t index, enum evb_figures figures,
-                  const evb_options *options, int64_t now, evb_tier_info *tier)
+                  const evb_options *, int64_t, evb_tier_info *tier)
 {
-    (void)options, (void)now;
     if (figures != EVB_EXPECTED)
         return evb_check_index("tier", index, 0);
     uint64_t keys = contents->config.capacity;

@@ -102,10 +102,8 @@ static int grow(struct evb_stack *stack, int64_t now)
     return 0;
 }
 
-static int make_room(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                     int64_t now)
+static int make_room(struct evb_contents *contents, const evb_digest *, size_t count, int64_t now)
 {
-    (void)digests;
     struct evb_stack *stack = evb_stack_of(contents);
     struct evb_tier *open = evb_stack_open_tier(stack);
     uint32_t flags = open ? open->ledger.flags : 0;
@@ -119,9 +117,8 @@ static int make_room(struct evb_contents *contents, const evb_digest *digests, s
     return result < 0 ? result : (int)MIN(count, evb_stack_open_tier(stack)->ledger.room);
 }
 
-static int64_t headroom(struct evb_contents *contents, uint64_t count, int64_t now)
+static int64_t headroom(struct evb_contents *, uint64_t count, int64_t)
 {
-    (void)contents, (void)now;
     return (int64_t)count;
 }
 

@@ -25,10 +25,9 @@ static ssize_t read_at(struct evb_store *store, uint64_t offset, void *bytes, si
     return (ssize_t)size;
 }
 
-static int view(struct evb_store *store, struct evb_mapping *mapping, uint64_t offset, size_t size,
+static int view(struct evb_store *store, struct evb_mapping *, uint64_t offset, size_t,
                 const uint8_t **bytes)
 {
-    (void)mapping, (void)size;
     *bytes = (const uint8_t *)self(store)->bytes + offset;
     return 0;
 }
@@ -45,27 +44,23 @@ static int resize(struct evb_memory_store *memory, uint64_t size)
     return 0;
 }
 
-static int draft(struct evb_store *store, uint64_t size, bool replace)
+static int draft(struct evb_store *store, uint64_t size, bool)
 {
-    (void)replace;
     self(store)->size = size;
     self(store)->bytes = calloc(size, 1);
     return self(store)->bytes ? 0 : evb_no_memory();
 }
 
-static int put(struct evb_store *store, bool to_draft, uint64_t offset, const void *bytes,
-               size_t size)
+static int put(struct evb_store *store, bool, uint64_t offset, const void *bytes, size_t size)
 {
-    (void)to_draft;
     if (offset + size > self(store)->size)
         TRY(resize(self(store), offset + size));
     memcpy(self(store)->bytes + offset, bytes, size);
     return 0;
 }
 
-static int publish(struct evb_store *store, uint64_t size, bool sync)
+static int publish(struct evb_store *store, uint64_t size, bool)
 {
-    (void)sync;
     return resize(self(store), size);
 }
 

@@ -32,10 +32,9 @@ ssize_t evb_store_read_fd(struct evb_store *store, uint64_t offset, void *bytes,
     return evb_read_file(store->fd, offset, bytes, size);
 }
 
-int evb_store_view_fd(struct evb_store *store, struct evb_mapping *mapping, uint64_t offset,
-                      size_t size, const uint8_t **bytes)
+int evb_store_view_fd(struct evb_store *store, struct evb_mapping *mapping, uint64_t offset, size_t,
+                      const uint8_t **bytes)
 {
-    (void)size;
     return evb_mapping_at(mapping, store->fd, offset, bytes);
 }
 

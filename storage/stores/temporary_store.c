@@ -8,9 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-static int put(struct evb_store *store, bool draft, uint64_t offset, const void *bytes, size_t size)
+static int put(struct evb_store *store, bool, uint64_t offset, const void *bytes, size_t size)
 {
-    (void)draft;
     int result = evb_write_file(store->fd, offset, bytes, size);
     return result < 0 ? evb_fail(result, "cannot write a temporary file: %s", strerror(-result))
                       : 0;

@@ -147,9 +147,8 @@ START_TEST(a_refused_import_leaves_nothing)
 
 static int64_t time_now;
 
-static int64_t read_clock(void *context)
+static int64_t read_clock(void *)
 {
-    (void)context;
     return time_now;
 }
 

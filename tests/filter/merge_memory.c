@@ -8,9 +8,8 @@
 
 enum { INPUT_COUNT = 3, LIMIT = 256 << 20 };
 
-static int watch(void *peak, uint64_t done, uint64_t total)
+static int watch(void *peak, uint64_t, uint64_t)
 {
-    (void)done, (void)total;
     uint64_t now = resident_bytes("RssAnon:");
     if (now > *(uint64_t *)peak)
         *(uint64_t *)peak = now;

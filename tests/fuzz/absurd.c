@@ -277,15 +277,13 @@ START_TEST(absurd_attachment)
 }
 END_TEST
 
-static void *allocate_modestly(void *context, size_t size, int zeroed)
+static void *allocate_modestly(void *, size_t size, int)
 {
-    (void)context, (void)zeroed;
     return size > MODEST ? NULL : calloc(1, size);
 }
 
-static void release(void *context, void *memory, size_t size)
+static void release(void *, void *memory, size_t)
 {
-    (void)context, (void)size;
     free(memory);
 }
 

@@ -54,9 +54,8 @@ static void note_damage(void *context, uint64_t offset, uint64_t size, const cha
     ++*(size_t *)context;
 }
 
-static void count_part(void *keys_so_far, size_t index, const evb_part_info *part)
+static void count_part(void *keys_so_far, size_t, const evb_part_info *part)
 {
-    (void)index;
     *(uint64_t *)keys_so_far += part->keys;
 }
 

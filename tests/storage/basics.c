@@ -205,9 +205,8 @@ START_TEST(a_read_only_handle_changes_nothing)
 }
 END_TEST
 
-static void do_nothing(int signal)
+static void do_nothing(int)
 {
-    (void)signal;
 }
 
 static void require_locked(const char *location)

@@ -228,9 +228,8 @@ START_TEST(a_failed_allocation_in_a_large_quotient_filter_loses_no_key)
 }
 END_TEST
 
-static int die(enum disk_call call, int fd)
+static int die(enum disk_call, int)
 {
-    (void)call, (void)fd;
     return strikes() ? raise(SIGKILL) : 0;
 }
 

@@ -243,9 +243,8 @@ static void reuse_free_pages(void)
 
 static evb_filter *latecomer;
 
-static int open_before_the_commit(enum disk_call call, int fd)
+static int open_before_the_commit(enum disk_call, int)
 {
-    (void)call, (void)fd;
     before_disk_call = NULL;
     latecomer = open_reader(LOCATION);
     require_range(latecomer, 0, MAPPED_KEYS);

@@ -229,9 +229,8 @@ int usleep(useconds_t time)
     return skip_pauses ? 0 : nanosleep(&pause, NULL);
 }
 
-static void do_nothing(int signal_number)
+static void do_nothing(int)
 {
-    (void)signal_number;
 }
 
 START_TEST(an_outside_flock_holds_up_neither_opening_nor_closing_for_good)

@@ -144,9 +144,8 @@ START_TEST(a_writer_sees_a_rename_at_once)
 }
 END_TEST
 
-static int die_at_rename(enum disk_call call, int fd)
+static int die_at_rename(enum disk_call call, int)
 {
-    (void)fd;
     return call == DISK_RENAME ? raise(SIGKILL) : 0;
 }
 
@@ -168,9 +167,8 @@ START_TEST(a_writer_killed_after_warning_readers_harms_nothing)
 }
 END_TEST
 
-static int fail_renames(enum disk_call call, int fd)
+static int fail_renames(enum disk_call call, int)
 {
-    (void)fd;
     return call == DISK_RENAME ? EIO : 0;
 }
 

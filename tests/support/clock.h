@@ -10,9 +10,8 @@
 
 static int64_t now = START;
 
-static inline int64_t read_clock(void *context)
+static inline int64_t read_clock(void *)
 {
-    (void)context;
     return now;
 }
 

@@ -13,15 +13,13 @@ int (*before_disk_call)(enum disk_call call, int fd);
 bool reads_fail;
 _Atomic uint64_t bytes_written, bytes_read;
 
-int fail_writes(enum disk_call call, int fd)
+int fail_writes(enum disk_call call, int)
 {
-    (void)fd;
     return call == DISK_WRITE ? ENOSPC : 0;
 }
 
-int fail_syncs(enum disk_call call, int fd)
+int fail_syncs(enum disk_call call, int)
 {
-    (void)fd;
     return call == DISK_SYNC ? EIO : 0;
 }
 

@@ -61,9 +61,8 @@ evb_stats stats_of(evb_filter *filter)
     return stats;
 }
 
-static void count_held(void *keys, size_t index, const evb_part_info *part)
+static void count_held(void *keys, size_t, const evb_part_info *part)
 {
-    (void)index;
     *(uint64_t *)keys += part->keys;
 }
 

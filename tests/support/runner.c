@@ -50,9 +50,8 @@ static void enter_empty_folder(void)
     REQUIRE(chdir(scratch) == 0 && mkdtemp(name) && chdir(name) == 0);
 }
 
-static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk)
+static int remove_entry(const char *path, const struct stat *, int, struct FTW *)
 {
-    (void)status, (void)type, (void)walk;
     return remove(path);
 }
 

@@ -121,9 +121,8 @@ START_TEST(four_shards_take_the_result_back_for_50_rounds)
 static uint64_t today;
 
 /* A day passes in a second. */
-static int64_t read_day(void *context)
+static int64_t read_day(void *)
 {
-    (void)context;
     return (int64_t)today * 1000;
 }
 

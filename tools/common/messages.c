@@ -129,9 +129,8 @@ void cli_note_filter(int error, const char *location, const char *if_other)
     cli_note_library(error, error == EVB_ENOTFILTER ? way_out : NULL);
 }
 
-void cli_warn(void *context, const char *message)
+void cli_warn(void *, const char *message)
 {
-    (void)context;
     cli_note("%s", message);
 }
 

@@ -41,9 +41,8 @@ static struct {
  * poll() cannot promise that a write to a terminal or a shared pipe will not block, and O_NONBLOCK
  * would reach every process that shares the descriptor. So a timer interrupts such a write. */
 
-static void interrupt(int signal)
+static void interrupt(int)
 {
-    (void)signal;
 }
 
 static void create_watchdog(void)

@@ -120,9 +120,8 @@ int evb_tiers_measure(struct evb_contents *contents, const evb_options *options,
     return result;
 }
 
-void evb_tiers_describe(const struct evb_contents *contents, int64_t now, evb_info *info)
+void evb_tiers_describe(const struct evb_contents *contents, int64_t, evb_info *info)
 {
-    (void)now;
     const struct evb_stack *stack = evb_stack_of(contents);
     info->tiers = stack->count;
     info->bytes = evb_stack_bytes(stack);

@@ -97,9 +97,8 @@ struct reading {
     struct evb_window window;
 };
 
-static int replay_record(void *context, const struct evb_record *record, uint64_t end)
+static int replay_record(void *context, const struct evb_record *record, uint64_t)
 {
-    (void)end;
     const struct reading *reading = context;
     const struct evb_tier *tier = evb_stack_find(reading->stack, record->tier);
     if (!tier || (record->kind != EVB_RECORD_ADD && record->kind != EVB_RECORD_REMOVE))
@@ -240,9 +239,8 @@ int evb_read_chunks(const struct evb_stack *stack, const struct evb_tier *tier, 
                                    &reading));
 }
 
-int evb_tiers_detach(struct evb_contents *contents, int64_t now)
+int evb_tiers_detach(struct evb_contents *contents, int64_t)
 {
-    (void)now;
     struct evb_stack *stack = evb_stack_of(contents);
     if (!contents->stored->store) /* it is new */
         return evb_stack_allocate(stack, &stack->tiers->shape, &stack->tiers->words);

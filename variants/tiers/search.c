@@ -52,9 +52,8 @@ int evb_stack_prepare_adds(struct evb_stack *stack, enum evb_operation operation
 /* Staging has searched the closed tiers for these keys. Searching them again, as an ordinary add
  * would, made bloom-dedup about a fifth slower on 20 million URLs. */
 int evb_tiers_add_absent(struct evb_contents *contents, const evb_digest *digests, size_t count,
-                         int64_t now)
+                         int64_t)
 {
-    (void)now;
     struct evb_stack *stack = evb_stack_of(contents);
     struct evb_picks keys, fresh;
     evb_pick_all(&keys, count);

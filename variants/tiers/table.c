@@ -82,10 +82,8 @@ int evb_chunk_read(struct evb_store *store, struct evb_place place, uint64_t chu
     return 1;
 }
 
-int evb_tiers_verify(const struct evb_contents *contents, bool whole, evb_check_fn *check,
-                     void *context)
+int evb_tiers_verify(const struct evb_contents *contents, bool, evb_check_fn *check, void *context)
 {
-    (void)whole;
     const struct evb_stack *stack = evb_stack_of(contents);
     uint64_t *buffer = evb_pages_allocate(EVB_CHUNK_BYTES);
     int result = buffer ? 0 : evb_no_memory();

@@ -8,10 +8,8 @@ enum {
     BULK_FLOOR = 16 << 20 /* changes that take less memory than this are always kept */
 };
 
-int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep work,
-                     struct evb_commit_point *end)
+int evb_tiers_append(struct evb_contents *contents, enum evb_upkeep, struct evb_commit_point *end)
 {
-    (void)work;
     struct evb_stack *stack = evb_stack_of(contents);
     TRY(evb_changes_reserve(&contents->changes, 0, stack->count + 1));
     for (size_t i = 0; i < stack->count; i++)

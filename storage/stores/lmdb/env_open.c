@@ -122,9 +122,8 @@ static int open_undisturbed(MDB_env *mdb, const char *path, unsigned flags)
     return evb_lmdb_check(code, "open");
 }
 
-static int stop_at_our_id(const char *reader, void *unused)
+static int stop_at_our_id(const char *reader, void *)
 {
-    (void)unused;
     return strtol(reader, NULL, 10) == getpid() ? -1 : 0;
 }
 

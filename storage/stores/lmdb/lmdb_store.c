@@ -497,9 +497,8 @@ static int write_at(struct evb_store *store, uint64_t offset, const void *bytes,
 }
 
 /* What earlier transactions have put is deleted by the next commit. */
-static int cut(struct evb_store *store, uint64_t size)
+static int cut(struct evb_store *store, uint64_t)
 {
-    (void)size;
     end_txn(self(store), -ECANCELED);
     self(store)->appending = false;
     return 0;
@@ -538,9 +537,8 @@ static int sync_env(struct evb_store *store)
 }
 
 /* A draft is pinned, since other writers sweep while a rewrite lets go of the lock. */
-static int draft(struct evb_store *store, uint64_t size, bool replace)
+static int draft(struct evb_store *store, uint64_t, bool replace)
 {
-    (void)size;
     uint64_t id;
     TRY(evb_random(&id));
     TRY(pin_command(self(store), F_OFD_SETLK, id | 1, F_RDLCK));

@@ -153,16 +153,14 @@ static uint8_t draws;
 static evb_key keys[KEYS_MAX];
 static unsigned key_count;
 
-static int64_t read_clock(void *context)
+static int64_t read_clock(void *)
 {
-    (void)context;
     return now;
 }
 
 /* Takes the place of the C library's, for nonces and origins. */
-ssize_t getrandom(void *buffer, size_t length, unsigned flags)
+ssize_t getrandom(void *buffer, size_t length, unsigned)
 {
-    (void)flags;
     for (size_t i = 0; i < length; i++)
         ((uint8_t *)buffer)[i] = ++draws;
     return (ssize_t)length;
