@@ -43,7 +43,7 @@ static inline enum evb_key_rule evb_key_rule_of(const struct evb_config *config)
 enum { EVB_HEADER_URLS = 1 };
 
 struct evb_header {
-    char magic[8];
+    [[gnu::nonstring]] char magic[8];
     uint32_t format;
     uint32_t flags; /* EVB_HEADER_URLS or 0 */
     struct evb_config config;
