@@ -2,7 +2,6 @@
 
 #include "core/error.h"
 
-#include <libgen.h>
 #include <limits.h>
 #include <pthread.h>
 #include <stdatomic.h>

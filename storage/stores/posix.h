@@ -28,6 +28,9 @@ void evb_stdio_release(struct evb_stdio_hold hold);
 /* rename(), but failing with -EEXIST rather than replacing a file. */
 int evb_rename_new(const char *from, const char *to);
 
+/* The C library's. In C23, the <libgen.h> of musl before 1.2.5 contradicts its <string.h>. */
+char *dirname(char *path);
+
 /* Makes the name of a file or folder durable. The path is absolute. */
 int evb_sync_name(const char *path);
 

@@ -2,7 +2,6 @@
 #include "storage/stores/posix.h"
 #include "storage/stores/store.h"
 
-#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>

@@ -23,7 +23,6 @@
 #include "storage/stores/posix.h"
 
 #include <endian.h>
-#include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
