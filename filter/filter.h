@@ -91,7 +91,7 @@ struct evb_syncing {
 
 /* upkeep.c: the handle's work on the present image. */
 struct evb_upkeep_state {
-    uint64_t written; /* bytes that it has appended */
+    uint64_t written; /* bytes that it has appended, or rewritten while it was busy */
     /* After a failure, the store must grow to these sizes before the handle tries again to write an
      * image, or a run. */
     uint64_t replace_again_at, append_again_at;

@@ -275,6 +275,17 @@ void evb_step_upkeep(evb_filter *filter)
     changes->stepped = true;
 }
 
+/* A bulk load may rewrite the filter shortly before it ends. That image counts as written, so that
+ * the load still ends with a rewrite, as it would have otherwise. */
+static int checkpoint(evb_filter *filter, bool idle)
+{
+    bool ends_busy_rewrite = is_rewriting(filter) && !idle;
+    TRY(evb_make_checkpoint(filter));
+    if (ends_busy_rewrite)
+        filter->upkeep.written = filter->position.stored.header.image_bytes;
+    return 0;
+}
+
 struct attempts {
     unsigned failed;
     char cause[1024]; /* of the first failure */
@@ -302,7 +313,7 @@ int evb_store_changes(evb_filter *filter, bool idle)
     attempts.failed = 0;
     if (too_many && !(contents->variant->upkeep(contents, &(struct evb_activity){0}) & EVB_FLUSH))
         return evb_make_checkpoint(filter);
-    if (due & EVB_CHECKPOINT && succeeds(&attempts, EVB_CHECKPOINT, evb_make_checkpoint(filter)))
+    if (due & EVB_CHECKPOINT && succeeds(&attempts, EVB_CHECKPOINT, checkpoint(filter, idle)))
         return 0;
     bool flushed = false;
     if (due & EVB_FLUSH || too_many) {
@@ -316,7 +327,7 @@ int evb_store_changes(evb_filter *filter, bool idle)
     if (flushed)
         due = filter->position.failure ? 0 : upkeep_due(filter, idle) & ~attempts.failed;
     if (flushed && due & EVB_CHECKPOINT &&
-        succeeds(&attempts, EVB_CHECKPOINT, evb_make_checkpoint(filter)))
+        succeeds(&attempts, EVB_CHECKPOINT, checkpoint(filter, idle)))
         return 0;
     if (flushed && due & EVB_COMPACT && (idle || !stepped))
         succeeds(&attempts, EVB_COMPACT, compact(filter));

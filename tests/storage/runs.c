@@ -484,6 +484,24 @@ START_TEST(a_rewrite_keeps_up_with_large_commits)
     OK(evb_close(filter));
 }
 
+/* However shortly before its end the load has rewritten the filter. */
+START_TEST(a_bulk_load_ends_in_a_file_with_no_dead_space)
+{
+    use_small_runs();
+    evb_filter *filter = create(location_in(_i, SEEN), NULL);
+    uint64_t keys = 0;
+    for (uint64_t before = 0; keys < 20000 || stored_bytes(filter) > before; keys += 200) {
+        before = stored_bytes(filter);
+        add_range(filter, keys, keys + 200);
+        OK(evb_commit(filter));
+    }
+    add_range(filter, keys, keys + keys / 10);
+    OK(evb_tidy(filter));
+    ck_assert_uint_eq(info_of(filter).runs, 1);
+    ck_assert_uint_eq(info_of(filter).journal_bytes, 0);
+    OK(evb_close(filter));
+}
+
 START_TEST(a_slow_writer_leaves_the_rewrite_to_a_fast_one)
 {
     const char *location = location_in(_i, SEEN);
@@ -567,6 +585,7 @@ void add_tests(TCase *tests)
     tcase_add_test(tests, damage_to_a_mapped_piece_gives_no_wrong_answer_and_is_not_passed_on);
     ON_BOTH_STORES(tests, the_size_follows_the_live_keys_through_small_commits);
     ON_BOTH_STORES(tests, a_rewrite_keeps_up_with_large_commits);
+    ON_BOTH_STORES(tests, a_bulk_load_ends_in_a_file_with_no_dead_space);
     ON_BOTH_STORES(tests, a_slow_writer_leaves_the_rewrite_to_a_fast_one);
     tcase_add_test(tests, a_large_file_is_unmapped_whole);
     tcase_add_loop_test(tests, a_reader_starts_from_the_latest_manifest, 0, 2);
