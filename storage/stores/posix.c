@@ -124,7 +124,10 @@ int evb_stat_without_times(const char *path, struct stat *status)
 #ifdef STATX_INO /* musl has statx() only from 1.2.5, and some sandboxes refuse it */
     const unsigned wanted = STATX_TYPE | STATX_INO | STATX_SIZE;
     struct statx found;
-    if (statx(AT_FDCWD, path, 0, wanted, &found) == 0 && (found.stx_mask & wanted) == wanted) {
+    int result = statx(AT_FDCWD, path, 0, wanted, &found);
+    if (result < 0 && errno == ENOENT)
+        return result;
+    if (result == 0 && (found.stx_mask & wanted) == wanted) {
         *status = (struct stat){.st_dev = makedev(found.stx_dev_major, found.stx_dev_minor),
                                 .st_ino = found.stx_ino,
                                 .st_mode = found.stx_mode,
