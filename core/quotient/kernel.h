@@ -208,7 +208,7 @@ EVB_INLINE void apply_as(struct evb_set *set, struct evb_set_call call, enum evb
              rest &= rest - 1)
             onward[count++] = first + __builtin_ctzll(rest);
     for (uint64_t passed = 1; count; passed++) {
-        if (!passed) /* lets the compiler drop the other case from this loop */
+        if (!passed)                 /* lets the compiler drop the other case from this loop */
             __builtin_unreachable(); /* musl lacks C23's unreachable() */
         visit_all(set, call, timed, onward, count, passed, own);
         size_t left = 0;
