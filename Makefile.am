@@ -26,7 +26,7 @@ libinternal_la_LIBADD = $(LMDB_LIBS) -lm
 lib_LTLIBRARIES = libeverbloom.la
 libeverbloom_la_SOURCES =
 libeverbloom_la_LIBADD = libinternal.la
-# Release 2.0 only added to the interface, so the library stays libeverbloom.so.1.
+# Later releases have only added to the interface, so the library stays libeverbloom.so.1.
 # With nodelete, dlclose() cannot pull the code from under a thread that is unmapping a large file.
 libeverbloom_la_LDFLAGS = -version-info 3:0:2 -Wl,--version-script=$(srcdir)/everbloom.map \
 	-Wl,-z,nodelete

@@ -44,8 +44,8 @@ extern "C" {
 #endif
 #pragma GCC visibility push(default)
 
-#define EVB_VERSION "2.0.0"
-#define EVB_VERSION_NUMBER 20000 /* major * 10000 + minor * 100 + patch */
+#define EVB_VERSION "3.0.0"
+#define EVB_VERSION_NUMBER 30000 /* major * 10000 + minor * 100 + patch */
 
 #ifdef __cplusplus
 #define EVB_INIT(type)                                                                             \
