@@ -22,10 +22,8 @@ static void remove_folder(void)
 {
     alignas(struct dirent) char names[1024];
     int fd = open(folder, O_RDONLY | O_DIRECTORY);
-    if (fd < 0)
-        return;
     /* NOLINTNEXTLINE(bugprone-signal-handler): a bare system call takes no lock */
-    long size = syscall(SYS_getdents64, fd, names, sizeof names);
+    long size = fd < 0 ? 0 : syscall(SYS_getdents64, fd, names, sizeof names);
     for (long at = 0; at < size; at += ((struct dirent *)(names + at))->d_reclen)
         unlinkat(fd, names + at + offsetof(struct dirent, d_name), 0);
     close(fd);
